@@ -36,9 +36,38 @@ def clopper_pearson(count: ArrayLike, n: ArrayLike, tail: ArrayLike) -> tuple[Fl
     """The exact binomial interval that misses on each side with probability at most `tail`."""
     hits = np.asarray(count, dtype=np.float64)
     misses = np.asarray(n, dtype=np.float64) - hits
-    lower = special.betaincinv(_at_least_one(hits), misses + 1, np.asarray(tail, np.float64))
-    upper = special.betainccinv(hits + 1, _at_least_one(misses), np.asarray(tail, np.float64))
+    lower = _beta_quantile(_at_least_one(hits), misses + 1, tail, upper=False)
+    upper = _beta_quantile(hits + 1, _at_least_one(misses), tail, upper=True)
     return np.where(hits > 0, lower, 0), np.where(misses > 0, upper, 1)
+
+
+def _beta_quantile(a: Floats, b: Floats, tail: ArrayLike, *, upper: bool) -> Floats:
+    """A point beyond which Beta(a, b) has at most `tail`, as the forward function confirms.
+
+    SciPy's inverse is only a first guess: at a = 1000 and b = 1e9 it is off by a factor of 2.
+    """
+    inverse = special.betainccinv if upper else special.betaincinv
+    beyond = special.betaincc if upper else special.betainc
+    shape = np.broadcast_shapes(np.shape(a), np.shape(b), np.shape(tail))
+    a, b, tails = (np.broadcast_to(np.asarray(x, np.float64), shape).ravel() for x in (a, b, tail))
+    points = inverse(a, b, tails)
+    masses = beyond(a, b, points)
+    for nudge in (1e-14, 1e-12, 1e-10):  # Most guesses miss by rounding alone.
+        at = masses > tails
+        points[at] = np.minimum(1, points[at] * (1 + nudge if upper else 1 - nudge))
+        masses[at] = beyond(a[at], b[at], points[at])
+    at = ~((masses <= tails) & (masses >= 0.99 * tails))
+    if at.any():
+        # Floats are ordered as their bits are, so 62 halvings of [0, 1] leave two neighbours.
+        safe = np.full(at.sum(), 1.0 if upper else 0.0).view(np.int64)
+        unsafe = np.full(at.sum(), 0.0 if upper else 1.0).view(np.int64)
+        a, b, tails = a[at], b[at], tails[at]
+        for _ in range(62):
+            middle = (safe + unsafe) // 2
+            holds = beyond(a, b, middle.view(np.float64)) <= tails
+            safe, unsafe = np.where(holds, middle, safe), np.where(holds, unsafe, middle)
+        points[at] = safe.view(np.float64)
+    return np.asarray(points.reshape(shape))
 
 
 def box(counts: Table, k: ArrayLike, level: ArrayLike) -> tuple[Floats, Floats, Floats]:
