@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from drqi.core import probing
+from drqi.core.arrays import Floats
 from drqi.core.errors import InputError
 from drqi.core.mdp import MDP
 
@@ -51,12 +53,16 @@ def name_of(env: Any) -> str:
 
 def time_limit(env: Any) -> int | None:
     """The number of steps after which the environment truncates an episode."""
-    limits = [w._max_episode_steps for w in _wrappers(env) if type(w).__name__ == "TimeLimit"]
+    from gymnasium.wrappers import TimeLimit
+
+    limits = [w._max_episode_steps for w in _wrappers(env) if type(w) is TimeLimit]
     return min(limits, default=None)
 
 
 def why_no_model(env: Any) -> str | None:
     """Why the environment's table would not describe what `reset` and `step` do, if so."""
+    import gymnasium
+
     inner = env.unwrapped
     if not hasattr(inner, "P"):
         return "it has no transition table P"
@@ -64,10 +70,36 @@ def why_no_model(env: Any) -> str | None:
         return "fickle_passenger=True changes the destination in a way that its table P leaves out"
     if not hasattr(inner, "initial_state_distrib"):
         return "it has no initial_state_distrib to say where episodes start"
+    for space in (inner.observation_space, inner.action_space):
+        if not isinstance(space, gymnasium.spaces.Discrete) or space.start != 0:
+            return f"its space {space} is not numbered from 0"
     for wrapper in _wrappers(env):
-        if (name := type(wrapper).__name__) not in _HARMLESS_WRAPPERS:
+        name = type(wrapper).__name__
+        is_harmless = name in _HARMLESS_WRAPPERS and _is_gymnasiums(type(wrapper).__module__)
+        if not is_harmless or _foreign_method(wrapper):
             return f"the wrapper {name} may change what its table P says"
+    if not (method := _foreign_method(inner)):
+        return None
+    is_toy_text = any(c.__module__.startswith("gymnasium.envs.") for c in type(inner).__mro__)
+    if is_toy_text or {"step", "reset"} & vars(inner).keys():
+        return f"its {method} replaces the one that its table P was made for"
+    if type(inner).step is gymnasium.Env.step:  # It cannot be stepped, so the table is all.
+        return None
+    return probing.disagreement(inner, _outcomes(env))
+
+
+def _foreign_method(env: Any) -> str | None:
+    """`step` or `reset`, if it is not Gymnasium's own code."""
+    for name in ("step", "reset"):
+        # A decorator may copy a function's __module__, but not its globals.
+        home = getattr(getattr(env, name), "__globals__", {}).get("__name__", "")
+        if name in vars(env) or not _is_gymnasiums(home):
+            return name
     return None
+
+
+def _is_gymnasiums(module: str) -> bool:
+    return module.startswith("gymnasium.")
 
 
 def model_of(env: Any, gamma: float) -> MDP:
@@ -76,25 +108,10 @@ def model_of(env: Any, gamma: float) -> MDP:
             f"{name_of(env)} cannot be read as a model: {reason}. drqi.sample can still log it"
         )
     inner = env.unwrapped
-    n_states, n_actions = int(inner.observation_space.n), int(inner.action_space.n)
-    try:
-        rows = [
-            (state, action, probability, next_state, reward, ended)
-            for state in range(n_states)
-            for action in range(n_actions)
-            for probability, next_state, reward, ended in inner.P[state][action]
-        ]
-        states, actions, probabilities, next_states, rewards, ends = np.array(rows, np.float64).T
-    except (LookupError, TypeError, ValueError) as error:
-        raise InputError(
-            f"P of {name_of(env)} must list (probability, next state, reward, terminated) for "
-            f"each state and action, both numbered from 0: {error!r}"
-        ) from error
-    for target in next_states[~np.isin(next_states, np.arange(n_states))][:1]:
-        raise InputError(f"P of {name_of(env)} leads to {target:g}, which is not one of its states")
+    states, actions, probabilities, next_states, rewards, ends = _outcomes(env).T
     return MDP._from_outcomes(
-        n_states,
-        n_actions,
+        int(inner.observation_space.n),
+        int(inner.action_space.n),
         states=states.astype(np.int64),
         actions=actions.astype(np.int64),
         next_states=next_states.astype(np.int64),
@@ -104,6 +121,29 @@ def model_of(env: Any, gamma: float) -> MDP:
         gamma=gamma,
         start=inner.initial_state_distrib,
     )
+
+
+def _outcomes(env: Any) -> Floats:
+    """The table P as rows of state, action, probability, next state, reward and ended."""
+    inner = env.unwrapped
+    n_states, n_actions = int(inner.observation_space.n), int(inner.action_space.n)
+    try:
+        rows = [
+            (state, action, probability, next_state, reward, ended)
+            for state in range(n_states)
+            for action in range(n_actions)
+            for probability, next_state, reward, ended in inner.P[state][action]
+        ]
+        outcomes = np.array(rows, np.float64)
+        next_states = outcomes[:, 3]
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"P of {name_of(env)} must list (probability, next state, reward, terminated) for "
+            f"each state and action, both numbered from 0: {error!r}"
+        ) from error
+    for target in next_states[~np.isin(next_states, np.arange(n_states))][:1]:
+        raise InputError(f"P of {name_of(env)} leads to {target:g}, which is not one of its states")
+    return outcomes
 
 
 def _wrappers(env: Any) -> Iterator[Any]:

@@ -1,13 +1,11 @@
 """Logs from an environment that has no usable model, by calling `reset` and `step`."""
 
 import logging
-from itertools import product
-from math import prod
 from typing import Any
 
 import numpy as np
 
-from drqi.core import labels, limits, toy_text
+from drqi.core import labels, limits, spaces, toy_text
 from drqi.core.errors import InputError
 from drqi.core.labels import Labels
 from drqi.core.log import Log
@@ -21,8 +19,8 @@ def step_through(
     env: Any, n: int, policy: Any, max_steps: int | None, rng: np.random.Generator
 ) -> Log:
     """The log by index, then with the environment's own observations and actions as labels."""
-    states = _members(env.observation_space, f"the observations of {toy_text.name_of(env)}")
-    actions = _members(env.action_space, f"the actions of {toy_text.name_of(env)}")
+    states = spaces.members(env.observation_space, f"the observations of {toy_text.name_of(env)}")
+    actions = spaces.members(env.action_space, f"the actions of {toy_text.name_of(env)}")
     limits.check_count(len(states) * len(actions), limits.MAX_PAIRS, "state-action pairs")
     if policy is None:
         policy = np.full((len(states), len(actions)), 1 / len(actions))
@@ -65,13 +63,13 @@ def _rows(
 
     choices, has_action = Lottery.dense(weights), weights.any(axis=-1).ravel()
     state = locate(env.reset(seed=int(rng.integers(2**63)))[0])
-    rows, step, episode = [], 0, 0
+    rows, step, episode, action_space = [], 0, 0, env.action_space
     for done, uniform in zip(range(1, n + 1), uniforms(rng), strict=False):
         row = step % len(weights) * len(states) + state
         if not has_action[row]:
             raise InputError(f"the policy gives no action for state {states[state]!r}")
         action = choices.draw(row, uniform) % len(actions)
-        observation, reward, ended, cut, _ = env.step(actions[action])
+        observation, reward, ended, cut, _ = env.step(spaces.element(action_space, actions[action]))
         reached, step = locate(observation), step + 1
         cut = bool(cut) or step == max_steps
         rows.append((state, action, float(reward), reached, bool(ended), cut, episode))
@@ -81,20 +79,3 @@ def _rows(
         if done % _REPORT_EVERY == 0:
             logging.getLogger("drqi").info(f"stepped {done:,} of {n:,} times")
     return rows
-
-
-def _members(space: Any, what: str) -> Labels:
-    from gymnasium import spaces
-
-    if isinstance(space, spaces.Discrete):
-        return range(int(space.start), int(space.start + space.n))
-    is_vector = isinstance(space, spaces.MultiDiscrete) and len(space.shape) == 1
-    if not (is_vector or isinstance(space, spaces.Tuple)):
-        raise InputError(
-            f"{what} are a {type(space).__name__} space. Only Discrete, MultiDiscrete and tuples "
-            "of these can be logged, so wrap the environment to bin them first"
-        )
-    parts = [_members(space[axis], what) for axis in range(len(space))]
-    if (size := prod(map(len, parts))) > limits.MAX_STATES:
-        raise InputError(f"{what} take {size:,} values, and the limit is {limits.MAX_STATES:,}")
-    return tuple(product(*parts))
