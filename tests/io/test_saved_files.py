@@ -153,7 +153,7 @@ def test_warns_of_what_may_be_meant_otherwise(text, warning, tmp_path):
     assert warning in note
 
 
-def test_says_when_two_spellings_become_one_label(tmp_path, caplog):
-    log = drqi.read_log(saved(tmp_path, CLEAN + "1.0,wait,0,1,0\n'1.00,wait,0,1,0"))
+def test_says_when_two_spellings_become_one_label(tmp_path):
+    with pytest.warns(UserWarning, match=r"'1' and '1\.0' are read as one label"):
+        log = drqi.read_log(saved(tmp_path, CLEAN + "1.0,wait,0,1,0\n'1.00,wait,0,1,0"))
     assert log.state_space == (1, 2, 3, "1.00")
-    assert "'1' and '1.0' are read as one label" in caplog.text

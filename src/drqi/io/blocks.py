@@ -1,6 +1,6 @@
 """Some rows of a table, and their cells as labels, numbers or flags."""
 
-import logging
+import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -52,8 +52,8 @@ class Spellings:
         for text, label in zip(map(str.strip, map(str, texts)), read, strict=True):
             if type(label) is int and (first := seen.setdefault(label, text)) != text:
                 self.has_merged = True
-                merged = "%s: %r and %r are read as one label. To keep one as text, write '%s"
-                logging.getLogger("drqi").warning(merged, self.reader.name, first, text, text)
+                merged = f"{self.reader.name}: {first!r} and {text!r} are read as one label"
+                warnings.warn(f"{merged}. To keep one as text, write '{text}", stacklevel=2)
                 return
 
     def check(self) -> None:
@@ -138,9 +138,26 @@ class Block:
 
     def _labels(self, at: int) -> Coded:
         found = self.distinct(at)
+        self._check_digits(at, found)
         read = [self.reader.label(value) for value in found.labels]
         self.spellings.see_labels(found.labels, read)
         return Coded(read, found.codes)
+
+    def _check_digits(self, at: int, found: Coded) -> None:
+        """Refuse 64-bit ids that came as floats, as pandas makes them beside a missing value."""
+        column = self.columns[at]
+        if isinstance(column, np.ndarray):
+            is_float = column.dtype.kind == "f"
+        else:
+            is_float = pa.types.is_floating(column.type)
+        for code, value in enumerate(found.labels if is_float else ()):
+            if isinstance(value, int | float) and 2**53 <= abs(value) <= 2**64:
+                raise fault(
+                    self.reader,
+                    self.rows[np.argmax(found.codes == code)],
+                    f"{self.reader.header[at]} {value:.0f} is stored as a float, which loses the "
+                    "last digits of so large a label. Store it as an integer or as text",
+                )
 
     def _as_they_are(self, at: int) -> Floats | None:
         """The column's numbers if it takes no look at single cells to read them."""
@@ -148,7 +165,8 @@ class Block:
         if isinstance(column, np.ndarray):
             is_numeric = column.dtype.kind in "biuf" and column.size == len(column)
             return column.reshape(-1).astype(np.float64) if is_numeric else None
-        if self.reader.decimal_mark == ".":
+        # Arrow's cast of a decimal may miss the nearest float.
+        if self.reader.decimal_mark == "." and not pa.types.is_decimal(column.type):
             with suppress(pa.ArrowException):
                 return np.asarray(column.cast(pa.float64()), dtype=np.float64)
         return None

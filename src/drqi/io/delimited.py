@@ -1,37 +1,34 @@
 """CSV in any dialect.
 
-DuckDB's sniffer may take rows for a preamble or for comments, and its parser stops in silence at a
-quote that is never closed. So the header is found by the names that it must hold, DuckDB is told
-the dialect, and its rows are counted against the lines of the file.
+A sniffer may take rows for a preamble or for comments, so the header is found by the names that it
+must hold. Fast parsers pass over stray quotes in silence, so Arrow's only gets the lines that can
+be read in one way. Python's reads the others, and explains what is wrong with them.
 """
 
 import csv
 import io
 import logging
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute
+import pyarrow.csv
 
 from drqi.core.errors import InputError
-from drqi.io import cells, database
-from drqi.io.readers import Batch, Reader, query
+from drqi.io import cells, database, files
+from drqi.io.readers import Batch, Reader
 
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _HEADER_LINES = 100
 _CHARACTERS = 2**16
+_BATCH_CELLS = 2**21
 _WHOLE_WITH_COMMA = re.compile(r" *(-?[0-9]+),00? *")
-_EMPTY, _MISSHAPEN = 1, 2
-# Only a cell that is absent is NULL; an empty one is ''. Strict mode refuses mixed line ends.
-_SCAN = """read_csv($path, columns = $columns, delim = $delimiter, skip = $skip, header = false,
-    auto_detect = false, quote = '"', escape = '"', comment = '', nullstr = chr(10),
-    allow_quoted_nulls = false, null_padding = true, parallel = false, strict_mode = false,
-    hive_partitioning = false, buffer_size = 8000000)"""
 
 
 class _Heading(NamedTuple):
@@ -62,20 +59,20 @@ class Delimited(Reader):
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
         self._check_title()
-        count = 0
-        for rows, (faults, *columns) in query(self.name, *self._query(wanted)):
-            count += len(rows)
-            faults = np.asarray(faults)
-            for row in rows[faults == _MISSHAPEN][:1]:
-                self._refuse_width(row)
-            if faults.any():
-                filled = faults != _EMPTY
-                rows, columns = rows[filled], [column.filter(filled) for column in columns]
-            yield rows, columns
-        if count != self._lines() and count != (expected := sum(1 for _ in self._records())):
-            raise InputError(
-                f"{self.name} has {expected} rows, but its quotes make {count} of them"
-            )
+        size = min(database.BATCH_ROWS, 1 + _BATCH_CELLS // len(self.header))
+        row, line = 0, self._header_line
+        with self._text() as text:
+            body = islice(text, self._header_line, None)
+            while lines := list(islice(body, size)):
+                if columns := self._plain_columns(lines, wanted):
+                    count, length = len(columns[0]), len(lines)
+                    yield row + np.arange(count), columns
+                else:
+                    # The last record may go on beyond these lines.
+                    records, length = self._checked(chain(lines, body), line, len(lines))
+                    count = len(records)
+                    yield _filled(records, row, wanted)
+                row, line = row + count, line + length
 
     def value(self, cell: Any, column: int) -> Any:
         whole = column in self._whole and _WHOLE_WITH_COMMA.fullmatch(cell or "")
@@ -86,28 +83,52 @@ class Delimited(Reader):
 
     def places(self, rows: Sequence[int]) -> list[str]:
         wanted = set(rows)
-        records = enumerate(islice(self._records(strict=False), max(rows, default=-1) + 1))
-        lines = {row: line for row, (line, _) in records if row in wanted}
+        with self._text() as text:
+            body = islice(text, self._header_line, None)
+            records = self._records(body, self._header_line, strict=False)
+            firsts = islice((first for first, _, record in records if record), max([-1, *rows]) + 1)
+            lines = {row: line for row, line in enumerate(firsts) if row in wanted}
         return [f"line {lines[row]}" if row in lines else f"row {row + 1}" for row in rows]
 
-    def _query(self, wanted: Sequence[int]) -> tuple[str, dict[str, Any]]:
-        # One column more than the header has shows the rows that are too long.
-        names = [f"c{at}" for at in range(len(self.header) + 1)]
-        last, spare = max(at for at, name in enumerate(self.header) if name), names[-1]
-        # Comparing with '!' spares most rows the cost of trimming.
-        fault = f"""CASE
-            WHEN coalesce(c0, '') < '!' AND trim(concat({", ".join(names)}), $spaces) = ''
-                THEN {_EMPTY}
-            WHEN c{last} IS NULL OR trim({spare}) != '' THEN {_MISSHAPEN}
-            ELSE 0 END::TINYINT"""
-        values = {
-            "path": database.only(self._path),
-            "columns": dict.fromkeys(names, "VARCHAR"),
-            "delimiter": self._delimiter,
-            "skip": len(self._above) + 1,
-            "spaces": " \t",
-        }
-        return f"SELECT {fault}, {', '.join(names[at] for at in wanted)} FROM {_SCAN}", values
+    def _plain_columns(self, lines: list[str], wanted: Sequence[int]) -> list[Any]:
+        """The columns if each line is a whole row with well-formed quotes, and otherwise none."""
+        mark = f"\\x{ord(self._delimiter):02x}"
+        cell = rf'(?:[^"\r\n{mark}]*|"(?:[^"\r\n]|"")*")'
+        well_formed = rf"^{cell}(?:[\r\n{mark}]{cell})*$"
+        empty_row = rf'(?:^|[\r\n])[ \t"{mark}]+(?:[\r\n]|$)'
+        text = pa.scalar("".join(lines), pa.large_string())
+        if _matches(text, empty_row) or not _matches(text, well_formed):
+            return []
+        names = [str(at) for at in range(len(self.header))]
+        content = text.as_buffer()
+        try:
+            table = pa.csv.read_csv(
+                pa.BufferReader(content),
+                pa.csv.ReadOptions(column_names=names, block_size=len(content), use_threads=False),
+                pa.csv.ParseOptions(delimiter=self._delimiter),
+                pa.csv.ConvertOptions(
+                    include_columns=[names[at] for at in wanted],
+                    column_types={names[at]: pa.string() for at in wanted},
+                ),
+            )
+        except pa.ArrowInvalid:  # A row has another width than the header.
+            return []
+        return [column.combine_chunks() for column in table.columns]
+
+    def _checked(self, lines: Iterable[str], above: int, least: int) -> tuple[list[list[str]], int]:
+        """The rows that begin in the first `least` lines, and how many lines they take."""
+        width = len(self.header)
+        needed = 1 + max(at for at, name in enumerate(self.header) if name)
+        found, last = [], above
+        for first, last, record in self._records(lines, above):
+            is_short = len(record) < needed and not _is_blank(record)
+            if is_short or (len(record) > width and not _is_blank(record[width:])):
+                self._refuse_width(first, record)
+            if record:
+                found.append(record + [""] * (width - len(record)))
+            if last >= above + least:
+                break
+        return found, last - above
 
     def _check_title(self) -> None:
         for record in self._above:
@@ -120,8 +141,7 @@ class Delimited(Reader):
             title = "%s: the header is on line %d, and what is above it is taken as a title"
             logging.getLogger("drqi").info(title, self.name, self._header_line)
 
-    def _refuse_width(self, row: int) -> None:
-        line, record = next(islice(self._records(), row, None), (row + self._header_line + 1, []))
+    def _refuse_width(self, line: int, record: list[str]) -> None:
         hint = ". Put quotes around a cell that holds the separator"
         raise InputError(
             f"{self.name}, line {line}: {self._shown(record)} has {len(record)} cells, but the "
@@ -131,38 +151,61 @@ class Delimited(Reader):
     def _shown(self, record: list[str]) -> str:
         return repr(self._delimiter.join(record)[:80])
 
-    def _lines(self) -> int:
-        """How many lines follow the header, without the empty ones at the end."""
-        count, last = 0, ""
-        with self._text() as text:
-            while chunk := text.read(_CHARACTERS):
-                count, last = count + chunk.count("\n"), chunk
-        return count + 1 - (len(last) - len(last.rstrip("\n"))) - self._header_line
-
-    def _records(self, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
-        """Each row's first line and its cells. This is slow, so it only serves to explain."""
-        with self._text() as text:
-            lines = islice(text, self._header_line, None)
-            records = csv.reader(lines, delimiter=self._delimiter, strict=strict)
-            line = self._header_line + 1
-            try:
-                for record in records:
-                    if record:
-                        yield line, record
-                    line = self._header_line + records.line_num + 1
-            except csv.Error as error:
-                cause = f"a quote is not closed at the end of its cell ({error})"
-                raise InputError(f"{self.name}, line {line}: {cause}") from error
+    def _records(
+        self, lines: Iterable[str], above: int, strict: bool = True
+    ) -> Iterator[tuple[int, int, list[str]]]:
+        """Each record's first line, last line and cells. `above` lines precede these."""
+        mark, first = self._delimiter, above + 1
+        records = csv.reader(_unpadded(lines, mark), delimiter=mark, strict=strict)
+        try:
+            for record in records:
+                yield first, above + records.line_num, record
+                first = above + records.line_num + 1
+        except csv.Error as error:
+            cause = f"a quote is not closed at the end of its cell ({error})"
+            raise InputError(f"{self.name}, line {first}: {cause}") from error
 
     @contextmanager
     def _text(self) -> Iterator[io.TextIOWrapper]:
         try:
-            with io.TextIOWrapper(pa.input_stream(self._path.absolute()), "utf-8-sig") as text:
-                yield text
+            with files.decompressed(self._path) as content:
+                yield io.TextIOWrapper(content, "utf-8-sig", newline="")
         except UnicodeError as error:
             raise InputError(f"{self.name} is not UTF-8 text: save it as CSV UTF-8") from error
-        except OSError as error:
-            raise InputError(f"cannot read {self.name}: {error}") from error
+
+
+def _matches(text: Any, pattern: str) -> bool:
+    """Arrow's regular expressions are many times faster than Python's on a long text."""
+    return bool(pa.compute.match_substring_regex(text, pattern).as_py())
+
+
+def _is_blank(record: list[str]) -> bool:
+    return not "".join(record).strip(" \t")
+
+
+def _filled(records: list[list[str]], first_row: int, wanted: Sequence[int]) -> Batch:
+    """The records that are not blank, as columns."""
+    rows = [row for row, record in enumerate(records) if not _is_blank(record)]
+    columns = [pa.array([records[row][at] for row in rows], pa.string()) for at in wanted]
+    return first_row + np.array(rows, dtype=np.int64), columns
+
+
+def _unpadded(lines: Iterable[str], delimiter: str) -> Iterator[str]:
+    """The lines without spaces around quoted cells, which would make the quotes part of a cell."""
+    mark = re.escape(delimiter)
+    spaces = rf"[^\S\r\n{mark}]*"
+    before, after = rf"(?<![^{mark}]){spaces}", rf"(?:{spaces}(?![^\r\n{mark}]))?"
+    quoted = re.compile(rf'{before}("(?:[^"]|"")*+)("?){after}')
+    is_open = False
+    for line in lines:
+        if '"' not in line:
+            yield line
+            continue
+        # A cell that began on an earlier line is matched as if it began here.
+        opening = '"' if is_open else ""
+        pieces = quoted.split(opening + line)
+        is_open = len(pieces) > 1 and not pieces[-2]
+        yield "".join(pieces).removeprefix(opening)
 
 
 def _whole_columns(lines: list[str]) -> set[int]:
@@ -177,7 +220,7 @@ def _whole_columns(lines: list[str]) -> set[int]:
 
 
 def _headings(lines: list[str], delimiter: str) -> Iterator[_Heading]:
-    records = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    records = csv.reader(_unpadded(lines, delimiter), delimiter=delimiter)
     above: list[list[str]] = []
     with suppress(csv.Error):
         for record in records:

@@ -1,19 +1,22 @@
 """Sources of columns whose values have types: Parquet, JSON and arrays in memory."""
 
 import json
+import shutil
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import parquet
 
 from drqi.core.arrays import Ints
 from drqi.core.errors import InputError
-from drqi.core.labels import or_missing
-from drqi.io import cells, database
+from drqi.core.labels import Labels, or_missing
+from drqi.io import arrays, cells, database, files
 
 # The numbers of some rows, from 0, and their columns as Arrow or NumPy arrays.
 Batch: TypeAlias = tuple[Ints, list[Any]]
@@ -26,6 +29,8 @@ class Reader:
     header: Sequence[str]
     # What a number such as 1.234 or 1,234 is taken to use, unless other numbers show otherwise.
     decimal_mark = "."
+    # The states and the actions, if the source declares them.
+    spaces: tuple[Labels, Labels] | None = None
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
         """The columns at these positions of the header."""
@@ -36,9 +41,7 @@ class Reader:
         return cell
 
     def label(self, value: Any) -> Hashable:
-        if isinstance(value, Decimal):
-            return cells.read_label(str(value))
-        label = or_missing(value)
+        label = or_missing(_without_decimals(value))
         return label if isinstance(label, int | float | tuple | None) else str(label) or None
 
     def places(self, rows: Sequence[int]) -> list[str]:
@@ -47,18 +50,37 @@ class Reader:
 
 
 class Parquet(Reader):
-    _SCAN = "read_parquet($path, hive_partitioning = false)"
+    """Read with Arrow, since DuckDB renames columns and turns wide decimals into floats."""
 
     def __init__(self, path: Path) -> None:
-        self.name, self._path = str(path), {"path": database.only(path)}
-        with database.connect(f"read {path}") as connection:
-            found = connection.execute(f"FROM {self._SCAN} LIMIT 0", self._path).description
-        self.header = [column[0] for column in found]
-        self._is_json = [str(column[1]) == "JSON" for column in found]
+        self.name, self._path = str(path), path
+        with self._opened() as file:
+            schema = file.schema_arrow
+        self.header = schema.names
+        self._is_json = [isinstance(kind, pa.JsonType) for kind in schema.types]
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
-        chosen = ", ".join(f"#{column + 1} AS c{column}" for column in wanted)
-        return query(self.name, f"SELECT {chosen} FROM {self._SCAN}", self._path)
+        start, names = 0, list(dict.fromkeys(self.header[at] for at in wanted))
+        with self._opened() as file:
+            for batch in file.iter_batches(database.BATCH_ROWS, columns=names):
+                yield start + np.arange(len(batch)), [self._column(batch, at) for at in wanted]
+                start += len(batch)
+
+    def _column(self, batch: Any, at: int) -> Any:
+        name = self.header[at]
+        column = batch[batch.schema.get_all_field_indices(name)[self.header[:at].count(name)]]
+        return arrays.decoded(column.storage if self._is_json[at] else column)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        with files.reading(self.name), self._path.open("rb") as file:
+            yield parquet.ParquetFile(
+                file,
+                buffer_size=2**20,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                arrow_extensions_enabled=True,
+            )
 
     def value(self, cell: Any, column: int) -> Any:
         return _from_json(cell) if self._is_json[column] else cell
@@ -70,18 +92,30 @@ class Json(Reader):
     _SCAN = "read_json_objects($path, format = 'auto', hive_partitioning = false)"
 
     def __init__(self, path: Path) -> None:
-        self.name, self._path = str(path), {"path": database.only(path)}
+        self.name, self._path = str(path), path
         # A key may appear in the last row only, so all rows are looked at.
         keys = f"SELECT DISTINCT unnest(json_keys(json)) FROM {self._SCAN} ORDER BY 1"
-        with database.connect(f"read {path}") as connection:
-            self.header = [key for (key,) in connection.execute(keys, self._path).fetchall()]
+        self.header = [key for _, (found,) in self._query(keys) for key in found.to_pylist()]
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
         keys = [self.header[column].replace("~", "~0").replace("/", "~1") for column in wanted]
         chosen = ", ".join(f"cells[{at + 1}]::VARCHAR" for at in range(len(keys)))
         extracted = f"SELECT json_extract(json, $keys) AS cells FROM {self._SCAN}"
-        values = {**self._path, "keys": [f"/{key}" for key in keys]}
-        return query(self.name, f"SELECT {chosen} FROM ({extracted})", values)
+        return self._query(f"SELECT {chosen} FROM ({extracted})", keys=[f"/{key}" for key in keys])
+
+    def _query(self, sql: str, **values: Any) -> Iterator[Batch]:
+        """The rows of a query in batches. Users' text reaches it only as one of the `values`."""
+        with TemporaryDirectory(prefix="drqi-") as folder:
+            # DuckDB gets a copy, since it skips checksums and misreads some names of files.
+            copy = Path(folder) / "table.json"
+            with files.decompressed(self._path) as content, copy.open("wb") as file:
+                shutil.copyfileobj(content, file)
+            with database.connect(f"read {self.name}") as connection:
+                found = connection.sql(sql, params={"path": database.only(copy), **values})
+                start = 0
+                for batch in found.to_arrow_reader(database.BATCH_ROWS):
+                    yield start + np.arange(len(batch)), batch.columns
+                    start += len(batch)
 
     def value(self, cell: Any, column: int) -> Any:
         return _from_json(cell)
@@ -91,6 +125,10 @@ class Arrays(Reader):
     """A data frame, an Arrow table, or a mapping from names to columns."""
 
     def __init__(self, source: Any, name: str) -> None:
+        # A frame of pandas or Polars may have unused columns that Arrow cannot hold.
+        is_frame = hasattr(source, "iloc") or hasattr(source, "get_column")
+        if hasattr(source, "__arrow_c_stream__") and not is_frame:
+            source = pa.table(source)
         self.name, self._source = name, source
         if isinstance(source, Mapping):
             self._keys = list(source)
@@ -116,28 +154,21 @@ class Arrays(Reader):
 
     def _column(self, at: int) -> Any:
         try:
-            column = self._source[self._keys[at]]
-        except ValueError as error:
+            column = arrays.column_of(self._source[self._keys[at]])
+        except (ValueError, pa.ArrowException) as error:
             raise InputError(f"{self.name}: cannot read {self.header[at]!r}: {error}") from error
-        # As floats with NaN, integers with gaps could lose digits.
-        if isinstance(column, pa.ChunkedArray) and column.null_count:
-            column = column.to_pylist()
-        if getattr(column, "hasnans", False):
-            return column.to_numpy(dtype=object, na_value=None)
-        if isinstance(column, list | tuple):
-            return np.fromiter(column, dtype=object, count=len(column))
-        if not np.ndim(column):
+        if column is None:
             raise InputError(f"{self.name}: {self.header[at]!r} is not a column of values")
-        return np.asarray(column)
+        return column
 
 
-def query(name: str, sql: str, values: Mapping[str, Any]) -> Iterator[Batch]:
-    """The rows of a query in batches. Users' text reaches it only as one of the `values`."""
-    start = 0
-    with database.connect(f"read {name}") as connection:
-        for batch in connection.sql(sql, params=values).to_arrow_reader(database.BATCH_ROWS):
-            yield np.arange(start, start + len(batch)), batch.columns
-            start += len(batch)
+def _without_decimals(value: Any) -> Any:
+    """A decimal is the label that its digits are in a CSV file."""
+    if isinstance(value, tuple):
+        return tuple(map(_without_decimals, value))
+    if isinstance(value, Decimal):
+        return cells.read_label(f"{value:zf}") if value.is_finite() else float(value)
+    return value
 
 
 def _from_json(cell: str | None) -> Any:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from drqi.core.errors import InputError
 from drqi.core.labels import Coded
-from drqi.io import cells, database, minari_datasets
+from drqi.io import cells, database, files, minari_datasets
 from drqi.io.atomic import atomic_path
 from drqi.io.blocks import Block, Spellings, fault
 from drqi.io.delimited import Delimited
@@ -20,7 +20,6 @@ from drqi.io.headers import ColumnNames, Layout
 from drqi.io.readers import Arrays, Json, Parquet, Reader
 from drqi.io.vocabulary import Vocabulary
 
-_COMPRESSED = (".gz", ".zst")
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _TYPED_READERS = {
     ".parquet": Parquet,
@@ -111,7 +110,7 @@ def _open(source: Any, layout: Layout) -> Reader:
     if isinstance(source, str | PathLike):
         return _open_file(Path(source), layout)
     if hasattr(source, "iterate_episodes"):
-        return minari_datasets.Episodes(source)
+        return minari_datasets.from_dataset(source)
     if isinstance(source, Mapping) or hasattr(source, "columns"):
         return Arrays(source, "the table")
     raise InputError(
@@ -122,7 +121,7 @@ def _open(source: Any, layout: Layout) -> Reader:
 
 def _open_file(path: Path, layout: Layout) -> Reader:
     if folder := minari_datasets.folder_of(path):
-        return minari_datasets.Episodes(minari_datasets.load(folder))
+        return minari_datasets.from_folder(folder)
     if not path.is_file():
         cause = "is not a regular file" if path.exists() else "does not exist as a local file"
         raise InputError(f"{path} {cause}")
@@ -138,7 +137,7 @@ def _open_file(path: Path, layout: Layout) -> Reader:
 
 
 def _format(path: Path) -> str:
-    suffix = (path.with_suffix("") if path.suffix in _COMPRESSED else path).suffix.lower()
+    suffix = (path.with_suffix("") if files.compression(path) else path).suffix.lower()
     if suffix in _SPREADSHEETS:
         raise InputError(f"{path} is a spreadsheet's own format: use CSV in its place")
     return suffix
@@ -160,6 +159,8 @@ def write_table(columns: Mapping[str, Any], path: str | PathLike[str]) -> None:
         selected.append(f'c{at}{cast} AS "{title.replace(chr(34), 2 * chr(34))}"')
     delimiter = "\t" if suffix in (".tsv", ".tab") else ","
     options = options or f"FORMAT csv, DELIMITER '{delimiter}'"
+    if (codec := files.compression(Path(path))) and options != "FORMAT parquet":
+        options += f", COMPRESSION {codec}"  # DuckDB's own guess fails on a name with a "?".
     with atomic_path(path) as draft, database.connect(f"write {path}") as connection:
         connection.register("given", pa.table(arrays))
         copy = f"COPY (SELECT {', '.join(selected)} FROM given) TO $path ({options})"

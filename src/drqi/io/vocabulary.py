@@ -1,8 +1,8 @@
 """The labels of a table, numbered as its blocks bring them."""
 
-import logging
 import re
 import unicodedata
+import warnings
 from collections.abc import Hashable
 
 import numpy as np
@@ -61,7 +61,7 @@ class Vocabulary:
 
     def warn(self, source: str) -> None:
         for doubt in self.doubts():
-            logging.getLogger("drqi").warning("%s: %s", source, doubt)
+            warnings.warn(f"{source}: {doubt}", stacklevel=2)
 
     def _number(self, label: Hashable) -> int:
         number = self._numbers.setdefault(str(label), len(self.labels))
