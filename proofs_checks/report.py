@@ -9,6 +9,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from drqi.io import outputs
 from drqi.io.atomic import atomic_path
 from drqi.proofs_checks.claim import MEANINGS, Plot, shown
 from drqi.proofs_checks.registry import FORMAT_VERSION, Result
@@ -28,7 +29,17 @@ b { white-space: nowrap }
 """
 
 
+def check_output(path: Path) -> None:
+    outputs.check_replaceable(path, "a report of `drqi claims`", _is_report)
+
+
+def _is_report(path: Path) -> bool:
+    marks = (b'<meta name="format_version"', b"<title>drqi claims</title>")
+    return all(mark in outputs.beginning(path) for mark in marks)
+
+
 def write_report(results: Sequence[Result], quick: bool, path: Path) -> None:
+    check_output(path)
     counts = Counter(result.finding.verdict for result in results)
     legend = [(_badge(name), str(counts[name]), escape(text)) for name, text in MEANINGS.items()]
     overview = [

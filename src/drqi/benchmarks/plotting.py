@@ -11,31 +11,45 @@ from matplotlib.figure import Figure
 
 from drqi.benchmarks.runs import Run, read_run
 from drqi.core.errors import InputError
+from drqi.io import outputs
 from drqi.io.atomic import atomic_path
 
 _COLUMNS = 3
 _FORMATS = (".png", ".svg", ".pdf")
 _MOST_LABELS = 6
+_MOST_ROWS = 100
+_DPI = 100
 
 
 def plot_folder(folder: Path, output: Path) -> None:
     """A panel for each model or kind of case, and in it a line for each case and solver."""
     if output.suffix.lower() not in _FORMATS:
         raise InputError(f"{output} must end in one of {', '.join(_FORMATS)}")
+    outputs.check_replaceable(output, "a picture of `drqi bench plot`", _is_own_picture)
     runs = sorted(map(read_run, folder.glob("*.json")), key=lambda run: run.time)
     panels = _panels(runs)
     if not panels:
         raise InputError(f"{folder} is not a folder that holds saved runs (*.json) with results")
     columns = min(_COLUMNS, len(panels))
     rows = math.ceil(len(panels) / columns)
-    figure = Figure(figsize=(6.4 * columns, 3 * rows + 0.4), layout="constrained")
+    figure = Figure(figsize=_inches(rows, columns), layout="constrained")
     for place, (title, lines) in enumerate(panels.items(), 1):
         _draw(figure.add_subplot(rows, columns, place), title, lines)
     machines = len({tuple(run.machine.values()) for run in runs})
     mixed = f" ({machines} machines: ratios move with hardware)" if machines > 1 else ""
     figure.suptitle(f"Time / yardstick, relative to the first run{mixed}")
     with atomic_path(output) as draft:
-        figure.savefig(draft, dpi=100)
+        figure.savefig(draft, dpi=_DPI)
+
+
+def _inches(rows: int, columns: int) -> tuple[float, float]:
+    return 6.4 * columns, 3 * rows + 0.4
+
+
+def _is_own_picture(path: Path) -> bool:
+    sizes = [_inches(1, columns) for columns in range(1, _COLUMNS)]
+    sizes += [_inches(rows, _COLUMNS) for rows in range(1, _MOST_ROWS + 1)]
+    return outputs.is_figure(path, sizes, _DPI)
 
 
 def _panels(runs: list[Run]) -> dict[str, dict[str, dict[Any, float]]]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from drqi.core.errors import InputError
+from drqi.io import outputs
 from drqi.io.results import write_result
 
 FORMAT_VERSION = 1
@@ -73,7 +74,12 @@ def _cpu() -> str:
     return next(names, platform.processor() or platform.machine())
 
 
+def check_output(path: Path) -> None:
+    outputs.check_replaceable(path, "a run of `drqi bench`", outputs.is_document(_KIND))
+
+
 def write_run(run: Run, path: Path) -> None:
+    check_output(path)
     write_result({"format_version": FORMAT_VERSION, "kind": _KIND, **asdict(run)}, path)
 
 

@@ -49,8 +49,8 @@ def run(
     if only_list:
         say("\n".join(case.name for case in chosen))
         return
-    if output is not None and output.is_dir():
-        raise InputError(f"{output} is a folder; name a file in it")
+    if output is not None:
+        runs.check_output(output)
     result = runs.new_run(solver or runs.OWN_SOLVER)
     try:
         for number, case in enumerate(chosen, 1):

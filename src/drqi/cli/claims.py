@@ -30,6 +30,9 @@ def command(
     if output is not None:
         if output.exists() and not output.is_dir():
             raise InputError(f"-o takes a folder, and {output} is a file")
+        from drqi.proofs_checks.report import check_output
+
+        check_output(output / "claims.html")
         output.mkdir(parents=True, exist_ok=True)
     if claim_id is None:
         complain(f"checking {len(registry.CLAIMS)} claims")

@@ -39,6 +39,7 @@ def command(
 
     from drqi.experiments import report, sweep
 
+    report.check_outputs(experiment, output)
     settings = {**experiment.settings, **(experiment.quick if quick else {})}
     workers = workers or min(os.cpu_count() or 1, _MOST_DEFAULT_WORKERS)
     results = sweep.sweep(experiment, settings, output, workers, scheduler)

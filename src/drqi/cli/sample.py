@@ -47,7 +47,7 @@ def command(
 ) -> None:
     """Collect a log of transitions from an environment or a model."""
     from drqi.core import toy_text
-    from drqi.io import sepsis
+    from drqi.io import outputs, sampled_logs, sepsis
     from drqi.io.logs import write_log
     from drqi.io.models import read_model
     from drqi.simulate.sampling import sample
@@ -55,6 +55,7 @@ def command(
     for given in (source, policy):
         if given and Path(given).is_file() and output.exists() and output.samefile(given):
             raise InputError(f"the log would overwrite {given}; choose another --output")
+    outputs.check_replaceable(output, "a log of `drqi sample`", sampled_logs.is_sampled)
     is_sepsis, is_file = source.casefold() == _SEPSIS.casefold(), _names_a_file(source)
     if env_option and (is_sepsis or is_file):
         raise InputError("--env-option applies only to a Gymnasium environment")

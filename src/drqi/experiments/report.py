@@ -16,11 +16,14 @@ from scipy import special
 
 from drqi.experiments.experiment import Experiment, Panel, Point, Settings
 from drqi.experiments.sweep import Run, describe
+from drqi.io import outputs
 from drqi.io.atomic import atomic_path
 from drqi.io.results import write_result
 
 _CONFIDENCE = 0.95
 _MARKERS = "osD^v<>PX*hp"
+_DPI = 90
+_HEADER = ("panel", "method", "repeat", "seed", "variable", "x", "measure", "y")
 
 
 class Estimate(NamedTuple):
@@ -53,22 +56,49 @@ def curves(results: Mapping[Run, list[Point]], panel: str) -> Curves:
     }
 
 
+def check_outputs(experiment: Experiment, output: Path) -> None:
+    def is_picture(path: Path) -> bool:
+        return outputs.is_figure(path, [_inches(experiment)], _DPI)
+
+    def is_table(path: Path) -> bool:
+        return outputs.beginning(path).startswith(",".join(_HEADER).encode() + b"\r\n")
+
+    tests = (is_picture, is_table, outputs.is_document("experiment"))
+    for path, is_own in zip(_paths(experiment, output), tests, strict=True):
+        outputs.check_replaceable(path, "an output of `drqi reproduce`", is_own)
+
+
 def write(
     experiment: Experiment, settings: Settings, results: Mapping[Run, list[Point]], output: Path
 ) -> list[Path]:
     """Write the three files, and return their paths."""
-    paths = [output / f"{experiment.name}.{suffix}" for suffix in ("png", "csv", "json")]
+    check_outputs(experiment, output)
+    paths = _paths(experiment, output)
     with atomic_path(paths[0]) as picture, atomic_path(paths[1]) as table:
-        _figure(experiment, settings, results).savefig(picture, dpi=90)
+        _figure(experiment, settings, results).savefig(picture, dpi=_DPI)
         _write_rows(experiment, results, table)
     write_result(describe(experiment, settings), paths[2])
     return paths
 
 
+def _paths(experiment: Experiment, output: Path) -> list[Path]:
+    return [output / f"{experiment.name}.{suffix}" for suffix in ("png", "csv", "json")]
+
+
+def _grid(experiment: Experiment) -> tuple[int, int]:
+    columns = experiment.panels_per_row
+    return math.ceil(len(experiment.panels) / columns), columns
+
+
+def _inches(experiment: Experiment) -> tuple[float, float]:
+    rows, columns = _grid(experiment)
+    return 4.4 * columns + 2.6, 3.4 * rows + 0.6
+
+
 def _write_rows(experiment: Experiment, results: Mapping[Run, list[Point]], path: Path) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(("panel", "method", "repeat", "seed", "variable", "x", "measure", "y"))
+        writer.writerow(_HEADER)
         for run, points in results.items():
             for name, method, x, y in points:
                 panel = experiment.panels[name]
@@ -79,9 +109,8 @@ def _write_rows(experiment: Experiment, results: Mapping[Run, list[Point]], path
 def _figure(
     experiment: Experiment, settings: Settings, results: Mapping[Run, list[Point]]
 ) -> Figure:
-    columns = experiment.panels_per_row
-    rows = math.ceil(len(experiment.panels) / columns)
-    figure = Figure(figsize=(4.4 * columns + 2.6, 3.4 * rows + 0.6), layout="constrained")
+    rows, columns = _grid(experiment)
+    figure = Figure(figsize=_inches(experiment), layout="constrained")
     shown = {name: curves(results, name) for name in experiment.panels}
     methods = dict.fromkeys(method for panel in shown.values() for method in panel)
     palette = colormaps["tab20"]

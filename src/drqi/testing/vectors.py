@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from drqi.core.balls import BALL_NAMES
+from drqi.io import outputs
 from drqi.io.atomic import atomic_path
 from drqi.testing import designed
 from drqi.testing.case import Case
@@ -79,6 +80,9 @@ def vector(name: str, group: str, case: Case) -> dict[str, Any]:
 
 def write_vectors(folder: Path) -> int:
     """Write vectors.json, one case to a line, and its schema. Returns the number of cases."""
+    what = "an output of `drqi check --write-vectors`"
+    outputs.check_replaceable(folder / "vectors.json", what, outputs.is_document("vectors"))
+    outputs.check_replaceable(folder / SCHEMA, what, _is_schema)
     mistakes = _HAZARDS | {mistake.name: mistake.text for mistake in MISTAKES}
     header = {"format_version": FORMAT_VERSION, "kind": "vectors", "mistakes": mistakes}
     schema = files("drqi.testing").joinpath(SCHEMA).read_bytes()
@@ -88,6 +92,10 @@ def write_vectors(folder: Path) -> int:
         draft.write_text(opening + ",\n".join(lines) + "\n]}\n", encoding="utf-8")
         copy.write_bytes(schema)
     return len(lines)
+
+
+def _is_schema(path: Path) -> bool:
+    return outputs.json_object(path).get("title") == "drqi test vectors"
 
 
 def _rounded(bound: Fraction, rounding: str) -> float:

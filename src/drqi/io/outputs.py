@@ -1,0 +1,70 @@
+"""An output may take the place of drqi's own output of the same kind, and of no other file."""
+
+import json
+import re
+import struct
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from drqi.core.errors import InputError
+
+_POINTS_PER_INCH = 72
+_VECTOR_SIZE = re.compile(rb'(?:/MediaBox \[ |viewBox=")0 0 ([0-9]+\.?[0-9]*) ([0-9]+\.?[0-9]*)')
+
+
+def check_replaceable(path: Path, what: str, is_own: Callable[[Path], bool]) -> None:
+    """Refuse a path that holds anything but `what`. An empty file holds nothing to lose."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file in it")
+    if not path.exists():
+        above = next(parent for parent in path.absolute().parents if parent.exists())
+        if not above.is_dir():
+            raise InputError(f"cannot write {path}, since {above} is not a folder")
+    elif not path.is_file():
+        raise InputError(f"{path} is not a regular file, so it cannot be replaced")
+    elif path.stat().st_size and not is_own(path):
+        raise InputError(
+            f"{path} exists and is not {what}, so drqi will not overwrite it: choose another "
+            "path, or remove the file"
+        )
+
+
+def beginning(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(1024)
+
+
+def json_object(path: Path) -> dict[str, Any]:
+    """The object that the file holds; an empty one if it holds anything else."""
+    if not beginning(path).startswith(b"{"):
+        return {}
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def is_document(kind: str) -> Callable[[Path], bool]:
+    """A test for drqi's JSON documents of this kind."""
+
+    def is_own(path: Path) -> bool:
+        document = json_object(path)
+        return document.get("kind") == kind and "format_version" in document
+
+    return is_own
+
+
+def is_figure(path: Path, sizes: Iterable[tuple[float, float]], dpi: int) -> bool:
+    """Whether Matplotlib drew this PNG, SVG or PDF, in one of these unusual sizes in inches."""
+    content = path.read_bytes()
+    if b"https://matplotlib.org" not in content:
+        return False
+    if content.startswith(b"\x89PNG"):
+        (width, height), unit = struct.unpack(">II", content[16:24]), dpi
+    elif box := _VECTOR_SIZE.search(content):
+        (width, height), unit = map(float, box.groups()), _POINTS_PER_INCH
+    else:
+        return False
+    # Pixels are whole, so a side may be short by one.
+    return any(abs(width - w * unit) < 1.5 and abs(height - h * unit) < 1.5 for w, h in sizes)
