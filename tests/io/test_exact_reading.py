@@ -50,6 +50,7 @@ GAPPED = {
     "dictionary": pa.table({"state": HASHED.dictionary_encode()}),
     "chunks": {"state": pa.chunked_array([HASHED[:1], HASHED[1:]])},
     "stream": {"state": Stream(pa.chunked_array([HASHED]))},
+    "table as a stream": Stream(pa.table({"state": HASHED})),
     "categorical column": pd.DataFrame({"state": pd.Categorical.from_codes([0, -1, 1], [A, B])}),
     "categorical": {"state": pd.Categorical.from_codes([0, -1, 1], [A, B])},
     "nullable array": {"state": pd.array([A, None, B], dtype="UInt64")},
@@ -132,6 +133,8 @@ def test_spaces_around_a_quoted_cell(pad, tmp_path):
     rows = ['n,~"state"~', '1,~"a"', '~"2"~,~"b,  ""c"""~', '3,~"d,\n  ""e"', '4,5" nail']
     (tmp_path / "table.csv").write_text("\n".join(rows).replace("~", pad))
     assert labels(tmp_path / "table.csv") == ["a", 'b,  "c"', 'd,\n  "e', '5" nail']
+    (tmp_path / "table.csv").write_text("\n".join(rows[:3]).replace("~", pad))
+    assert labels(tmp_path / "table.csv") == ["a", 'b,  "c"']
 
 
 @given(

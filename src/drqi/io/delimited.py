@@ -92,15 +92,10 @@ class Delimited(Reader):
 
     def _plain_columns(self, lines: list[str], wanted: Sequence[int]) -> list[Any]:
         """The columns if each line is a whole row with well-formed quotes, and otherwise none."""
-        mark = f"\\x{ord(self._delimiter):02x}"
-        cell = rf'(?:[^"\r\n{mark}]*|"(?:[^"\r\n]|"")*")'
-        well_formed = rf"^{cell}(?:[\r\n{mark}]{cell})*$"
-        empty_row = rf'(?:^|[\r\n])[ \t"{mark}]+(?:[\r\n]|$)'
-        text = pa.scalar("".join(lines), pa.large_string())
-        if _matches(text, empty_row) or not _matches(text, well_formed):
+        content = _plain_text("".join(lines), self._delimiter)
+        if content is None:
             return []
         names = [str(at) for at in range(len(self.header))]
-        content = text.as_buffer()
         try:
             table = pa.csv.read_csv(
                 pa.BufferReader(content),
@@ -174,9 +169,28 @@ class Delimited(Reader):
             raise InputError(f"{self.name} is not UTF-8 text: save it as CSV UTF-8") from error
 
 
-def _matches(text: Any, pattern: str) -> bool:
-    """Arrow's regular expressions are many times faster than Python's on a long text."""
-    return bool(pa.compute.match_substring_regex(text, pattern).as_py())
+def _plain_text(lines: str, delimiter: str) -> Any:
+    """The lines as bytes without spaces around quotes; None if a row is blank or a quote is odd.
+
+    Arrow's regular expressions are many times faster than Python's on a long text.
+    """
+    text, mark = pa.scalar(lines, pa.large_string()), f"\\x{ord(delimiter):02x}"
+
+    def has(pattern: str) -> bool:
+        return bool(pa.compute.match_substring_regex(text, pattern).as_py())
+
+    def has_only(quoted: str) -> bool:
+        cell = rf'(?:[^"\r\n{mark}]*|{quoted})'
+        return has(rf"^{cell}(?:[\r\n{mark}]{cell})*$")
+
+    if has(rf'(?:^|[\r\n])[ \t"{mark}]+(?:[\r\n]|$)'):
+        return None
+    quoted, spaces = r'("(?:[^"\r\n]|"")*")', rf"[^\S\r\n{mark}]*"
+    if has_only(quoted):
+        return text.as_buffer()
+    if has_only(padded := spaces + quoted + spaces):
+        return pa.compute.replace_substring_regex(text, padded, r"\1").as_buffer()
+    return None
 
 
 def _is_blank(record: list[str]) -> bool:

@@ -111,7 +111,8 @@ def _open(source: Any, layout: Layout) -> Reader:
         return _open_file(Path(source), layout)
     if hasattr(source, "iterate_episodes"):
         return minari_datasets.from_dataset(source)
-    if isinstance(source, Mapping) or hasattr(source, "columns"):
+    is_frame = hasattr(source, "__arrow_c_stream__") or hasattr(source, "columns")
+    if is_frame or isinstance(source, Mapping):
         return Arrays(source, "the table")
     raise InputError(
         "a table must be a path, a data frame, a mapping of columns or a Minari dataset, not a "
