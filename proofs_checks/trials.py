@@ -70,6 +70,7 @@ def learn(
         sampling="independent",
         start=mdp.start,
         iterations=iterations,
+        seed=0,
         **known,
     )
     return np.array([fit.policy[state] for state in range(mdp.n_states)]), fit.lower_bound

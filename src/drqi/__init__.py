@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from drqi.io.models import read_model
     from drqi.learn.certifying import certify
     from drqi.learn.fitting import fit
+    from drqi.learn.loading import load
     from drqi.simulate.sampling import sample
 
 __version__ = "0.1.0"
@@ -38,6 +39,7 @@ __all__ = [
     "evaluate",
     "fit",
     "from_gymnasium",
+    "load",
     "read_log",
     "read_model",
     "sample",
@@ -57,6 +59,7 @@ _HOMES = {
     "io.models": ("read_model",),
     "learn.certifying": ("certify",),
     "learn.fitting": ("fit",),
+    "learn.loading": ("load",),
     "simulate.sampling": ("sample",),
 }
 _SUBPACKAGES = ("fast", "proofs_checks", "reference", "testing")

@@ -66,7 +66,7 @@ def test_the_text_names_both_rows_and_cannot_steer_the_terminal(inspect):
 
 @pytest.mark.parametrize(
     ("moves", "order", "jumps"),
-    [("01 12 20 01 20 01", "trajectories", [1]), ("01 01 01 01", "unlinked", [])],
+    [("01 12 20 " * 20 + "01 20 01", "trajectories", [1]), ("01 01 01 01", "unlinked", [])],
 )
 def test_jumps_are_suspicious_only_where_they_are_the_exception(moves, order, jumps, inspect):
     rows = [f"{state},0,0,{reached}" for state, reached in moves.split()]

@@ -143,9 +143,6 @@ def test_an_unreadable_file_is_bad_input(name, content, cause, tmp_path, cli):
         (CLEAN.replace("2,treat", "2,Treat"), "'Treat' and 'treat' are read as two different"),
         (CLEAN.replace("\n2,", "\n02,"), "'02' and 2 are read as two different states"),
         (CLEAN.replace("0.5,2", "0.5,NA"), "'NA' is read as a label"),
-        (CLEAN.replace("terminated", "terminted"), "'terminted' is not used"),
-        (CLEAN.replace("terminated", "died"), "If one of 'died' marks endings"),
-        (CLEAN.replace("terminated", "done"), "If it also marks time limits"),
     ],
 )
 def test_warns_of_what_may_be_meant_otherwise(text, warning, tmp_path):

@@ -109,12 +109,6 @@ def test_a_table_of_counts():
     assert (len(log), log.ordered, log.has_episodes) == (7, False, False)
 
 
-def test_a_count_beside_episodes_may_mean_something_else():
-    table = COLUMNS | {"count": [5, 0, 2], "episode": [0, 0, 1]}
-    assert "If it counts something else" in drqi.read_log(table).notes[0]
-    assert outcomes(drqi.read_log(table, columns={"count": []})) == OUTCOMES
-
-
 @pytest.mark.parametrize("counts", [[1, -1, 1], [1, 0.5, 1]])
 def test_counts_are_whole(counts):
     with pytest.raises(drqi.InputError, match=r"index 1: count .* not a whole number"):
@@ -138,7 +132,7 @@ def test_d4rl_arrays(tmp_path):
         expected = {(0, 0, 0, 1): 1, (1, 0, 5, None): 1, (2, 0, 7, None): 1, (3, 0, 1, 3): 2}
         assert outcomes(log) == expected
         assert log.tally().starts.tolist() == [1, 0, 1, 1]
-        assert "1 of the rows could not be used" in log.notes[1]
+        assert "1 of the rows could not be used" in log.notes[0]
 
 
 def test_arrays_of_different_lengths_are_refused():
@@ -149,15 +143,16 @@ def test_arrays_of_different_lengths_are_refused():
 @pytest.mark.parametrize(
     ("more", "cause"),
     [
-        ({"episode": [0, 0, 1]}, "does not say whether an episode's last row ended it"),
-        ({"step": [0, 1, 3]}, "index 2: step 3 follows step 1"),
+        ({"episode": [0, 1, 1]}, "no flag says how"),
+        ({"step": [0, 1, 3]}, "index 1: it is step 1, but index 2 is step 3"),
         ({"count": [1, 1, 1]}, "needs the column 'next_state'"),
         ({"truncated": [1, 1, 1]}, "no row has a next state"),
     ],
 )
 def test_next_states_are_not_guessed(more, cause):
+    rows = {"state": [0, 1, 2], "action": [0] * 3, "reward": [0] * 3} | more
     with pytest.raises(drqi.InputError, match=cause):
-        drqi.read_log({"state": [0, 1, 2], "action": [0] * 3, "reward": [0] * 3} | more)
+        drqi.fit(drqi.read_log(rows), gamma=0.5, reward_range=(0, 1))
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

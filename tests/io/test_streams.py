@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import drqi
 from drqi.core import limits
 from drqi.io import database
-from drqi.io.logs import open_log, write_log
+from drqi.io.logs import write_log
 
 ARGUMENTS = {
     "state": "states",
@@ -56,9 +56,12 @@ def counted(tally):
 
 
 def assert_alike(source, log, cut):
-    for name in ("has_episodes", "breaks", "ordered", "declared"):
+    for name in ("has_episodes", "ordered", "declared"):
         assert getattr(source, name) == getattr(log, name), name
     assert len(source) == len(log)
+    assert [q.kind for q in source.meaning.questions if q.kind != "columns"] == [
+        q.kind for q in log.meaning.questions
+    ]
     for by_step in (False, True)[: 1 + (log.has_episodes or log.steps is not None)]:
         assert counted(source.tally(by_step=by_step)) == counted(log.tally(by_step=by_step))
         found, expected = (one.split(cut, by_step=by_step) for one in (source, log))
@@ -85,14 +88,17 @@ def test_equals_the_log_made_from_arrays(episodes, without, data):
 def test_next_states_follow_from_the_order(episodes, batch):
     rows = rows_of([*episodes[:4], (0, [("go", 0.0, 0)], (True, False))])
     lengths = Counter(row["episode"] for row in rows)
-    kept = [row for row in rows if row["terminated"] or row["step"] + 1 < lengths[row["episode"]]]
+    for row in rows:
+        if row["terminated"] or row["step"] + 1 == lengths[row["episode"]]:
+            row["next_state"] = None
     with mock.patch.object(database, "BATCH_ROWS", batch):
         log = drqi.read_log(table_of(rows, ("next_state", "count")))
-    assert log.states.tolist() == [row["state"] for row in kept]
-    assert log.next_states.tolist() == [None if r["terminated"] else r["next_state"] for r in kept]
-    assert log.breaks == 0
-    unused = f"{len(rows) - len(kept)} of the rows could not be used"
-    assert any(note.startswith(unused) for note in log.notes) == (len(kept) < len(rows))
+    read = Counter(zip(log.steps.tolist(), log.states, log.next_states, strict=True))
+    written = Counter((row["step"], row["state"], row["next_state"]) for row in rows)
+    left_out = written - read
+    assert read <= written
+    assert all(reached is None for _, _, reached in left_out)
+    assert any("left out" in note or "not be used" in note for note in log.notes) == bool(left_out)
 
 
 def test_a_file_of_many_batches(tmp_path):
@@ -101,12 +107,9 @@ def test_a_file_of_many_batches(tmp_path):
     with mock.patch.object(database, "BATCH_ROWS", 3_000):
         stream = drqi.scan_log(tmp_path / "log.csv", state_space=16, action_space=4)
         assert_alike(stream, log, 8_192)
-    assert isinstance(open_log(tmp_path / "log.csv"), drqi.Log)
-    with mock.patch("drqi.io.logs._ROWS_IN_MEMORY", 19_999):
-        assert not isinstance(open_log(tmp_path / "log.csv"), drqi.Log)
 
 
-def test_interleaved_episodes_are_split_whole_in_the_order_of_their_ids():
+def test_interleaved_episodes_are_split_in_the_order_of_their_ids():
     table = {"episode": ["e10", "e9"] * 2, "state": [2, 0, 3, 1], "next_state": [3, 1, 4, 4]}
     earlier, later = drqi.scan_log(table | {"action": [0] * 4, "reward": [0] * 4}).split(2)
     assert (earlier.states.tolist(), later.states.tolist()) == ([0, 1], [2, 3])

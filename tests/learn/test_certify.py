@@ -21,7 +21,7 @@ def log():
     [({0: 0}, 0.8), ([1], 0.3), ({0: {0: 0.2, 1: 0.8}}, 0.4), ([[0.5, 0.5]], 0.55)],
 )
 def test_the_bounds_enclose_the_value_closely(log, policy, value):
-    found = drqi.certify(log, policy, **ARGUMENTS)
+    found = drqi.certify(log, policy, learned_here=False, **ARGUMENTS)
     assert value - 0.04 < found.lower_bound < value < found.upper_bound < value + 0.04
     assert 0.8 < found.optimum_upper_bound < 0.85
     assert found.loss_upper_bound == found.optimum_upper_bound - found.lower_bound
@@ -47,13 +47,14 @@ def test_a_policy_from_the_same_log_is_recognised(log):
     own = drqi.certify(log, policy, baseline="logged", **ARGUMENTS)
     assert any("judged on the later part" in note for note in own.assumptions)
     assert own.verdict == "better"
-    other = drqi.certify(log, [1], learned_here=True, **ARGUMENTS)
-    assert any("all deterministic policies" in note for note in other.assumptions)
-    assert other.lower_bound < drqi.certify(log, [1], **ARGUMENTS).lower_bound
+    other = drqi.certify(log, [1], **ARGUMENTS)
+    assert any("all policies at once" in note for note in other.assumptions)
+    assert other.lower_bound < drqi.certify(log, [1], learned_here=False, **ARGUMENTS).lower_bound
+    denied = drqi.certify(log, policy, learned_here=False, **ARGUMENTS)
+    assert denied.lower_bound == own.lower_bound
     fresh = traps.near_equal_actions(np.random.default_rng(0)).log
-    assert any("without looking" in n for n in drqi.certify(fresh, policy, **ARGUMENTS).assumptions)
-    with pytest.raises(drqi.InputError, match="needs another log"):
-        drqi.certify(log, [[0.5, 0.5]], learned_here=True, **ARGUMENTS)
+    declared = drqi.certify(fresh, policy, learned_here=False, **ARGUMENTS)
+    assert any("without looking" in note for note in declared.assumptions)
 
 
 @pytest.mark.parametrize(

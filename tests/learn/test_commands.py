@@ -44,7 +44,7 @@ def test_fit_states_its_bound_and_keeps_the_labels(cli, log):
 def test_certify_reads_what_fit_saves(cli, log, tmp_path, output, result, policy):
     assert cli("fit", log, *RANGE, "-o", tmp_path / output)[0] == 0
     saved = json.loads((tmp_path / result).read_text())
-    assert (saved["format_version"], saved["settings"]["gamma"]) == (1, 0.5)
+    assert (saved["format_version"], saved["settings"]["gamma"]) == (2, 0.5)
     for name in (result, policy):
         status, out, _ = cli("certify", log, tmp_path / name, *RANGE, "--json")
         found = json.loads(out)
@@ -59,7 +59,7 @@ def test_a_stored_result_still_opens_and_a_newer_one_is_refused(cli, log, tmp_pa
     status, out, _ = cli("certify", log, STORED, *RANGE, "--baseline", "logged")
     assert (status, "baseline: better" in out, "judged on the later part" in out) == (0, True, True)
     newer = tmp_path / "newer.json"
-    newer.write_text(json.dumps(json.loads(STORED.read_text()) | {"format_version": 2}))
+    newer.write_text(json.dumps(json.loads(STORED.read_text()) | {"format_version": 3}))
     status, _, err = cli("certify", log, newer, *RANGE)
     assert (status, "upgrade drqi" in err) == (2, True)
 

@@ -13,6 +13,7 @@ from drqi.core.balls import BALL_NAMES
 from drqi.core.tally import Tally
 from drqi.learn.coarsening import coarsened
 from drqi.learn.ranges import Ranges
+from drqi.simulate.worlds import random_mdp
 
 UNIT = {"gamma": 0.9, "reward_range": (0, 1)}
 MOVES = np.array([[[0.7, 0.2], [0.1, 0.5]], [[0.4, 0.4], [0.0, 0.9]]])
@@ -61,9 +62,10 @@ def test_total_variation_on_a_row_that_can_be_solved_on_paper():
     assert fit.lower_bound == pytest.approx(1 / (1 - 0.9 * (0.9 - radius)), abs=1e-7)
 
 
-def test_the_pairwise_likelihood_bound_of_a_coin():
+def test_the_bound_of_a_coin_from_its_counts():
     log = drqi.Log([0, 0], [0, 0], [1, 0], [0, 0], terminated=[1, 1], counts=[70, 30])
-    budget = math.log(2 / 0.05) + math.log(2) + math.log(101) / 2
+    # Half of delta is for rewards, and half of that for the first pair that the log reveals.
+    budget = math.log(4 / 0.05) + math.log(2) + math.log(101) / 2
     exact = optimize.brentq(
         lambda p: 100 * stats.entropy([0.7, 0.3], [p, 1 - p]) - budget, 0.1, 0.7
     )
@@ -96,13 +98,19 @@ def test_frozenlake_gets_a_useful_bound(lake):
 
 
 @pytest.mark.parametrize("method", ["likelihood", "tv"])
-def test_a_declared_start_or_support_tightens_the_bounds(lake, method):
-    mdp, log = lake
+def test_a_declared_start_tightens_the_bound(lake, method):
     arguments = {"gamma": 0.99, "reward_range": (0, 1), "method": method}
-    plain = drqi.fit(log, **arguments)
-    assert plain.lower_bound + 1e-7 < drqi.fit(log, start=0, **arguments).lower_bound < 0.542
-    supported = drqi.fit(log, support=mdp.transitions, **arguments)
-    assert plain.values[0] + 1e-7 < supported.values[0] < 0.542
+    plain = drqi.fit(lake[1], **arguments)
+    assert plain.lower_bound + 1e-7 < drqi.fit(lake[1], start=0, **arguments).lower_bound < 0.542
+
+
+@pytest.mark.parametrize("method", ["likelihood", "tv"])
+def test_a_declared_support_tightens_the_values(method):
+    mdp = random_mdp(6, 2, 2, 0.9, seed=0)
+    log = drqi.sample(mdp, 20_000, max_steps=20)
+    plain = drqi.fit(log, method=method, **UNIT)
+    supported = drqi.fit(log, method=method, support=mdp.transitions, **UNIT)
+    assert plain.values[0] + 1e-3 < supported.values[0] < drqi.solve(mdp).values[0]
 
 
 @pytest.mark.parametrize("method", ["likelihood", "tv"])
@@ -115,21 +123,11 @@ def test_declaring_the_means_of_noisy_rewards_tightens_the_bound(method):
     assert np.mean(gains) > 0.05
 
 
-def test_an_ending_that_the_support_does_not_explain_may_happen_anywhere():
-    support = {("a", 0): ["b"], ("b", 0): ["a", "goal"], ("goal", 0): ["goal"]}
-    for ends_early in (0, 1):
-        log = drqi.Log(
-            ["a", "b"], [0, 0], [0, 1], ["b", "goal"], terminated=[ends_early, 1], counts=[9, 9]
-        )
-        notes = " ".join(drqi.fit(log, support=support, **UNIT).assumptions)
-        assert ("an episode ends only" in notes) != ends_early
-
-
 def test_the_later_rows_have_no_say_in_the_policy():
     actions = np.tile([0, 1], 512)
     earlier = np.arange(1024) < 512
     log = traps.bandit([0.5, 0.5], actions, 1.0 * (actions == earlier)).log
-    fit = drqi.fit(log, **UNIT)
+    fit = drqi.fit(log, assume="drift", **UNIT)
     assert (fit.policy[0], fit.lower_bound) == (1, 0)
     assert "only the floor" in fit.warnings[-1]
 
@@ -143,7 +141,8 @@ def test_a_known_mean_reward_can_put_a_target_below_the_range_of_returns():
     )  # fmt: skip
     rewards = {("a", 0): -0.5, ("up", 0): 1, ("down", 0): -1}
     fit = drqi.fit(log, gamma=1, return_range=(-1, 1), rewards=rewards, start="a")
-    kept = math.exp(-(math.log(4 / 0.05) + math.log(2) + math.log(11) / 2) / 10)
+    # Ten equal draws have the chance 1/10 in the Chinese restaurant, whose weight is 1/2.
+    kept = math.exp(-math.log(3 * 4 / 0.05 * 10 * 2) / 9)
     assert fit.lower_bound == pytest.approx(-0.5 + kept - (1 - kept), abs=1e-6)
 
 

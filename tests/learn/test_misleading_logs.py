@@ -34,21 +34,22 @@ def test_shuffled_and_sorted_episodes_give_the_clean_result(name):
 
 
 @pytest.mark.parametrize(
-    ("column", "place"),
-    [(0, "how often episodes start in state"), (1, "the rewards of"), (2, "what follows state")],
+    ("column", "place"), [(0, "an episode starts"), (1, "the reward"), (2, "the next state")]
 )
-def test_a_sorted_log_without_ids_gets_a_warning(column, place):
+def test_a_sorted_log_without_ids_gets_no_bound(column, place):
     rows = np.random.default_rng(0).integers(2, size=(2048, 3))
-    is_one_step = column < 2
 
-    def warnings(rows):
+    def drift(rows):
         states, rewards, reached = rows.T
-        log = drqi.Log(states, 0 * states, rewards, reached, terminated=[is_one_step] * len(rows))
-        arguments = {"gamma": 0.5, "reward_range": (0, 1), "start": 0}
-        return drqi.fit(log, **arguments).warnings, drqi.certify(log, [0, 0], **arguments).warnings
+        log = drqi.Log(states, 0 * states, rewards, reached, terminated=[column < 2] * len(rows))
+        arguments = {"gamma": 0.5, "reward_range": (0, 1)}
+        results = drqi.fit(log, **arguments), drqi.certify(log, [0, 0], **arguments)
+        return [(found.lower_bound, found.checks[1]) for found in results]
 
-    assert warnings(rows) == ((), ())
-    assert all(place in found[0] for found in warnings(rows[np.argsort(rows[:, column])]))
+    assert all(bound is not None and check.status == "passed" for bound, check in drift(rows))
+    for bound, check in drift(rows[np.argsort(rows[:, column], kind="stable")]):
+        assert (bound, check.id, check.status) == (None, "drift", "refuted")
+        assert place in check.message
 
 
 def test_the_behaviour_is_paid_for_actions_that_are_not_allowed():
@@ -91,7 +92,7 @@ def test_the_random_split_differs_from_log_to_log():
         log = drqi.Log(
             [0, 0, 1], [0] * 3, [0, 1, other_reward], [0] * 3, terminated=[1] * 3, counts=[500] * 3
         )
-        return drqi.fit(log, sampling="independent", start=0, **ONCE).lower_bound
+        return drqi.fit(log, sampling="independent", start=0, seed=0, **ONCE).lower_bound
 
     assert bound(0) == bound(0)
     assert abs(bound(0) - bound(1)) > 1e-6

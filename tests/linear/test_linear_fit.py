@@ -211,7 +211,7 @@ def test_a_mapping_gives_a_policy_for_all_that_it_lists():
     policy = pickle.loads(pickle.dumps(found.policy))
     assert dict(policy) == {"old": 1, "new": 0}
     assert policy["unknown"] is None
-    assert policy.origin == found.data_hash
+    assert policy.origin.data_hash == found.data_hash
 
 
 def test_ties_go_to_the_action_logged_most_often():
@@ -235,7 +235,7 @@ def test_a_log_that_contradicts_the_features_gets_no_bound():
     found = fit(log, features=lambda state, action: [1], start=0)
     assert found.values[0] > 1
     assert found.lower_bound is None
-    assert "contradicts the features" in found.assumptions[0]
+    assert [check.id for check in found.checks if check.status == "refuted"] == ["linearity"]
 
 
 def test_an_empty_set_is_widened_and_reported():

@@ -44,6 +44,7 @@ def logs(draw):
 
 
 def check(data, tolerance, **options):
+    options = {"seed": 0} | options
     fast, plain = (drqi.fit(data, backend=name, **options) for name in ("fast", "reference"))
     assert_allclose(values(fast), values(plain), atol=tolerance, rtol=0)
     assert (fast.lower_bound is None) == (plain.lower_bound is None)

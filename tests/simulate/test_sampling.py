@@ -38,7 +38,7 @@ def test_next_states_and_actions_follow_their_laws(mode):
     assert not follows(pairs_of(log), log.next_indices, 0.9 * law + 0.1 * (law > 0) / 4)
     assert np.array_equal(log.rewards, MDP.rewards.ravel()[pairs_of(log)])
     assert follows(log.states, log.actions, POLICY) == (mode != "generative")
-    assert log.has_episodes == (mode == "trajectories")
+    assert log.meaning.order == ("trajectories" if mode == "trajectories" else "unlinked")
 
 
 @pytest.mark.parametrize("mode", ["independent", "trajectories"])
@@ -49,7 +49,7 @@ def test_a_linear_model_follows_its_law(mode):
     assert follows(pairs_of(log), log.next_indices, law)
     assert not follows(pairs_of(log), log.next_indices, 0.9 * law + 0.1 / 6)
     assert follows(log.states, log.actions, POLICY)
-    assert not log.breaks
+    assert not log.meaning.questions
 
 
 def test_generative_counts_differ_by_at_most_one_and_skip_forbidden_pairs():
@@ -76,7 +76,7 @@ def test_episodes_start_end_and_are_cut_as_stated():
     assert set(lengths[:-1][log.truncated[last[:-1]]]) == {3}
     assert follows(0, log.states[last - lengths + 1], mdp.start[None])
     assert np.array_equal(np.abs(log.next_states - log.states), log.actions)
-    assert not log.breaks
+    assert not log.meaning.questions
 
 
 def test_entering_a_state_without_actions_ends_the_episode():
@@ -118,7 +118,7 @@ def test_stepping_a_wrapped_environment_gives_the_law_of_its_table():
     assert follows(pairs_of(log), log.next_indices, worlds.frozenlake(1).transitions.toarray())
     assert log.rewards.min() == 2
     assert np.bincount(log.episodes).max() == 9
-    assert not log.breaks
+    assert not log.meaning.questions
 
 
 def test_blackjack_is_stepped_with_tuples_as_states():
@@ -127,7 +127,7 @@ def test_blackjack_is_stepped_with_tuples_as_states():
     assert log.actions.tolist() == [int(total < 17) for total, _, _ in log.states]
     assert log.terminated[log.actions == 0].all()
     assert set(log.rewards) == {-1, 0, 1}
-    assert not log.breaks
+    assert not log.meaning.questions
 
 
 def test_an_entry_of_probability_zero_is_never_drawn():

@@ -45,7 +45,7 @@ def build_app() -> typer.Typer:
 
 
 def main(args: list[str] | None = None) -> None:
-    """Run a command. Exit status: 0 fine, 1 a check or a solver failed, 2 bad input."""
+    """Run a command. Exit status: 0 fine, 1 withheld or failed, 2 bad or unclear input."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not exist in the output's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,10 +1,14 @@
-"""The option that says which of a file's columns is which."""
+"""The options that say how a log is to be read."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from drqi.core.errors import InputError
+
+if TYPE_CHECKING:
+    from drqi.io.streams import LogStream
 
 ColumnOption = Annotated[
     list[str] | None,
@@ -15,6 +19,25 @@ ColumnOption = Annotated[
         "none ignores the column. Repeatable.",
     ),
 ]
+EndingsOption = Annotated[
+    str | None,
+    typer.Option(
+        help="terminated or truncated: what an episode's last row means if no flag says so. "
+        "Without ids, each row is then an episode, or the log is one trajectory."
+    ),
+]
+AutoresetOption = Annotated[
+    bool | None,
+    typer.Option(help="Whether the row after each ending is a vector environment's filler."),
+]
+
+
+def open_log(params: Mapping[str, Any], *, tabular: bool = True) -> "LogStream":
+    """The log of a command that has these options."""
+    from drqi.io.logs import scan_log
+
+    reading = {name: params[name] for name in ("endings", "autoreset")}
+    return scan_log(params["log"], columns=parse(params["column"]), tabular=tabular, **reading)
 
 
 def parse(options: list[str] | None) -> dict[str, list[str]]:

@@ -33,6 +33,9 @@ def command(
     output: Annotated[Path | None, Option("--output", "-o", help=_OUTPUT)] = None,
     as_json: options.AsJson = False,
     column: columns.ColumnOption = None,
+    endings: columns.EndingsOption = None,
+    autoreset: columns.AutoresetOption = None,
+    assume: options.Assume = None,
     horizon: options.Horizon = None,
     stationary: options.Stationary = True,
     sampling: options.Sampling = "adaptive",
@@ -47,7 +50,7 @@ def command(
     iterations: Annotated[int | None, Option(help="Stop after this many sweeps.")] = None,
     tol: options.Tol = None,
     ties: Annotated[str, Option(help="logged (most often) or lowest (index).")] = "logged",
-    seed: options.Seed = 0,
+    seed: options.Seed = None,
     radius_scale: Annotated[float | None, Option(help="Scale the radii; voids the bound.")] = None,
     metric: Annotated[Path | None, Option(help="wasserstein: a table of distances.")] = None,
     penalty_constant: Annotated[float | None, Option(help="LCB methods; voids the bound.")] = None,
@@ -58,22 +61,25 @@ def command(
     theta: Annotated[str | None, Option(help="lm-drqi: known reward weights, as 0.2,1,0.")] = None,
 ) -> None:
     """Learn a policy from a log, with a lower bound on its true value."""
-    from drqi.io.logs import open_log
     from drqi.io.results import saved_pair
     from drqi.learn.fitting import fit
+    from drqi.learn.saved_policies import check_pair
 
     paths = None if output is None else saved_pair(output)
     options.check_outputs(paths or (), context.params)
+    if paths:
+        check_pair(*paths)
     arguments = options.library_arguments(context.params) | _linear_arguments(features, theta)
-    source = open_log(log, columns=columns.parse(column), tabular=features is None)
+    source = columns.open_log(context.params, tabular=features is None)
     result = fit(source, **arguments)
     if paths:
         _save(result, *paths)
-    sentences.warn(result)
     if as_json:
         print_json(result.document())
     else:
         _show(result)
+    if result.is_withheld:
+        raise typer.Exit(1)
 
 
 def _linear_arguments(features: Path | None, theta: str | None) -> dict[str, Any]:
@@ -100,7 +106,11 @@ def _save(result: "Fit", result_path: Path, policy_path: Path) -> None:
 def _show(result: "Fit") -> None:
     settings, bound = result.settings, result.lower_bound
     say(f"Method {settings['method']}, {settings['transitions']:,} transitions.")
-    if bound is None:
+    if result.is_withheld:
+        say(
+            "The log contradicts an assumption, so the bound is withheld; the values are estimates."
+        )
+    elif bound is None:
         say("No lower bound is proved for this policy; the values below are estimates.")
     else:
         say(
@@ -116,7 +126,7 @@ def _show(result: "Fit") -> None:
     print_table(("state", "action", "estimate" if bound is None else "worth at least"), rows)
     if len(policy) > _STATES_SHOWN:
         say(f"... and {len(policy) - _STATES_SHOWN:,} more states; -o and --json give them all.")
-    if settings["method"] == "likelihood" and settings["horizon"] is None:
+    if bound is not None and settings["method"] == "likelihood" and settings["horizon"] is None:
         say("The bounds for single states are looser than the one for the start can be.")
     if hasattr(policy, "weights"):
         say(

@@ -6,19 +6,22 @@ from typing import Annotated, Any
 
 import typer
 
-from drqi.cli.columns import ColumnOption, parse
+from drqi.cli import columns
 from drqi.cli.output import complain, print_json, say
 
 _WITHOUT_EPISODES = {
-    "trajectories": "Most rows follow from the one before, but no ids or flags mark every episode.",
-    "unlinked": "Most rows do not follow from the one before: they were drawn singly, or shuffled.",
+    "trajectories": "Most rows follow from the one before, but nothing marks several episodes.",
+    "unlinked": "Nothing shows that rows follow one another: they may be single, or shuffled.",
     "counts": "A table of counts has no order.",
 }
 
 
 def command(
+    context: typer.Context,
     log: Annotated[Path, typer.Argument(metavar="LOG", help="The log: a file or a Minari folder.")],
-    column: ColumnOption = None,
+    column: columns.ColumnOption = None,
+    endings: columns.EndingsOption = None,
+    autoreset: columns.AutoresetOption = None,
     examples: Annotated[
         int, typer.Option(min=0, metavar="N", help="How many rows or pairs of a kind to list.")
     ] = 5,
@@ -26,14 +29,15 @@ def command(
 ) -> None:
     """Show a log's coverage, its episodes and its suspicious rows."""
     from drqi.io.inspection import inspect
-    from drqi.io.logs import scan_log
 
-    report = inspect(scan_log(log, columns=parse(column)), examples)
+    report = inspect(columns.open_log(context.params), examples)
     if as_json:
         print_json(report)
     else:
         sections = (_overview, _coverage, _episodes, _suspicious)
         say("\n\n".join("\n".join(section(report)) for section in sections))
+        for question in report["questions"]:
+            say(f"\nTo settle before a fit: {question}.")
     for warning in report["warnings"]:
         complain(f"warning: {warning}")
 
@@ -44,11 +48,11 @@ def _overview(report: dict[str, Any]) -> Iterator[str]:
         "Distinct outcomes: {distinct_outcomes:,}.".format(**report)
     )
     yield "Rewards: {min:g} to {max:g}, mean {mean:.4g}.".format(**report["rewards"])
-    columns = [
+    parts = [
         part if names == [part] else f"{part} from {' and '.join(map(repr, names))}"
         for part, names in report["columns"].items()
     ]
-    yield f"Columns: {', '.join(columns)}."
+    yield f"Columns: {', '.join(parts)}."
     if report["unused_columns"]:
         yield f"Not used: {', '.join(map(repr, report['unused_columns']))}."
 

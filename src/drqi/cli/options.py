@@ -33,10 +33,19 @@ Start = Annotated[str | None, Option(metavar="STATE", help="The state in which e
 StartFile = Annotated[Path | None, Option(help="The start distribution: state, probability.")]
 Backend = Annotated[str, Option(help="fast or reference.")]
 Tol = Annotated[float | None, Option(help="The solver's accuracy; 1e-8 by default.")]
-Seed = Annotated[int, Option(help="For methods that split the rows at random.")]
+Seed = Annotated[
+    int | None, Option(help="For a random split; by default it is drawn and recorded.")
+]
+Assume = Annotated[
+    list[str] | None,
+    Option(metavar="CHECK", help="State the bound although this check refutes it. Repeatable."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
-_COMMAND_ONLY = ("log", "policy", "baseline", "column", "output", "as_json", "start_file")
+_COMMAND_ONLY = (
+    *("log", "column", "endings", "autoreset"),
+    *("policy", "baseline", "output", "as_json", "start_file"),
+)
 
 
 def library_arguments(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -45,6 +54,8 @@ def library_arguments(params: Mapping[str, Any]) -> dict[str, Any]:
     from drqi.io import declared
 
     arguments = {name: value for name, value in params.items() if name not in _COMMAND_ONLY}
+    if "assume" in arguments:
+        arguments["assume"] = arguments["assume"] or ()
     readers = {
         "allowed": declared.read_allowed,
         "rewards": declared.read_rewards,
@@ -71,7 +82,5 @@ def check_outputs(outputs: tuple[Path, ...], params: Mapping[str, Any]) -> None:
     policies = [Path(params[name]) for name in ("policy", "baseline") if params.get(name)]
     inputs += filter(None, map(result_beside, policies))
     for output in outputs:
-        if output.is_dir():
-            raise InputError(f"{output} is a folder, and the result needs a file")
         if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
             raise InputError(f"the output would replace the input {output}")

@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -28,13 +29,18 @@ class _Progress(logging.Handler):
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
-    """Show what the library logs, such as compilation and the progress of a long solve."""
+    """Show what the library logs, such as compilation and the progress of a long solve,
+    and its warnings.
+    """
     logger, handler = logging.getLogger("drqi"), _Progress()
     level = logger.level
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+            yield
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)

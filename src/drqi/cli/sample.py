@@ -97,7 +97,7 @@ def _arguments(pairs: list[str]) -> dict[str, Any]:
 
 
 def _policy(name: str | None, world: Any, clinicians: Any, gamma: float) -> Any:
-    from drqi.io.policies import read_policy
+    from drqi.learn.saved_policies import read
 
     if name is None or name == "uniform":
         return None
@@ -109,7 +109,7 @@ def _policy(name: str | None, world: Any, clinicians: Any, gamma: float) -> Any:
         return clinicians
     if not Path(name).is_file():
         raise InputError(f"--policy must be uniform, paper, clinicians or a file, not {name!r}")
-    return read_policy(name)
+    return read(Path(name))
 
 
 def _paper_policy(world: Any, gamma: float) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import TYPE_CHECKING
 
-from drqi.cli.output import complain, print_table, say
+from drqi.cli.output import print_table, say
 
 if TYPE_CHECKING:
     from drqi.learn.results import Certificate, Fit
@@ -32,17 +32,19 @@ def confidence(delta: float) -> str:
     return f"With {percent.normalize():f}% confidence"
 
 
-def warn(result: "Fit | Certificate") -> None:
-    for warning in result.warnings:
-        complain(f"warning: {warning}")
-
-
 def show_caveats(result: "Fit | Certificate") -> None:
     if result.shortfalls:
         say("\nMore data would help most here:")
         rows = [(s.state, s.action, f"{s.visits:,}", f"{s.share:.0%}") for s in result.shortfalls]
         print_table(("state", "action", "rows", "share of the bound's loss"), rows)
-    _show_list("Why" if result.lower_bound is None else "Assumptions", result.assumptions)
+    if result.checks:
+        say("\nChecks: " + ", ".join(f"{check.id} {check.status}" for check in result.checks) + ".")
+    if result.is_withheld:
+        _show_list("Refuted", (c.message for c in result.checks if c.status == "refuted"))
+    if result.lower_bound is not None:
+        _show_list("Assumptions", result.assumptions)
+    elif not result.is_withheld:
+        _show_list("Why", result.assumptions)
 
 
 def _show_list(title: str, sentences: Iterable[str]) -> None:

@@ -123,10 +123,9 @@ def _ball(mdp: "MDP", name: str, radius: float, support: Any, metric: Path | Non
 
 
 def _read_policy(path: Path) -> Any:
-    from drqi.io.policies import read_policy
-    from drqi.io.results import read_fit
+    from drqi.learn.saved_policies import read
 
-    return read_fit(path)[0] if path.suffix.lower() == ".json" else read_policy(path)
+    return read(path)
 
 
 def _by_label(mdp: "MDP", values: Any, policy: Any) -> tuple[Any, Any]:

@@ -32,7 +32,7 @@ def hoeffding(n: Floats, level: float, spread: float) -> Floats:
     return np.asarray(spread * np.sqrt(level / np.maximum(n, 1)))
 
 
-def uniform_level(states: int, sweeps: int, pairs: int, rows: int, delta: float) -> float:
+def uniform_level(states: int, sweeps: int, pairs: float, rows: int, delta: float) -> float:
     """An L with which `hoeffding` covers every V at once, in any fold and under any collector.
 
     It is Hoeffding's inequality for the mean reward and for each subset of the outcomes (the
@@ -41,6 +41,17 @@ def uniform_level(states: int, sweeps: int, pairs: int, rows: int, delta: float)
     """
     events = 8 * (sweeps + 1) * pairs * rows * (rows + 1)
     return 2 * ((states + 2) * math.log(2) + math.log(events) - math.log(delta))
+
+
+def unlisted_level(states: int, sweeps: int, pairs: float, rows: int, delta: float) -> float:
+    """The same where `states` only counts those that the log revealed.
+
+    By Lemma 3 at concentration 1, a row of n draws with k <= `states` + 1 distinct outcomes has
+    (n - k) KL <= log(2 / e) + k log n. Pinsker's inequality and the k first draws then put it
+    within sqrt(L / 4n) of the truth in total variation, wherever n > L.
+    """
+    listed = uniform_level(states, sweeps, pairs, rows, delta)
+    return 4 * (listed + 2 * (states + 1) * math.log(max(rows, 3)))
 
 
 def bernstein(

@@ -4,12 +4,17 @@ Throughout, a row has `n` draws over `k` outcomes, and its ball may miss the tru
 `level` for an n that was fixed in advance. `any_time` gives a level that needs no such n.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from drqi.core.arrays import Floats, entry_rows, reduce_rows
 from drqi.core.table import Table
+
+# Lower and upper bounds for each entry, and for each row the upper bound of an entry that it lacks.
+Box: TypeAlias = tuple[Floats, Floats, Floats]
 
 
 def any_time(level: ArrayLike, n: ArrayLike) -> Floats:
@@ -70,7 +75,7 @@ def _beta_quantile(a: Floats, b: Floats, tail: ArrayLike, *, upper: bool) -> Flo
     return np.asarray(points.reshape(shape))
 
 
-def box(counts: Table, k: ArrayLike, level: ArrayLike) -> tuple[Floats, Floats, Floats]:
+def box(counts: Table, k: ArrayLike, level: ArrayLike) -> Box:
     """Simultaneous bounds: lower and upper for each entry, and per row the upper for a count of 0.
 
     `counts` has the counts as its weights; the rest of a row's k outcomes were never drawn.
@@ -81,18 +86,37 @@ def box(counts: Table, k: ArrayLike, level: ArrayLike) -> tuple[Floats, Floats, 
     return lower, upper, np.where(n > 0, -np.expm1(np.log(tail) / _at_least_one(n)), 1)
 
 
+def kl_interval(share: Floats, radius: Floats) -> tuple[Floats, Floats]:
+    """An interval around all p with kl(share, p) <= radius, since kl >= (share - p)^2 / (2 max)."""
+
+    def ends(q: Floats) -> tuple[Floats, Floats]:
+        return q - np.sqrt(2 * q * capped), q + capped + np.sqrt(capped**2 + 2 * q * capped)
+
+    capped, share = np.minimum(radius, 1), np.clip(share, 0, 1)
+    (low, high), (other_low, other_high) = ends(share), ends(1 - share)
+    is_whole = radius >= 1
+    low = np.where(is_whole, 0, np.maximum(np.maximum(low, 1 - other_high), 0))
+    return low, np.where(is_whole, 1, np.minimum(np.minimum(high, 1 - other_low), 1))
+
+
 def kl_radius(counts: Table, k: ArrayLike, level: ArrayLike) -> Floats:
     """A radius for KL(P, q) around the add-1 estimate q."""
-    farthest, least = _farthest_in_box(counts, k, level, 1, "kl")
+    farthest, least = _farthest_in_box(counts, k, box(counts, k, level), 1, "kl")
     closed = kl_closed_form(draws(counts), k, level)
     return np.asarray(np.minimum.reduce([farthest, -np.log(least), closed]))
 
 
 def chi2_radius(counts: Table, k: ArrayLike, level: ArrayLike, added: float) -> Floats:
     """A radius for the chi-square divergence from the estimate with `added` more of each count."""
-    farthest, least = _farthest_in_box(counts, k, level, added, "chi2")
+    farthest, least = _farthest_in_box(counts, k, box(counts, k, level), added, "chi2")
     closed = chi2_closed_form(draws(counts), k, level, added)
     return np.asarray(np.minimum.reduce([farthest, 1 / least - 1, closed]))
+
+
+def radius_around_box(counts: Table, k: ArrayLike, ends: Box, added: float, kind: str) -> Floats:
+    """A KL or chi-square radius that holds every distribution in the box."""
+    farthest, least = _farthest_in_box(counts, k, ends, added, kind)
+    return np.asarray(np.minimum(farthest, -np.log(least) if kind == "kl" else 1 / least - 1))
 
 
 def kl_closed_form(n: ArrayLike, k: ArrayLike, level: ArrayLike) -> Floats:
@@ -122,14 +146,14 @@ def draws(counts: Table) -> Floats:
 
 
 def _farthest_in_box(
-    counts: Table, k: ArrayLike, level: ArrayLike, added: float, kind: str
+    counts: Table, k: ArrayLike, ends: Box, added: float, kind: str
 ) -> tuple[Floats, Floats]:
     """A bound on the divergence over the box, and the centre's least probability.
 
     Both divergences are sums of terms convex in P_j, so each term peaks at an end of its interval.
     """
     term = _kl_term if kind == "kl" else _chi2_term
-    lower, upper, zero_upper = box(counts, k, level)
+    lower, upper, zero_upper = ends
     total = np.maximum(draws(counts) + added * np.asarray(k), added)
     centre = (counts.weights + added) / total[entry_rows(counts.indptr)]
     peaks = np.maximum(term(lower, centre), term(upper, centre))

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from drqi.confidence import radii
-from drqi.core.arrays import Floats, entry_rows
+from drqi.confidence.revealed import revealed
+from drqi.core.arrays import Bools, Floats, entry_rows, reduce_rows
 from drqi.core.problem import Sets
 from drqi.core.table import Table
 
@@ -20,6 +21,19 @@ class _Rows:
     open: bool
     delta: float
     metric: Floats | None
+    unlisted: "_Unlisted | None"
+
+
+@dataclass(frozen=True)
+class _Unlisted:
+    """What holds a row's true law when its outcomes were not listed in advance.
+
+    `distance` is from the frequencies, in total variation. All is 0 or empty for the other rows.
+    """
+
+    applies: Bools
+    distance: Floats
+    box: radii.Box
 
 
 def confidence_sets(
@@ -31,17 +45,24 @@ def confidence_sets(
     independent: bool,
     open: bool = True,
     metric: Floats | None = None,
+    unlisted_draws: Floats | None = None,
 ) -> Sets:
     """Sets that each miss their row's true distribution with probability at most `level`.
 
     `counts` has the counts as its weights. A row's outcomes are all columns if `open`, or else
     those it lists. Unless `independent`, the level holds however the number of draws came about.
     `delta` only sets chi-square's centre, which adds log(1 / delta) to each count.
+
+    Where `unlisted_draws` is positive, the row's columns were chosen by looking at the data, or
+    some of that many draws are missing from the counts. Its set is widened to hold Lemma 3's.
     """
     n = radii.draws(counts)
     k = np.full(len(n), float(counts.width)) if open else np.maximum(np.diff(counts.indptr), 1.0)
     levels = np.full(len(n), level) if independent else radii.any_time(level, n)
-    sets = BUILDERS[kind](_Rows(counts, n, k, levels, open, delta, metric))
+    unlisted = None
+    if unlisted_draws is not None and unlisted_draws.any():
+        unlisted = _unlisted(counts, level, unlisted_draws)
+    sets = BUILDERS[kind](_Rows(counts, n, k, levels, open, delta, metric, unlisted))
     return replace(sets, radius=np.where(n > 0, sets.radius, np.inf))
 
 
@@ -81,27 +102,64 @@ def _around(kind: str, rows: _Rows, added: float, radius: Floats) -> Sets:
     return Sets(kind, replace(rows.counts, weights=weights + uniform[row]), radius)
 
 
+def _unlisted(counts: Table, level: float, draws: Floats) -> _Unlisted:
+    applies, row = draws > 0, entry_rows(counts.indptr)
+    ball = revealed(counts, -float(np.log(level)), np.maximum(draws, radii.draws(counts)))
+    shares = counts.weights / np.maximum(radii.draws(counts), 1)[row]
+    shift = reduce_rows(np.add, counts.indptr, np.abs(shares - ball.centre)) / 2
+    distance = np.minimum(np.sqrt(ball.radius / 2) + shift, 1)  # Pinsker's inequality.
+    lower, upper = radii.kl_interval(ball.centre, ball.radius[row])
+    box = (
+        np.where(applies[row], lower, 1),
+        upper * applies[row],
+        -np.expm1(-ball.radius) * applies,
+    )
+    return _Unlisted(applies, distance * applies, box)
+
+
+def _distance(rows: _Rows) -> Floats | float:
+    return 0.0 if rows.unlisted is None else rows.unlisted.distance
+
+
+def _box(rows: _Rows) -> radii.Box:
+    lower, upper, zero_upper = radii.box(rows.counts, rows.k, rows.level)
+    if rows.unlisted is None:
+        return lower, upper, zero_upper
+    least, most, zero_most = rows.unlisted.box
+    return np.minimum(lower, least), np.maximum(upper, most), np.maximum(zero_upper, zero_most)
+
+
+def _divergence(kind: str, rows: _Rows, added: float, radius: Floats) -> Sets:
+    if rows.unlisted is not None:
+        wider = radii.radius_around_box(rows.counts, rows.k, _box(rows), added, kind)
+        radius = np.where(rows.unlisted.applies, wider, radius)
+    return _around(kind, rows, added, radius)
+
+
 def _tv(rows: _Rows) -> Sets:
-    return _around("tv", rows, 0, radii.tv_radius(rows.n, rows.k, rows.level))
+    radius = radii.tv_radius(rows.n, rows.k, rows.level)
+    return _around("tv", rows, 0, np.maximum(radius, _distance(rows)))
 
 
 def _wasserstein(rows: _Rows) -> Sets:
     diameter = 1.0 if rows.metric is None else float(rows.metric.max())
     radius = radii.wasserstein_radius(rows.n, rows.k, rows.level, diameter)
+    radius = np.maximum(radius, diameter * _distance(rows))
     return replace(_around("wasserstein", rows, 0, radius), metric=rows.metric)
 
 
 def _kl(rows: _Rows) -> Sets:
-    return _around("kl", rows, 1, radii.kl_radius(rows.counts, rows.k, rows.level))
+    return _divergence("kl", rows, 1, radii.kl_radius(rows.counts, rows.k, rows.level))
 
 
 def _chi2(rows: _Rows) -> Sets:
     added = float(np.log(1 / rows.delta))
-    return _around("chi2", rows, added, radii.chi2_radius(rows.counts, rows.k, rows.level, added))
+    radius = radii.chi2_radius(rows.counts, rows.k, rows.level, added)
+    return _divergence("chi2", rows, added, radius)
 
 
 def _interval(rows: _Rows) -> Sets:
-    lower, upper, zero_upper = radii.box(rows.counts, rows.k, rows.level)
+    lower, upper, zero_upper = _box(rows)
     sets = _around("interval", rows, 0, np.zeros(len(rows.n)))
     return replace(sets, lower=lower, upper=upper, unlisted_upper=zero_upper if rows.open else None)
 

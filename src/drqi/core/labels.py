@@ -1,7 +1,9 @@
 """Users' names for states and actions, and the indices that stand for them."""
 
 import math
+import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -12,6 +14,9 @@ from drqi.core.errors import InputError
 
 Labels: TypeAlias = Sequence[Hashable]
 Value = TypeVar("Value")
+
+_WHOLE = re.compile(r"([-+]?[0-9]{1,30})(\.0*)?")
+_FRACTION = re.compile(r"[-+]?[0-9]*\.[0-9]+")
 
 
 def plain(label: Any) -> Hashable:
@@ -124,6 +129,33 @@ def as_array(labels: Labels) -> NDArray[Any]:
     return np.fromiter(labels, dtype=object, count=len(labels))
 
 
+def _as_state(given: Any) -> Hashable:
+    """The label of an observation, which may be a tensor, or wrapped in an axis of length 1."""
+    label = plain(given.tolist() if hasattr(given, "tolist") else given)
+    while isinstance(label, tuple) and len(label) == 1:
+        (label,) = label
+    return label
+
+
+def _look(label: Hashable) -> Hashable:
+    """The label, whichever types a reader of its file gave to its parts."""
+    label = _as_state(label)
+    if isinstance(label, tuple):
+        return tuple(map(_look, label))
+    if not isinstance(label, str):
+        return label
+    text = label.strip()
+    if whole := _WHOLE.fullmatch(text):
+        return int(whole[1])
+    if _FRACTION.fullmatch(text):
+        return float(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _shape(label: Hashable) -> int:
+    return len(label) if isinstance(label, tuple) else 1
+
+
 class ByState(Mapping[Hashable, Value], Generic[Value]):
     """A read-only mapping from the user's state labels, with a `default` for all other states.
 
@@ -134,14 +166,44 @@ class ByState(Mapping[Hashable, Value], Generic[Value]):
 
     def __init__(self, entries: Mapping[Hashable, Value], default: Value) -> None:
         self._entries = dict(entries)
-        self._by_text = {str(label): value for label, value in entries.items()}
         self.default = default
 
     def __getitem__(self, state: Hashable) -> Value:
-        return self._by_text.get(str(plain(state)), self.default)
+        label = _as_state(state)
+        text = self._listed_as(label)
+        if text is not None:
+            return self._by_text[text]
+        if label is None or _has_nan(label):
+            raise InputError(f"{state!r} is a missing value, and no state")
+        if self._shapes and _shape(label) not in self._shapes:
+            raise InputError(f"{state!r} is not shaped like a state, such as {next(iter(self))!r}")
+        return self._elsewhere(label)
 
     def __contains__(self, state: object) -> bool:
-        return str(plain(state)) in self._by_text
+        return self._listed_as(_as_state(state)) is not None
+
+    def _elsewhere(self, state: Hashable) -> Value:
+        return self.default
+
+    def _listed_as(self, label: Hashable) -> str | None:
+        text = str(label)
+        return text if text in self._by_text else self._by_look.get(_look(label))
+
+    @cached_property
+    def _by_text(self) -> dict[str, Value]:
+        return {str(label): value for label, value in self._entries.items()}
+
+    @cached_property
+    def _by_look(self) -> dict[Hashable, str | None]:
+        """Each state by how it looks, unless two look alike."""
+        found: dict[Hashable, str | None] = {}
+        for label in self:
+            found[_look(label)] = None if _look(label) in found else str(label)
+        return found
+
+    @cached_property
+    def _shapes(self) -> set[int]:
+        return set(map(_shape, self))
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self._entries)

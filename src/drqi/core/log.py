@@ -1,20 +1,25 @@
 """Logged transitions, held in memory."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from drqi.core import arrays, episode_ids, labels, limits
-from drqi.core.arrays import Bools, Ints, frozen
+from drqi.core import arrays, labels
+from drqi.core.arrays import Bools, Floats, Ints, frozen
 from drqi.core.errors import InputError
 from drqi.core.labels import Labels
-from drqi.core.tally import ENDED, Tally
+from drqi.core.meaning.episode_ids import sort_keys
+from drqi.core.meaning.settle import arrange, settle
+from drqi.core.meaning.terms import ENDINGS, Form, Meaning
+from drqi.core.rows import Batches, Memory, Rows, in_batches, joined
+from drqi.core.source import Source
 
 
-class Log:
+class Log(Source):
     """One row per transition, in the order in which they happened.
 
     States and actions are labels: numbers, text or tuples (the rows of a 2-D array are tuples).
@@ -25,14 +30,12 @@ class Log:
     steps: the position in the episode, from 0, where the order of the rows does not give it.
     counts: how often each row occurred, for a table of counts.
     state_space, action_space: all states and actions, as a number or as labels, if known.
+    endings, autoreset: as for `read_log`.
 
     >>> log = Log(["a", "b"], [0, 1], [0.0, 1.0], ["b", "a"])
     >>> log.state_space, len(log)
     (('a', 'b'), 2)
     """
-
-    # What a reader has to say about the file, such as rows that it could not use.
-    notes: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -48,32 +51,70 @@ class Log:
         counts: ArrayLike | None = None,
         state_space: int | Iterable[Any] | None = None,
         action_space: int | Iterable[Any] | None = None,
+        endings: str | None = None,
+        autoreset: bool | None = None,
     ) -> None:
-        self.rewards = frozen(arrays.floats(rewards, "rewards").reshape(-1))
-        size = len(self.rewards)
+        paid = arrays.floats(rewards, "rewards").reshape(-1)
+        size = len(paid)
         if not size:
             raise InputError("the log has no rows")
-        self.terminated = frozen(_flags(terminated, "terminated", size))
-        self.truncated = frozen(_flags(truncated, "truncated", size))
-        self.counts = None if counts is None else frozen(_naturals(counts, "counts", size))
-        self.steps = None if steps is None else frozen(_naturals(steps, "steps", size))
-        if self.counts is not None and not self.counts.any():
-            raise InputError("every count of the log is 0")
+        columns: dict[str, NDArray[Any]] = {
+            "row": np.arange(size),
+            "reward": paid,
+            "terminated": _flags(terminated, "terminated", size),
+            "truncated": _flags(truncated, "truncated", size),
+        }
+        if counts is not None:
+            columns["count"] = _naturals(counts, "counts", size)
+            if not columns["count"].any():
+                raise InputError("every count of the log is 0")
+        if steps is not None:
+            columns["step"] = _naturals(steps, "steps", size)
         self.declared = state_space is not None and action_space is not None
-        self.state_space, (self.state_indices, self.next_indices) = _encode(
+        self.state_space, (columns["state"], columns["next_state"]) = _encode(
             {"states": states, "next_states": next_states}, state_space, "state", size
         )
-        self.action_space, (self.action_indices,) = _encode(
+        self.action_space, (columns["action"],) = _encode(
             {"actions": actions}, action_space, "action", size
         )
-        _require(self.state_indices >= 0, "state")
-        _require(self.action_indices >= 0, "action")
-        _require((self.next_indices >= 0) | self.terminated, "next state, and is not terminated")
-        self._episode_ids = None
+        _require(columns["state"] >= 0, "state")
+        _require(columns["action"] >= 0, "action")
+        is_complete = (columns["next_state"] >= 0) | columns["terminated"]
+        _require(is_complete, "next state, and is not terminated")
         if episodes is not None:
             ids, (codes,) = _encode({"episodes": episodes}, None, "episode", size)
             _require(codes >= 0, "episode")
-            self._episode_ids = frozen(episode_ids.ranks(ids)[codes])
+            columns["serial"], columns["episode"] = (key[codes] for key in sort_keys(ids))
+        absent = [
+            n for n, flag in zip(ENDINGS, (terminated, truncated), strict=True) if flag is None
+        ]
+        parts = frozenset(columns).difference(absent)
+        self.form = Form("the log", parts, self.state_space, _places, endings, autoreset)
+        self.others = {}
+        self._hold(Rows(columns))
+        meaning = settle(arrange(in_batches(self._rows), self.form, Memory()), Memory())
+        self.meaning = _listed(meaning, meaning.batches)
+
+    @classmethod
+    def of(cls, source: Source) -> "Log":
+        """The transitions of any source, in memory and in their order."""
+        log = cls.__new__(cls)
+        log.state_space, log.action_space = source.state_space, source.action_space
+        log.declared, log.form, log.others = source.declared, source.form, source.others
+        log._hold(joined(source.batches()))
+        log.meaning = _listed(source.meaning, in_batches(log._rows))
+        return log
+
+    def _hold(self, rows: Rows) -> None:
+        self._rows = rows
+        self.state_indices: Ints = frozen(rows["state"].astype(np.int64, copy=False))
+        self.action_indices: Ints = frozen(rows["action"].astype(np.int64, copy=False))
+        self.next_indices: Ints = frozen(rows["next_state"].astype(np.int64, copy=False))
+        self.rewards: Floats = frozen(rows["reward"])
+        self.terminated: Bools = frozen(rows["terminated"])
+        self.truncated: Bools = frozen(rows["truncated"])
+        self.counts: Ints | None = frozen(rows["count"]) if "count" in self.form else None
+        self.steps: Ints | None = frozen(rows["step"]) if "step" in self.form else None
 
     @property
     def states(self) -> NDArray[Any]:
@@ -91,83 +132,22 @@ class Log:
     @cached_property
     def episodes(self) -> Ints | None:
         """Each row's episode as a number, or None where the log does not show them."""
-        if self._episode_ids is not None or not self.ordered:
-            return self._episode_ids
-        stops = (self.terminated | self.truncated)[:-1]
-        continues = self.next_indices[:-1] == self.state_indices[1:]
-        if stops.any() and (stops | continues).all():
-            return np.concatenate(([0], np.cumsum(stops)))
-        return None
+        if not self.ordered or not (self.has_episodes or "episode" in self.form):
+            return None
+        settled = joined(self.batches())
+        numbers = np.full(self._rows["row"].max() + 1, -1)
+        numbers[settled["row"]] = np.cumsum(settled["opens"]) - 1
+        return np.asarray(numbers[self._rows["row"]])
 
-    @property
-    def ordered(self) -> bool:
-        return self.counts is None
 
-    @property
-    def has_episodes(self) -> bool:
-        return self.ordered and self.episodes is not None
+def _listed(meaning: Meaning, batches: Batches) -> Meaning:
+    """With nothing left to compute or to read from a file."""
+    as_written = None if meaning.as_written is None else list(meaning.as_written)
+    return replace(meaning, batches=list(batches), as_written=as_written)
 
-    @cached_property
-    def breaks(self) -> int:
-        ids = self._episode_ids
-        if ids is None or not self.ordered:
-            return 0
-        order = self._episode_order(ids)
-        before, after = order[:-1], order[1:]
-        jumps = (self.next_indices[before] != self.state_indices[after]) | self.terminated[before]
-        return int((jumps & (ids[before] == ids[after])).sum())
 
-    def __len__(self) -> int:
-        return len(self.rewards) if self.counts is None else int(self.counts.sum())
-
-    def __repr__(self) -> str:
-        sizes = f"states={len(self.state_space)}, actions={len(self.action_space)}"
-        return f"Log(transitions={len(self)}, {sizes})"
-
-    def tally(self, *, by_step: bool = False) -> Tally:
-        return self._count(np.ones(len(self.rewards), dtype=np.bool_), by_step)
-
-    def split(self, rows: int, *, by_step: bool = False) -> tuple[Tally, Tally]:
-        position = np.arange(len(self.rewards))
-        if self.episodes is not None:
-            lengths = np.bincount(self.episodes)
-            position = (np.cumsum(lengths) - lengths)[self.episodes]
-        return self._count(position < rows, by_step), self._count(position >= rows, by_step)
-
-    def _episode_order(self, episodes: Ints) -> Ints:
-        return np.lexsort((episodes,) if self.steps is None else (self.steps, episodes))
-
-    @cached_property
-    def _steps(self) -> Ints | None:
-        if self.steps is not None or self.episodes is None or not self.ordered:
-            return self.steps
-        order = self._episode_order(self.episodes)
-        grouped = self.episodes[order]
-        steps = np.empty_like(order)
-        steps[order] = np.arange(len(order)) - np.searchsorted(grouped, grouped)
-        return steps
-
-    def _count(self, keep: Bools, by_step: bool) -> Tally:
-        if by_step and self._steps is None:
-            raise InputError("a model that depends on the step needs episodes or a step column")
-        counts = keep * (1 if self.counts is None else self.counts)
-        starts = None
-        if self.has_episodes and self._steps is not None:
-            first = self.state_indices[keep & (self._steps == 0)]
-            starts = np.bincount(first, minlength=len(self.state_space))
-        tally = Tally(
-            self.state_space,
-            self.action_space,
-            self.state_indices,
-            self.action_indices,
-            np.where(self.terminated, ENDED, self.next_indices),
-            self.rewards,
-            counts.astype(np.int64),
-            self._steps if by_step else None,
-            starts,
-        ).merged()
-        limits.check_outcomes(len(tally.counts))
-        return tally
+def _places(rows: Sequence[int]) -> list[str]:
+    return [f"index {row}" for row in rows]
 
 
 def _sized(column: NDArray[Any], name: str, size: int) -> NDArray[Any]:

@@ -4,7 +4,6 @@ import hashlib
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.labels import Labels
 
 ENDED = -1
+UNKNOWN = -2
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +20,9 @@ class Tally:
     """Distinct outcomes and how often each was logged, by index into the two spaces.
 
     Entries are sorted by step, state, action, next state and reward. `next_states` is ENDED where
-    the episode terminated. `steps` is None unless asked for. `starts` counts the episodes that
-    began in each state, and is None where the log does not show where episodes begin.
+    the episode terminated, and UNKNOWN where the log does not say what followed. `steps` is None
+    unless asked for. `starts` counts the episodes that began in each state, and is None where the
+    log does not show where episodes begin.
     """
 
     state_space: Labels
@@ -47,6 +48,11 @@ class Tally:
         """Each entry's row, s * A + a."""
         return self.states * self.n_actions + self.actions
 
+    @property
+    def moves(self) -> Ints:
+        """A number for each entry's pair and next state, which rises with both."""
+        return self.pairs * (self.n_states - UNKNOWN) + (self.next_states - UNKNOWN)
+
     @cached_property
     def visits(self) -> Ints:
         """N(s, a), of shape (S, A)."""
@@ -56,7 +62,7 @@ class Tally:
     @cached_property
     def digest(self) -> str:
         """SHA-256 of the counts. It ignores the order of labels, and those that never occur."""
-        used = np.unique(np.append(self.states, self.next_states[self.next_states != ENDED]))
+        used = np.unique(np.append(self.states, self.next_states[self.next_states >= 0]))
         states, state_ranks = _by_text(self.state_space, used)
         actions, action_ranks = _by_text(self.action_space, np.unique(self.actions))
         renamed = replace(
@@ -96,8 +102,7 @@ class Tally:
 
     def _sort_keys(self) -> list[Ints]:
         """Most significant first. One key sorts several times faster, so it is used if it fits."""
-        moves = self.pairs * (self.n_states + 1) + (self.next_states - ENDED)
-        keys = [moves, np.unique(self.rewards, return_inverse=True)[1]]
+        keys = [self.moves, np.unique(self.rewards, return_inverse=True)[1]]
         if self.steps is not None:
             keys.insert(0, self.steps)
         sizes = [int(key.max(initial=0)) + 1 for key in keys]
@@ -118,52 +123,14 @@ class Tally:
             action_space=action_space,
             states=state[self.states],
             actions=action[self.actions],
-            next_states=np.where(self.next_states == ENDED, ENDED, state[self.next_states]),
+            next_states=np.append(state, (UNKNOWN, ENDED))[self.next_states],
             starts=starts,
         ).merged()
 
 
 def _by_text(space: Labels, used: Ints) -> tuple[list[str], Ints]:
-    """The used labels as sorted text, and each index's place among them. ENDED stays itself."""
+    """The used labels as sorted text, and each index's place among them. Negative ones stay."""
     texts = {str(space[index]): index for index in used.tolist()}
-    names, ranks = sorted(texts), np.full(len(space) + 1, ENDED)
+    names, ranks = sorted(texts), np.append(np.zeros(len(space), np.int64), (UNKNOWN, ENDED))
     ranks[[texts[name] for name in names]] = np.arange(len(names))
     return names, ranks
-
-
-class Source(Protocol):
-    """A log that can be counted: a `Log` in memory, or a file read as a stream."""
-
-    @property
-    def state_space(self) -> Labels: ...
-
-    @property
-    def action_space(self) -> Labels: ...
-
-    @property
-    def declared(self) -> bool:
-        """Whether both spaces were stated, and not merely collected from the rows."""
-
-    @property
-    def ordered(self) -> bool:
-        """False for a table of counts, which has lost the order of events."""
-
-    @property
-    def has_episodes(self) -> bool:
-        """Whether it is known where episodes begin."""
-
-    @property
-    def breaks(self) -> int:
-        """How many rows do not follow from the previous row of their episode."""
-
-    def __len__(self) -> int:
-        """The number of transitions."""
-
-    def tally(self, *, by_step: bool = False) -> Tally: ...
-
-    def split(self, rows: int, *, by_step: bool = False) -> tuple[Tally, Tally]:
-        """The episodes that begin within the first `rows` rows, and the rest.
-
-        Episodes with ids count as if written one after the other, in the order of the ids. Without
-        episodes, the first `rows` rows and the rest.
-        """

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -76,6 +76,13 @@ class Block:
     rows: Ints
     columns: Mapping[int, Any]
     spellings: Spellings
+
+    def select(self, keep: Bools) -> "Block":
+        columns = {
+            at: column[keep] if isinstance(column, np.ndarray) else column.filter(keep)
+            for at, column in self.columns.items()
+        }
+        return replace(self, rows=self.rows[keep], columns=columns)
 
     def labels(self, part: str, *, may_lack: bool | Bools = False) -> Coded:
         """Several columns make a tuple. A label may be blank only where `may_lack` says so."""

@@ -9,12 +9,15 @@ from drqi.core.errors import InputError
 
 ColumnNames: TypeAlias = Mapping[str, str | Sequence[str]]
 
-# The names that CRAAM, D4RL, d3rlpy, Minari and Gym use. Ours come first wherever both occur.
+# The names that CRAAM, Gym and the libraries of offline RL use. Ours come first where both occur.
 _OTHER_NAMES = {
     "state": ("states", "observation", "observations", "obs", "idstatefrom", "idstate"),
-    "action": ("actions", "idaction"),
-    "reward": ("rewards",),
-    "next_state": ("next_states", "next_observation", "next_observations", "next_obs", "idstateto"),
+    "action": ("actions", "act", "idaction"),
+    "reward": ("rewards", "rew"),
+    "next_state": (
+        *("next_states", "next_observation", "next_observations", "next_obs", "obs_next"),
+        *("state_next", "new_state", "new_obs", "idstateto"),
+    ),
     "terminated": ("terminal", "terminals", "terminations", "is_terminal", "done", "dones"),
     "truncated": ("timeout", "timeouts", "truncations"),
     "episode": ("episodes", "episode_id"),

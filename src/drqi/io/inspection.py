@@ -1,58 +1,25 @@
 """What a log covers, what its episodes are like, and which of its rows look wrong."""
 
-from collections import Counter
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from drqi.core.arrays import Bools
-from drqi.core.tally import ENDED, Tally
-from drqi.io import episodes
+from drqi.core.meaning import endings, links
+from drqi.core.tally import Tally
 from drqi.io.results import header
-from drqi.io.rows import Rows
 from drqi.io.streams import LogStream
 
 FEW_VISITS = 10
 
 
-class _Sign(NamedTuple):
-    """A way in which a row and the following one of its episode can disagree."""
-
-    needs: str
-    shows: Callable[[Rows, Rows], Bools]
-    sentence: str
-
-
-_SIGNS = {
-    "jump": _Sign(
-        "state",
-        lambda row, following: (row["next_state"] != following["state"]) & ~row["terminated"],
-        "its next state is {next_state!r}, but {following} is in state {state!r}",
-    ),
-    "continues-after-end": _Sign(
-        "episode",
-        lambda row, _: row["terminated"],
-        "it is terminated, but its episode goes on at {following}",
-    ),
-    "step-gap": _Sign(
-        "step",
-        lambda row, following: following["step"] != row["step"] + 1,
-        "it is step {step}, but {following} is step {following_step}",
-    ),
-}
-
-
 def inspect(log: LogStream, examples: int) -> dict[str, Any]:
     """The report as JSON data. Each list in it has at most `examples` entries of a kind."""
-    table, tally = log.table, log.tally()
-    names = table.reader.header
-    suspicious = _suspicious(log, examples) if log.ordered else []
-    is_sequence = log.has_episodes or (log.ordered and _mostly_continues(log, suspicious))
+    tally, meaning = log.tally(), log.meaning
+    is_sequence = meaning.order in ("trajectories", "gaps")
     return {
         **header("inspection"),
-        "columns": {part: [names[at] for at in found] for part, found in table.parts.items()},
-        "unused_columns": table.others,
+        "columns": log.columns,
+        "unused_columns": list(log.others),
         "rows": log.rows_read,
         "transitions": len(log),
         "states": tally.n_states,
@@ -64,9 +31,10 @@ def inspect(log: LogStream, examples: int) -> dict[str, Any]:
             "max": float(tally.rewards.max()),
         },
         "coverage": _coverage(tally, examples),
-        "order": "trajectories" if is_sequence else "unlinked" if log.ordered else "counts",
+        "order": "trajectories" if is_sequence else meaning.order,
         "episodes": _episodes(log, tally) if log.has_episodes else None,
-        "suspicious": suspicious if is_sequence else [],
+        "suspicious": _suspicious(log, examples) if is_sequence else [],
+        "questions": [question.message for question in meaning.questions],
         "warnings": list(log.notes),
     }
 
@@ -75,7 +43,7 @@ def _coverage(tally: Tally, examples: int) -> dict[str, Any]:
     acts = tally.visits.sum(axis=1) > 0
     tried = np.flatnonzero(tally.visits)
     visits = tally.visits.ravel()[tried]
-    reached = np.unique(tally.next_states[tally.next_states != ENDED])
+    reached = np.unique(tally.next_states[tally.next_states >= 0])
     dead_ends = reached[~acts[reached]]
     rarest = np.argsort(visits, kind="stable")[:examples]
     return {
@@ -104,72 +72,28 @@ def _coverage(tally: Tally, examples: int) -> dict[str, Any]:
 
 
 def _episodes(log: LogStream, tally: Tally) -> dict[str, Any]:
-    endings: Counter[str] = Counter(terminated=0, truncated=0, unmarked=0)
-    lengths: set[int] = set()
-
-    def close(last_rows: Rows) -> None:
-        endings["terminated"] += int(last_rows["terminated"].sum())
-        endings["truncated"] += int((last_rows["truncated"] & ~last_rows["terminated"]).sum())
-        endings["unmarked"] += int((~episodes.stops(last_rows)).sum())
-
-    position, previous_end = 0, -1
-    final = next(iter(log.spool))[:1]
-    for before, after in log.spool.with_previous():
-        ends = np.flatnonzero(~episodes.same_episode(before, after))
-        close(before[ends])
-        bounds = np.append(previous_end, position + ends)
-        lengths.update(np.unique(np.diff(bounds)).tolist())
-        position, previous_end = position + len(before), int(bounds[-1])
-        final = after[-1:] if len(after) else final
-    close(final)
-    lengths.add(position - previous_end)
+    found = endings.census(log.meaning.batches)
+    lengths = found.lengths
     return {
-        "count": endings.total(),
-        **endings,
-        "length": {"min": min(lengths), "mean": len(log) / endings.total(), "max": max(lengths)},
+        "count": found.episodes,
+        "terminated": found.terminated.total(),
+        "truncated": found.truncated.total(),
+        "unmarked": found.unmarked.total(),
+        "length": {"min": min(lengths), "mean": len(log) / found.episodes, "max": max(lengths)},
         "start_states": 0 if tally.starts is None else int(np.count_nonzero(tally.starts)),
     }
 
 
 def _suspicious(log: LogStream, examples: int) -> list[dict[str, Any]]:
-    signs = {kind: sign for kind, sign in _SIGNS.items() if sign.needs in log.table}
-    counts: Counter[str] = Counter()
-    pairs: dict[str, list[tuple[Any, Any]]] = {kind: [] for kind in signs}
-    for before, after in log.spool.with_previous():
-        together = episodes.same_episode(before, after)
-        for kind, sign in signs.items():
-            found = np.flatnonzero(sign.shows(before, after) & together)
-            counts[kind] += len(found)
-            shown = found[: examples - len(pairs[kind])]
-            pairs[kind] += zip(before[shown], after[shown], strict=True)
-    numbers = [int(row["row"]) for kind in signs for pair in pairs[kind] for row in pair]
-    places = dict(zip(numbers, log.table.reader.places(numbers), strict=True))
+    form = log.arranged.form
     return [
         {
-            "kind": kind,
-            "count": counts[kind],
-            "examples": [_example(log, sign, *pair, places) for pair in pairs[kind]],
+            "kind": found.kind,
+            "count": found.rows,
+            "examples": [
+                {"row": row + 1, "place": place, "problem": problem}
+                for row, place, problem in links.described(found, form)
+            ],
         }
-        for kind, sign in signs.items()
-        if counts[kind]
+        for found in links.breaks(log.arranged.batches, form, examples)
     ]
-
-
-def _example(
-    log: LogStream, sign: _Sign, row: Any, following: Any, places: dict[int, str]
-) -> dict[str, Any]:
-    steps = (row["step"], following["step"]) if "step" in log.table else (None, None)
-    problem = sign.sentence.format(
-        next_state=log.state_label(row["next_state"]),
-        state=log.state_label(following["state"]),
-        following=places[following["row"]],
-        step=steps[0],
-        following_step=steps[1],
-    )
-    return {"row": int(row["row"]) + 1, "place": places[row["row"]], "problem": problem}
-
-
-def _mostly_continues(log: LogStream, suspicious: list[dict[str, Any]]) -> bool:
-    """Whether jumps are the exception. Among rows that were drawn one by one they are the rule."""
-    jumps = sum(found["count"] for found in suspicious if found["kind"] == "jump")
-    return bool(2 * jumps < len(log))

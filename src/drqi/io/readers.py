@@ -31,6 +31,8 @@ class Reader:
     decimal_mark = "."
     # The states and the actions, if the source declares them.
     spaces: tuple[Labels, Labels] | None = None
+    # How many environments take turns in the rows, if the source says so.
+    copies: int | None = None
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
         """The columns at these positions of the header."""

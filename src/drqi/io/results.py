@@ -4,33 +4,49 @@ import json
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from drqi import __version__
-from drqi.core.errors import InputError
-from drqi.core.labels import ByState, plain
+from drqi.core.labels import ByState
+from drqi.io import outputs
 from drqi.io.atomic import atomic_path
 
 FORMAT_VERSION = 1
+RESULT_VERSION = 2  # Fits and certificates.
+
+
+class Origin(NamedTuple):
+    """The log that a policy was learned from.
+
+    seed: that of a random split. rows, rows_hash: the first rows of the log, beyond which the
+    policy saw nothing, and the hash of their counts.
+    """
+
+    data_hash: str
+    seed: int | None = None
+    rows: int | None = None
+    rows_hash: str | None = None
 
 
 class LearnedPolicy(ByState[Any]):
-    """A policy that remembers the hash of its log, on which `certify` must treat it with care."""
+    """A policy that remembers its origin, so that `certify` can tell which rows it has not seen."""
 
-    def __init__(self, policy: Mapping[Any, Any], origin: str) -> None:
+    def __init__(self, policy: Mapping[Any, Any], origin: Origin) -> None:
         super().__init__(policy, getattr(policy, "default", None))
         self.origin = origin
 
 
-def with_origin(policy: Any, origin: str) -> Any:
+def with_origin(policy: Any, origin: Origin) -> Any:
     if isinstance(policy, Mapping):
         return LearnedPolicy(policy, origin)
     return tuple(LearnedPolicy(step, origin) for step in policy)
 
 
-def origin_of(policy: Any) -> str | None:
-    first = policy[0] if isinstance(policy, tuple | list) and policy else policy
-    return first.origin if isinstance(first, LearnedPolicy) else None
+def origin_of(policy: Any) -> Origin | None:
+    """For a policy by step, the origin that all its steps share."""
+    steps = policy if isinstance(policy, tuple | list) else [policy]
+    origins = {step.origin if isinstance(step, LearnedPolicy) else None for step in steps}
+    return origins.pop() if len(origins) == 1 else None
 
 
 def saved_pair(output: Path) -> tuple[Path, Path]:
@@ -45,13 +61,14 @@ def saved_pair(output: Path) -> tuple[Path, Path]:
 
 def result_beside(policy: Path) -> Path | None:
     """The result that was saved together with this policy file, if it is still there."""
-    outputs = (policy, policy.with_name(f"{Path(policy.stem).stem}.json"), policy.parent)
-    pairs = map(saved_pair, outputs)
+    candidates = (policy, policy.with_name(f"{Path(policy.stem).stem}.json"), policy.parent)
+    pairs = map(saved_pair, candidates)
     return next((result for result, saved in pairs if saved == policy and result.is_file()), None)
 
 
 def header(kind: str) -> dict[str, Any]:
-    return {"format_version": FORMAT_VERSION, "kind": kind, "drqi_version": __version__}
+    version = RESULT_VERSION if kind in ("fit", "certificate") else FORMAT_VERSION
+    return {"format_version": version, "kind": kind, "drqi_version": __version__}
 
 
 def keyed(table: Any) -> Any:
@@ -65,27 +82,12 @@ def defaults(table: Any) -> Any:
     return table.default if isinstance(table, ByState) else [step.default for step in table]
 
 
+def check_result_path(path: Path, kind: str) -> None:
+    outputs.check_replaceable(path, f"a {kind} that drqi saved", outputs.is_document(kind))
+
+
 def write_result(document: Mapping[str, Any], path: str | PathLike[str]) -> None:
+    check_result_path(Path(path), document["kind"])
     text = json.dumps(document, indent=2, allow_nan=False, default=str)
     with atomic_path(path) as draft:
         draft.write_text(text + "\n", encoding="utf-8")
-
-
-def read_fit(path: str | PathLike[str]) -> tuple[Any, str]:
-    """The policy of a saved fit, and the hash of the log it was learned from."""
-    try:
-        document = json.loads(Path(path).read_bytes())
-        if document["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {document['format_version']}, and this drqi reads up "
-                f"to {FORMAT_VERSION}: upgrade drqi"
-            )
-        return _policy(document["policy"], document["default_action"]), str(document["data_hash"])
-    except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is not a result of `drqi fit`, or it is damaged") from error
-
-
-def _policy(actions: Any, default: Any) -> Any:
-    if isinstance(actions, list):
-        return tuple(_policy(*step) for step in zip(actions, default, strict=True))
-    return ByState({state: plain(action) for state, action in actions.items()}, plain(default))

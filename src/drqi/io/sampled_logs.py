@@ -17,7 +17,7 @@ from drqi.io.blocks import Block
 from drqi.io.readers import Parquet
 from drqi.io.tables import Table, write_table
 
-_REQUIRED = ("state", "action", "reward", "next_state", "terminated", "truncated")
+_REQUIRED = ("state", "action", "reward", "next_state", "truncated")
 _COLUMNS: dict[str, Callable[[Block, str], Any]] = {
     "episode": Block.naturals,
     "state": Block.labels,
@@ -33,7 +33,7 @@ def is_sampled(path: Path) -> bool:
     """Whether the rows are laid out as a sample's are, and writing them again gives this file."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            table = Table(path, _REQUIRED, ("episode",))
+            table = Table(path, _REQUIRED, ("episode", "terminated"))
             if table.others:
                 return False
             readers = {name: read for name, read in _COLUMNS.items() if name in table}
@@ -63,7 +63,8 @@ def _joined(parts: tuple[Any, ...]) -> Any:
 
 def _has_sampled_episodes(columns: Mapping[str, Any]) -> bool:
     """A sample numbers its episodes from 0, and sets one flag on the last row of each."""
-    terminated, truncated = columns["terminated"], columns["truncated"]
+    truncated = columns["truncated"]
+    terminated = columns.get("terminated", np.zeros_like(truncated))
     if "episode" not in columns:
         return not truncated.any()
     is_last = terminated | truncated

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from drqi.core.errors import InputError
 from drqi.core.labels import Coded
-from drqi.io import cells, database, files, minari_datasets
+from drqi.io import buffers, cells, database, files, minari_datasets
 from drqi.io.atomic import atomic_path
 from drqi.io.blocks import Block, Spellings, fault
 from drqi.io.delimited import Delimited
@@ -62,14 +62,19 @@ class Table:
         self.name, header = self.reader.name, self.reader.header
         self.parts = layout.match(header, self.name)
         used = {at for positions in self.parts.values() for at in positions}
-        unused = [at for at, name in enumerate(header) if name and at not in used]
-        self.others = [header[at] for at in unused]
-        for at in unused if others else ():
+        self.unused = [at for at, name in enumerate(header) if name and at not in used]
+        self.others = [header[at] for at in self.unused]
+        for at in self.unused if others else ():
             if self.parts.setdefault(header[at], [at]) != [at]:
                 raise InputError(f"{self.name} has the column {header[at]!r} more than once")
 
     def __contains__(self, part: str) -> bool:
         return part in self.parts
+
+    def include(self, at: int) -> str:
+        """Read the column at this position of the header too, under the name that is returned."""
+        self.parts[f"column{at}"] = [at]
+        return f"column{at}"
 
     def blocks(self) -> Iterator[Block]:
         """All rows but the empty ones, some at a time. There is at least one."""
@@ -111,12 +116,19 @@ def _open(source: Any, layout: Layout) -> Reader:
         return _open_file(Path(source), layout)
     if hasattr(source, "iterate_episodes"):
         return minari_datasets.from_dataset(source)
-    is_frame = hasattr(source, "__arrow_c_stream__") or hasattr(source, "columns")
-    if is_frame or isinstance(source, Mapping):
+    if hasattr(source, "__arrow_c_stream__") or hasattr(source, "columns"):
         return Arrays(source, "the table")
+    return _unpacked(source, "the table")
+
+
+def _unpacked(source: Any, name: str) -> Reader:
+    if buffer := buffers.unpacked(source):
+        reader = Arrays(buffer.columns, name)
+        reader.copies = buffer.copies
+        return reader
     raise InputError(
-        "a table must be a path, a data frame, a mapping of columns or a Minari dataset, not a "
-        + type(source).__name__
+        "a table must be a path, a data frame, a mapping of columns, a replay buffer or a Minari "
+        f"dataset, not a {type(source).__name__}"
     )
 
 
@@ -129,7 +141,7 @@ def _open_file(path: Path, layout: Layout) -> Reader:
     suffix = _format(path)
     if suffix == ".npz":
         try:
-            return Arrays(np.load(path, allow_pickle=False), str(path))
+            return _unpacked(np.load(path, allow_pickle=False), str(path))
         except (AttributeError, BadZipFile, EOFError, ValueError) as error:
             raise InputError(f"cannot read {path}: it is not an archive of NumPy arrays") from error
     return (

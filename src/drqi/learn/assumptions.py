@@ -1,9 +1,15 @@
-"""The assumptions and warnings that follow from a task, whatever the method."""
+"""The assumptions and warnings that follow from a task and its checks, whatever the method."""
 
+import warnings
+from collections.abc import Iterable, Sequence
+
+from drqi.learn.checks.findings import Check
 from drqi.learn.task import Task
 
+WITHHELD = "The log contradicts an assumption of the bound, so the bound is withheld; see checks."
 
-def of_task(task: Task) -> tuple[str, ...]:
+
+def of_task(task: Task, checks: Sequence[Check]) -> tuple[str, ...]:
     """What every bound needs."""
     ranges = task.ranges
     model = "state and action" if task.stationary else "state, action and step"
@@ -12,6 +18,10 @@ def of_task(task: Task) -> tuple[str, ...]:
         f"on its {model}, and that will stay the same. Nothing unrecorded affects both the logged "
         "action and its outcome, and no row was kept or dropped because of its outcome."
     ]
+    for check in checks:
+        if check.status == "assumed":
+            finding = check.message.partition(". ")[0]
+            notes.append(f"The log contradicts this, and {check.id} was overruled. {finding}.")
     if task.rewards is not None:
         notes.append("The expected rewards are as declared; the logged rewards are not used.")
     notes.append("Every reward lies in [{:g}, {:g}].".format(*ranges.reward))
@@ -20,40 +30,29 @@ def of_task(task: Task) -> tuple[str, ...]:
     if task.independent:
         notes.append("How often each pair was logged did not depend on any outcome.")
     if task.support is not None:
-        notes.append("Each pair leads only to its declared next states.")
-    if not task.may_end:
-        notes.append("No transition ends the episode, as none did in the log.")
-    elif not task.endings.all():
-        notes.append(
-            "As in the log, an episode ends only from a pair that can enter a state whose own "
-            "support is itself alone, or was left open."
-        )
+        notes.append("Each pair leads only to its declared next states, or ends the episode.")
+    if not task.source.meaning.may_end:
+        notes.append("No transition ends the episode, as the log has no column for endings.")
     return tuple(notes)
 
 
-def warnings(task: Task, lower_bound: float | None) -> tuple[str, ...]:
-    found = list(getattr(task.source, "notes", ()))
-    if task.source.breaks:
-        found.append(
-            f"{task.source.breaks:,} rows do not follow from the previous row of their episode. If "
-            "rows are missing or out of order, the bound may not hold; see `drqi inspect`."
-        )
-    if task.independent and task.source.has_episodes and task.source.ordered:
-        episodes = task.tally.starts
-        if episodes is not None and episodes.sum() < len(task.source):
-            found.append(
-                "The log consists of episodes, in which the visits to a pair depend on earlier "
-                "outcomes. Independent sampling was declared all the same, so the bound may not "
-                "hold."
-            )
-    if lower_bound is not None and is_floor(task, lower_bound):
+def warned(
+    task: Task, checks: Sequence[Check], lower_bound: float | None, more: Iterable[str] = ()
+) -> tuple[str, ...]:
+    """A result's warnings, each of which is also raised at the caller of `fit` or `certify`."""
+    found = [*task.source.notes, *task.remarks]
+    found += [f"Check {c.id} refuted. {c.message}" for c in checks if c.status == "refuted"]
+    if lower_bound is not None and _is_floor(task, lower_bound):
         found.append(
             "The lower bound is only the floor, which every policy reaches: the log shows nothing "
             "more about this one."
         )
+    found += more
+    for message in found:
+        warnings.warn(message, stacklevel=4)
     return tuple(found)
 
 
-def is_floor(task: Task, value: float) -> bool:
+def _is_floor(task: Task, value: float) -> bool:
     floor = task.ranges.floor()
     return value - floor <= 1e-9 * (task.ranges.ceiling() - floor)

@@ -1,18 +1,24 @@
 """`certify`: bounds on the true value of a given policy, from a log."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from drqi.confidence.budget import Budget
 from drqi.core.arrays import Floats
 from drqi.core.errors import InputError
 from drqi.core.policy import one_hot
-from drqi.core.tally import Source, Tally
-from drqi.io.results import origin_of
-from drqi.learn import assumptions, evidence, given, holdout, likelihood, pooled, results
-from drqi.learn.evidence import Evidence
+from drqi.core.source import Source
+from drqi.io.results import Origin, origin_of
+from drqi.learn import assumptions, given, holdout, likelihood, pooled, results
+from drqi.learn.baseline import LoggedBehaviour
+from drqi.learn.checks.examination import Examination
+from drqi.learn.checks.findings import Check, assumed_names, overruled
+from drqi.learn.evidence import AnyPolicy, Bounds, FixedPolicy, PolicyBound
+from drqi.learn.holdout import Parts
 from drqi.learn.results import Certificate
 from drqi.learn.setup import make_task
 from drqi.learn.shortfalls import shortfalls
@@ -21,8 +27,13 @@ from drqi.learn.task import Task
 
 LOGGED = "logged"
 _BETTING_SHARE = 0.25
-# A policy from this log is either `fit`'s own or any other, and delta must cover both cases.
-_OWN_POLICY_SHARE = 0.95
+# A policy of unknown origin is either `fit`'s own or any other, and delta must cover both cases.
+_OWN_POLICY_SHARE = 0.8
+_PAID = (
+    "A policy may have been tuned on this log, so its bounds pay for all policies at once. If it "
+    "was chosen without looking at the log, declare that with learned_here=False "
+    "(--no-learned-here). If not, learn it with fit, which holds rows out."
+)
 
 
 def certify(
@@ -34,7 +45,8 @@ def certify(
     return_range: tuple[float, float] | None = None,
     delta: float = 0.05,
     baseline: Any = None,
-    learned_here: bool = False,
+    learned_here: bool | None = None,
+    assume: str | Iterable[str] = (),
     horizon: int | None = None,
     stationary: bool = True,
     sampling: str = "adaptive",
@@ -46,7 +58,7 @@ def certify(
     start: Any = None,
     backend: str = "fast",
     tol: float | None = None,
-    seed: int = 0,
+    seed: int | None = None,
 ) -> Certificate:
     """Bound the true value of a policy from a log.
 
@@ -54,8 +66,9 @@ def certify(
         numbered from 0, S actions or (S, A) probabilities. With a horizon, also one per step. In a
         state that it leaves out, the bounds hold whatever is done.
     baseline: another policy, or "logged" for the behaviour that made the log.
-    learned_here: the policy was chosen with the help of this log, so the bounds must pay for that.
-        A policy that `fit` learned from the same rows is recognised by itself.
+    learned_here: False declares that the policy and the baseline were chosen without looking at
+        this log. Otherwise the bounds pay for any tuning, except on rows that `fit` held out. True
+        adds that the policy was picked among several fits.
 
     The other arguments are those of `fit`.
     """
@@ -63,6 +76,8 @@ def certify(
         raise InputError(f"baseline must be a policy or {LOGGED!r}, not {baseline!r}")
     brought = [policy] if baseline is None or isinstance(baseline, str) else [policy, baseline]
     rules = [given.by_label(each, horizon) for each in brought]
+    if learned_here not in (None, True, False):
+        raise InputError(f"learned_here must be True, False or None, not {learned_here!r}")
     steps = [step for each in rules for step in each]
     task = make_task(
         log,
@@ -85,133 +100,147 @@ def certify(
         more_states=[state for step in steps for state in step],
         more_actions=[action for step in steps for shares in step.values() for action in shares],
     )
-    reused = [origin_of(each) == task.logged.digest for each in brought]
-    reused[0] |= learned_here
-    cases = [
-        (_chosen_here if is_reused else _chosen_before)(task, given.probabilities(task, each))
-        for each, is_reused in zip(rules, reused, strict=True)
-    ]
+    assumed, origins = assumed_names(assume, log.others), [origin_of(each) for each in brought]
+    policies = [given.probabilities(task, each) for each in rules]
+    examination, behaviour = Examination(task), None
+    checks = examination.checks()
     if isinstance(baseline, str):
-        cases.append(_behaviour(task))
-    return _certificate(*cases)
-
-
-@dataclass(frozen=True, eq=False)
-class _Case:
-    """A policy to bound, the `share` of its level that it may use, and what that assumes."""
-
-    task: Task
-    policy: Floats
-    evidence: Evidence
-    notes: tuple[str, ...]
-    share: float = 1.0
-
-    def bounds(self, level: float, *, upper: bool = False) -> tuple[Floats, float]:
-        return self.evidence.bounds(self.task, self.share * level, upper=upper)
-
-    @property
-    def assumptions(self) -> tuple[str, ...]:
-        return self.notes + (self.evidence.parts.assumptions if self.evidence.parts else ())
-
-
-def _certificate(case: _Case, baseline: _Case | None = None) -> Certificate:
-    """Half of delta goes to the lower bound, and the rest to the upper bounds in equal parts."""
-    task = case.task
-    level = task.delta / 2 / (3 if baseline else 2)
-    values, lower = case.bounds(task.delta / 2)
-    upper = case.bounds(level, upper=True)[1]
-    events = evidence.log_events_revealed(task, task.allowed, task.tally)
-    optimum = Evidence(None, task.tally, task.allowed, events).bounds(task, level, upper=True)[1]
-    beaten = baseline.bounds(level, upper=True)[1] if baseline else None
-    notes = [Start(task).assumption, *case.assumptions, *(baseline.assumptions if baseline else ())]
+        behaviour = LoggedBehaviour(task)
+        checks.append(examination.behaviour(needs_markov=not behaviour.has_returns))
+    checks = overruled(checks, assumed)
+    refuted = {check.id for check in checks if check.status == "refuted"}
+    if refuted - {"behaviour"}:
+        return _result(task, policies[0], checks, {}, (assumptions.WITHHELD,))
+    for origin in filter(None, origins):
+        if origin.data_hash == task.logged.digest and task.seed.value is None:
+            task.seed.value = origin.seed  # The same random split as the fit's.
+    cases = [_case(task, *each, learned_here) for each in zip(policies, origins, strict=True)]
+    budget = Budget(task.delta)
+    # Half of delta goes to the lower bound, and the rest to the upper bounds in equal parts.
+    share = 1 / 4 if baseline is None else 1 / 6
+    values, found = _bounds(task, cases[0], budget, share)
+    notes = [Start(task).assumption, *(note for case in cases for note in case.notes)]
     if not task.declared:
-        notes.append(
-            "The optimum is over the actions that the log or the policies use, as if these had "
-            "been named in advance."
-        )
+        notes.append("No actions exist but those that the log or the policies use.")
+    if len(cases) > 1:
+        beaten = cases[1].bounds(task, budget.share("baseline", share), upper=True).start
+        found |= _compared(found["lower_bound"], beaten)
+    elif behaviour is not None and not refuted:
+        parts, is_markov = _betting_parts(task), examination.is_markov
+        beaten = behaviour.upper_bound(budget.share("baseline", share), parts, is_markov)
+        found |= _compared(found["lower_bound"], beaten)
+        notes += behaviour.notes
+    stated = assumptions.of_task(task, checks) + tuple(dict.fromkeys(notes))
+    return replace(
+        _result(task, policies[0], checks, found, stated),
+        ledger=budget.ledger,
+        _shortfalls=partial(shortfalls, task, policies[0], values),
+    )
+
+
+class _Case(NamedTuple):
+    """A policy, its bound, the `share` of a budget that this may use, and what it assumes."""
+
+    policy: Floats
+    bound: PolicyBound
+    purpose: str
+    share: float
+    notes: tuple[str, ...]
+
+    def bounds(self, task: Task, budget: Budget, *, upper: bool = False) -> Bounds:
+        return self.bound.bounds(task, budget.share(self.purpose, self.share), upper=upper)
+
+
+def _bounds(task: Task, case: _Case, budget: Budget, share: float) -> tuple[Floats, dict[str, Any]]:
+    values, lower = case.bounds(task, budget.share("lower bound", 1 / 2))
+    task.ranges.check_bounds(values)
+    upper = case.bounds(task, budget.share("upper bound", share), upper=True).start
+    best = FixedPolicy(None, task.tally, task.allowed, task.n_mean_events(task.allowed, task.tally))
+    optimum = best.bounds(task, budget.share("optimum", share), upper=True).start
     # In a state that the policy leaves out, it might take an action that nobody has named.
     if task.declared or (case.policy.any(axis=-1) | ~task.allowed.any(axis=1)).all():
         upper = min(upper, optimum)
-    drifted = case.evidence.parts.warnings if case.evidence.parts else ()
+    # Bounds cross only where one of them is wrong, and then neither is tightened.
+    lower, upper = min(lower, upper), max(lower, upper)
+    optimum = max(optimum, lower)
     floors = [task.ranges.floor(step) for step in range(task.horizon or 1)]
+    return values, {
+        "lower_bound": lower,
+        "upper_bound": upper,
+        "optimum_upper_bound": optimum,
+        "loss_upper_bound": optimum - lower,
+        "lower_values": results.by_state(task, np.atleast_2d(values).tolist(), floors),
+    }
+
+
+def _compared(lower: float, beaten: float) -> dict[str, Any]:
+    return {"baseline_upper_bound": beaten, "verdict": "better" if lower > beaten else "not shown"}
+
+
+def _result(
+    task: Task, policy: Floats, checks: list[Check], found: dict[str, Any], notes: tuple[str, ...]
+) -> Certificate:
+    omissions = given.omissions(task, policy)
     return Certificate(
-        lower,
-        upper,
-        optimum,
-        max(optimum - lower, 0),
-        beaten,
-        None if beaten is None else "better" if lower > beaten else "not shown",
-        results.by_state(task, np.atleast_2d(values).tolist(), floors),
-        shortfalls(task, case.policy, values),
-        assumptions.of_task(task) + tuple(dict.fromkeys(notes)),
-        drifted + assumptions.warnings(task, lower) + given.omissions(task, case.policy),
-        results.settings(task),
-        task.logged.digest,
+        **found,
+        assumptions=notes,
+        checks=tuple(checks),
+        warnings=assumptions.warned(task, checks, found.get("lower_bound"), omissions),
+        ledger=(),
+        settings=results.settings(task),
+        data_hash=task.logged.digest,
     )
 
 
-def _betting_parts(task: Task) -> holdout.Parts | None:
+def _case(task: Task, policy: Floats, origin: Origin | None, learned_here: bool | None) -> _Case:
+    own = None if origin is None else _unseen_by(task, origin)
+    is_from_here = origin is not None and (origin.data_hash == task.logged.digest or bool(own))
+    if learned_here is False and not is_from_here:
+        return _independent(task, policy)
+    if own is None or learned_here or 4 * own.later.counts.sum() < len(task.source):
+        own = _as_fit_chooses(task, policy)
+    if own is not None:
+        note = "A policy learned from the earlier part of this log is judged on the later part."
+        bound = likelihood.held_out(task, policy, own)
+        return _Case(policy, bound, "held out", _OWN_POLICY_SHARE, (note, *own.assumptions))
+    parts = _betting_parts(task)
+    notes = (_PAID, *(parts.assumptions if parts else ()))
+    return _Case(policy, AnyPolicy(policy, parts), "any policy", 1 - _OWN_POLICY_SHARE, notes)
+
+
+def _independent(task: Task, policy: Floats) -> _Case:
+    used, parts = policy > 0, _betting_parts(task)
+    # A default action lets the log decide in which states the policy acts.
+    n_events = task.n_mean_events(used if used.ndim == 2 else np.max(used, axis=0), task.tally)
+    notes = (
+        "A policy that was given was chosen without looking at this log, as declared.",
+        *(parts.assumptions if parts else ()),
+    )
+    bound = FixedPolicy(policy, task.tally, used, n_events, parts)
+    return _Case(policy, bound, "independent", 1.0, notes)
+
+
+def _unseen_by(task: Task, origin: Origin) -> Parts | None:
+    """The log divided after the rows that a policy was learned from, if it begins with them."""
+    rows, size = origin.rows, len(task.source)
+    if rows is None or not 0 < rows <= size or task.independent or not task.source.ordered:
+        return None
+    if task.parts_as_logged(rows, not task.stationary)[0].digest != origin.rows_hash:
+        return None
+    # The exact length of a log may depend on its outcomes, so only its rough size sets the stakes.
+    return holdout.after(task, rows, max(2 * holdout.cut(size, 0.5) / rows - 1, 0.25))
+
+
+def _as_fit_chooses(task: Task, policy: Floats) -> Parts | None:
+    """The division on which the default method learns just this policy, if it does."""
+    parts = holdout.divide(task, likelihood.LEARNING_SHARE)
+    if parts is None:
+        return None
+    chosen = one_hot(likelihood.choose(task, parts), task.n_actions)
+    seen = parts.earlier.visits.any(axis=1) | (task.rewards is not None)
+    return parts if np.array_equal(policy[..., seen, :], chosen[..., seen, :]) else None
+
+
+def _betting_parts(task: Task) -> Parts | None:
     joint = pooled.applies(task, upper=False) or pooled.applies(task, upper=True)
     return holdout.divide(task, _BETTING_SHARE) if joint else None
-
-
-def _chosen_before(task: Task, policy: Floats) -> _Case:
-    used = policy > 0
-    found = Evidence(policy, task.tally, used, evidence.log_events(used), _betting_parts(task))
-    note = (
-        "A policy that was given was chosen without looking at this log. If it was not, say so "
-        "(learned_here, --learned-here)."
-    )
-    return _Case(task, policy, found, (note,))
-
-
-def _chosen_here(task: Task, policy: Floats) -> _Case:
-    if ((policy > 0) & (policy < 1)).any():
-        raise InputError("a stochastic policy that was learned from this log needs another log")
-    if parts := holdout.divide(task, likelihood.LEARNING_SHARE):
-        actions, held_out = likelihood.choose(task, parts)
-        if np.array_equal(policy, one_hot(actions, task.n_actions)):
-            note = "A policy learned from the earlier part of this log is judged on the later part."
-            return _Case(task, policy, held_out, (note,), _OWN_POLICY_SHARE)
-    found = Evidence(policy, task.tally, policy > 0, evidence.log_events_of_all_policies(task))
-    notes = (
-        "A policy was learned from this log, so its bounds pay for all deterministic policies.",
-        *([] if task.declared else [likelihood.AS_IF_NAMED]),
-    )
-    return _Case(task, policy, found, notes, 1 - _OWN_POLICY_SHARE)
-
-
-def _behaviour(task: Task) -> _Case:
-    """The behaviour's chain is the log with the actions of each state taken as one."""
-    for state in np.flatnonzero(task.tally.visits.any(axis=1) & ~task.allowed.any(axis=1))[:1]:
-        raise InputError(
-            f"the log acts in state {task.state_space[state]!r}, which allows no action and so "
-            "ends an episode; the logged behaviour cannot be compared under that rule"
-        )
-    plain = replace(task, rewards=None, support=None)
-    one = task.allowed.argmax(axis=1)
-    notes = ["The logged behaviour was one fixed policy that looked only at the state."]
-    known = task.rewards
-    # With a mean in place of the reward, a target need not lie in the range of returns. And the
-    # behaviour may take an action that is not allowed, whose reward need not be declared.
-    if known is not None and (task.ranges.returns is not None or not task.allowed.all()):
-        known = None
-        task.ranges.check(task.tally)
-        notes.append("The logged behaviour alone is judged by the logged rewards.")
-
-    def as_one(tally: Tally) -> Tally:
-        paid = tally.rewards if known is None else known.ravel()[tally.pairs]
-        return replace(tally, actions=one[tally.states], rewards=paid).merged()
-
-    policy = one_hot(one, task.n_actions) * task.allowed
-    tally, used = as_one(task.tally), policy > 0
-    if parts := _betting_parts(task):
-        by_state = parts.expected[:-1].reshape(policy.shape).sum(axis=1, keepdims=True)
-        expected = np.append(policy * by_state, parts.expected[-1])
-        parts = replace(
-            parts, earlier=as_one(parts.earlier), later=as_one(parts.later), expected=expected
-        )
-    events = evidence.log_events_revealed(task, used, tally)
-    if task.horizon is not None:
-        policy = np.broadcast_to(policy, (task.horizon, *policy.shape))
-    return _Case(plain, policy, Evidence(policy, tally, policy > 0, events, parts), tuple(notes))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from drqi.confidence.budget import Budget
 from drqi.core.policy import one_hot
 from drqi.learn import plug_in
 from drqi.learn.task import Learned, Task
@@ -14,7 +15,7 @@ _NO_BOUND = (
 )
 
 
-def learn(task: Task) -> Learned:
+def learn(task: Task, budget: Budget) -> Learned:
     stages = task.stages(task.tally)
     visits = np.stack([stage.visits for stage in stages]).astype(np.float64)
     chosen = one_hot(task.greedy(visits, task.tally), task.n_actions) > 0

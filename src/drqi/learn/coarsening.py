@@ -16,8 +16,7 @@ def coarsened(tally: Tally, size: int) -> Tally:
     Each pair and next state has its own grid. By Jensen's inequality the split can only lower a sum
     of concave functions of the rewards, such as a gambler's log wealth, so bounds stay valid.
     """
-    moves = tally.pairs * (tally.n_states + 1) + tally.next_states
-    _, first, group, sizes = np.unique(moves, True, True, True)
+    _, first, group, sizes = np.unique(tally.moves, True, True, True)
     intervals = int(np.clip(size // len(first) - 1, 1, _MOST_INTERVALS))
     if sizes.max() <= intervals + 1:
         return tally

@@ -11,22 +11,21 @@ import numpy as np
 from scipy import sparse
 
 from drqi.confidence import radii
+from drqi.confidence.budget import Budget
 from drqi.confidence.rewards import mean_lower_bound
 from drqi.confidence.sets import confidence_sets, scaled
 from drqi.core.arrays import Floats
 from drqi.core.problem import Problem
 from drqi.core.table import Table
-from drqi.core.tally import ENDED, Tally
+from drqi.core.tally import ENDED, UNKNOWN, Tally
 from drqi.learn import iteration, knowledge
 from drqi.learn.start import Start
 from drqi.learn.task import Learned, Task
 
 
-def learn(kind: str, task: Task) -> Learned:
-    start = Start(task)
+def learn(kind: str, task: Task, budget: Budget) -> Learned:
     stages = task.stages(task.tally)
-    rows = len(stages) * int(task.allowed.sum()) + start.estimated
-    level = task.delta / max(rows, 1)
+    level = budget.share("rows and start").spend_on(task.n_row_events(len(stages)))
     models = [_robust_model(kind, task, tally, level) for tally in stages]
     problems = [
         _at_step(task, models[step % len(models)], step) for step in range(task.horizon or 1)
@@ -34,14 +33,8 @@ def learn(kind: str, task: Task) -> Learned:
     actions, values = iteration.plan(task, problems, task.tally)
     if task.options.get("radius_scale", 1) != 1:
         return Learned(actions, values, None, ("The radius was scaled, so nothing is proved.",))
-    notes = [start.assumption]
-    if not task.declared:
-        notes.append(
-            f"The radii count the log's {task.n_states} states and {task.n_actions} actions, and "
-            "one state for all others, as if these had been named in advance. Declare the states "
-            "and actions to remove this assumption."
-        )
-    return Learned(actions, values, start.for_any_values(values, level), tuple(notes))
+    start = Start(task)
+    return Learned(actions, values, start.for_any_values(values, level), (start.assumption,))
 
 
 def _robust_model(kind: str, task: Task, tally: Tally, level: float) -> Problem:
@@ -52,14 +45,17 @@ def _robust_model(kind: str, task: Task, tally: Tally, level: float) -> Problem:
         rewards = _reward_bounds(task, tally, level)
     else:
         rewards = task.rewards.ravel()
+    known = tally.select(tally.next_states != UNKNOWN)
+    needs_no_list = task.unbounded | task.has_unknown
     sets = confidence_sets(
         kind,
-        _counts(task, tally, task.n_states + extra),
+        _counts(task, known, task.n_states + extra),
         level,
         delta=task.delta,
         independent=task.independent,
         open=task.support is None,
         metric=_metric(task, extra),
+        unlisted_draws=tally.visits.ravel() * 1.0 * needs_no_list,
     )
     if (scale := task.options.get("radius_scale", 1)) != 1:
         sets = scaled(sets, scale)
@@ -80,7 +76,7 @@ def _counts(task: Task, tally: Tally, width: int) -> Table:
     if task.support is None:
         return table
     rows, successors = task.support.nonzero()
-    endings = np.flatnonzero(task.endings) * width + task.n_states
+    endings = np.arange(task.allowed.size if task.may_end else 0) * width + task.n_states
     unseen = np.flatnonzero(task.unbounded) * width + width - 1
     moves = rows.astype(np.int64) * width + successors
     return table.listing(np.concatenate((moves, endings, unseen)))

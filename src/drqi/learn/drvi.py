@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from drqi.confidence import penalties
+from drqi.confidence.budget import Budget
 from drqi.core.arrays import Floats, reduce_rows, row_pointers
 from drqi.core.errors import InputError
 from drqi.core.tally import ENDED, Tally
@@ -19,17 +20,17 @@ from drqi.learn.task import Learned, Task
 _AIM = "The values estimate the worst case within KL distance {:g} of each row."
 
 
-def learn(task: Task) -> Learned:
+def learn(task: Task, budget: Budget) -> Learned:
     sigma = _sigma(task)
     actions, values = plug_in.plan(task, plug_in.problems(task, _stages(task), None, sigma))
     reason = "Nothing allows for the error of the log's frequencies, so nothing is proved."
     return Learned(actions, values, None, (_AIM.format(sigma), reason))
 
 
-def learn_with_penalty(task: Task) -> Learned:
+def learn_with_penalty(task: Task, budget: Budget) -> Learned:
     sigma, constant = _sigma(task), task.options.get("penalty_constant", penalties.KL_CONSTANT)
     if constant == 0:
-        return learn(task)
+        return learn(task, budget)
     if sigma == 0:
         raise InputError("the penalty of drvi-lcb divides by sigma, so sigma must be positive")
     stages = _stages(task)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from drqi.core.arrays import Csr, Floats
-from drqi.core.tally import ENDED, Tally
+from drqi.core.tally import Tally
 from drqi.learn.task import Task
 
 _MAX_STEPS = 2_000
@@ -13,7 +13,7 @@ _NEGLIGIBLE = 1e-6
 
 def moves(tally: Tally) -> Csr:
     """The empirical (S * A, S) transition matrix; endings and unvisited pairs lead nowhere."""
-    going = tally.select(tally.next_states != ENDED)
+    going = tally.select(tally.next_states >= 0)
     shares = going.counts / tally.visits.ravel()[going.pairs]
     shape = (tally.visits.size, tally.n_states)
     return sparse.csr_array((shares, (going.pairs, going.next_states)), shape=shape)

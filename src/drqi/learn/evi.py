@@ -1,5 +1,6 @@
 """Empirical value iteration: plan as if the log's frequencies were the truth."""
 
+from drqi.confidence.budget import Budget
 from drqi.learn import plug_in
 from drqi.learn.task import Learned, Task
 
@@ -9,6 +10,6 @@ _NO_BOUND = (
 )
 
 
-def learn(task: Task) -> Learned:
+def learn(task: Task, budget: Budget) -> Learned:
     actions, values = plug_in.plan(task, plug_in.problems(task, task.stages(task.tally)))
     return Learned(actions, values, None, (_NO_BOUND,))

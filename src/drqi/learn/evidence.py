@@ -1,9 +1,12 @@
 """Which rows may speak for a policy, and the likelihood bounds that they give."""
 
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import gammaln
 
+from drqi.confidence.budget import Budget
 from drqi.core.arrays import Bools, Floats
 from drqi.core.policy import one_hot
 from drqi.core.tally import Tally
@@ -11,61 +14,94 @@ from drqi.learn import iteration, pairwise, pooled
 from drqi.learn.holdout import Parts
 from drqi.learn.start import Start
 from drqi.learn.task import Task
+from drqi.learn.whole_rows import WholeRows
 
-_JOINT_SHARE_OF_LEVEL = 0.9
+_JOINT_SHARE = 0.9
+
+
+class Bounds(NamedTuple):
+    """For each state (and step), and for the start."""
+
+    values: Floats
+    start: float
+
+
+class PolicyBound(Protocol):
+    def bounds(self, task: Task, budget: Budget, *, upper: bool = False) -> Bounds: ...
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
-    """policy: probabilities, or None for the optimal policy.
+class FixedPolicy:
+    """For a policy that does not depend on the rows that bound it.
+
+    policy: probabilities, or None for the optimal policy.
     tally: the rows for the pairwise bound. parts: those for the joint bound, if it can be had.
     trusted: the pairs whose rows count. All others are taken at their worst.
-    log_events: the logarithm of the number of ways in which the pairwise bound can fail.
+    n_events: the number of ways in which the pairwise bound can fail.
     """
 
     policy: Floats | None
     tally: Tally
     trusted: Bools
-    log_events: float
+    n_events: float
     parts: Parts | None = None
 
-    def bounds(self, task: Task, level: float, *, upper: bool = False) -> tuple[Floats, float]:
-        """Bounds for each state and for the start, which fail with probability at most `level`."""
+    def bounds(self, task: Task, budget: Budget, *, upper: bool = False) -> Bounds:
         policy = None if self.policy is None else _completed(task, self.policy)
-        joint = None
+        joint, share = None, 1.0
         if self.parts is not None and policy is not None and pooled.applies(task, upper):
-            joint_level = _JOINT_SHARE_OF_LEVEL * level
-            joint = pooled.bound(task, self.parts, policy, self.trusted, joint_level, upper)
-            level -= joint_level
-        log_inverse = self.log_events - float(np.log(level))
-        problems = pairwise.problems(task, self.tally, self.trusted, log_inverse, upper)
+            ln_inverse = budget.share("joint", _JOINT_SHARE).spend(np.log(self.parts.candidates))
+            joint = pooled.bound(task, self.parts, policy, self.trusted, ln_inverse, upper)
+            share -= _JOINT_SHARE
+        ln_inverse = budget.share("pairwise", share).spend(np.log(self.n_events))
+        problems = pairwise.problems(task, self.tally, self.trusted, ln_inverse, upper)
         values = iteration.bound(task, problems, policy)
-        start = Start(task).for_fixed_values(values, self.tally.starts, log_inverse, upper)
-        return values, start if joint is None else (max, min)[upper](start, joint)
+        start = Start(task).for_fixed_values(values, self.tally.starts, ln_inverse, upper)
+        return Bounds(values, _tighter(start, joint, upper))
 
 
-def log_events(pairs: Bools, candidates: int = 1) -> float:
-    """One event for each pair and one for the start."""
-    return float(np.log(candidates * (pairs.sum() + 1)))
+@dataclass(frozen=True, eq=False)
+class AnyPolicy:
+    """For a policy that may have been tuned on the log, so that all policies are paid for."""
+
+    policy: Floats
+    parts: Parts | None
+
+    def bounds(self, task: Task, budget: Budget, *, upper: bool = False) -> Bounds:
+        policy, joint, share = _completed(task, self.policy), None, 1.0
+        if self.parts is not None and pooled.applies(task, upper):
+            joint = self._joint(task, self.parts, budget.share("joint", 0.5), upper)
+            share = 0.5
+        model = WholeRows(task, budget.share("whole rows", share), self.policy > 0, upper)
+        values = iteration.bound(task, model.problems, policy)
+        return Bounds(values, _tighter(model.at_start(values), joint, upper))
+
+    def _joint(self, task: Task, parts: Parts, budget: Budget, upper: bool) -> float | None:
+        """A union over the deterministic policies on the pairs of the earlier part."""
+        if ((self.policy > 0) & (self.policy < 1)).any():
+            return None
+        named = (parts.earlier.visits > 0) & task.allowed
+        trusted = named & (self.policy > 0)
+        ln_inverse = budget.spend(ln_policies(named, trusted) + np.log(parts.candidates))
+        return pooled.bound(task, parts, _completed(task, self.policy), trusted, ln_inverse, upper)
 
 
-def log_events_revealed(task: Task, pairs: Bools, tally: Tally) -> float:
-    """The same where the log itself may have revealed which pairs exist.
+def ln_policies(named: Bools, chosen: Bools) -> float:
+    """The nats that it takes to single out a choice of at most one named pair in each state.
 
-    The j-th row to appear, the start being the first, can have 1 / (j (j + 1)) of the level.
+    They name how many states have a choice, then which, then the choices.
     """
-    steps = task.horizon or 1
-    if task.declared:
-        return log_events(pairs, steps)
-    found = float(np.count_nonzero(tally.visits)) + 1
-    return float(np.log(steps * found * (found + 1)))
+    n, acts = int(named.any(axis=1).sum()), chosen.any(axis=1)
+    k = int(acts.sum())
+    which = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+    how_many = np.log((n - k + 1.0) * (n - k + 2))
+    return float(how_many + which + np.log(named.sum(axis=1)[acts]).sum())
 
 
-def log_events_of_all_policies(task: Task) -> float:
-    """One event for each state of each deterministic policy, and one for its start."""
-    steps = task.horizon or 1
-    log_policies = steps * np.log(np.maximum(task.allowed.sum(axis=1), 1)).sum()
-    return float(log_policies + np.log(steps * task.n_states + 1))
+def _tighter(bound: float, other: float | None, upper: bool) -> float:
+    if other is None:
+        return bound
+    return min(bound, other) if upper else max(bound, other)
 
 
 def _completed(task: Task, policy: Floats) -> Floats:

@@ -2,18 +2,31 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from drqi.confidence.budget import Budget
 from drqi.core import arrays
 from drqi.core.errors import InputError
-from drqi.core.tally import Source
-from drqi.learn import knowledge
+from drqi.core.policy import one_hot
+from drqi.core.source import Source
+from drqi.io.results import Origin, with_origin
+from drqi.learn import assumptions, knowledge, results
+from drqi.learn.checks.examination import Examination
+from drqi.learn.checks.findings import Check, assumed_names, overruled
 from drqi.learn.linear_features import labels_of
 from drqi.learn.methods import METHODS
-from drqi.learn.results import Fit, fit_result
+from drqi.learn.results import Fit
 from drqi.learn.setup import choose, make_task
+from drqi.learn.shortfalls import Shortfall, shortfalls
+from drqi.learn.task import Learned, Task
+
+_NEEDS_NEXT_STATES = (
+    "This method leaves out the rows whose next state is unknown, so nothing is proved. Record "
+    "next_state, or use the default method."
+)
 
 
 def fit(
@@ -37,7 +50,8 @@ def fit(
     iterations: int | None = None,
     tol: float | None = None,
     ties: str = "logged",
-    seed: int = 0,
+    seed: int | None = None,
+    assume: str | Iterable[str] = (),
     radius_scale: float | None = None,
     metric: Any = None,
     penalty_constant: float | None = None,
@@ -58,6 +72,9 @@ def fit(
     support: the possible next states, as a mask or {(state, action): states}.
     start: a state, {state: probability}, or S probabilities.
     sampling: "independent" if the number of rows of each pair did not depend on any outcome.
+
+    If the log refutes an assumption, the bound is None and `checks` says why. `assume` names checks
+    to overrule. A proof that needs a random split draws its `seed`, unless one is given.
 
     With a `horizon` the policy depends on the step, and unless `stationary` so does the model.
     `iterations` stops after that many sweeps instead of at convergence. `ties` is "logged" (the
@@ -115,8 +132,66 @@ def fit(
         more_actions=more_actions,
         tabular=features is None,
     )
-    task = replace(task, iterations=iterations, ties=ties, options=options)
-    return fit_result(task, method, METHODS[method].learn(task))
+    assumed, entry = assumed_names(assume, log.others), METHODS[method]
+    task = replace(
+        task, iterations=iterations, ties=ties, options=options, keeps_unknown=entry.keeps_unknown
+    )
+    budget = Budget(task.delta)
+    learned = entry.learn(task, budget)
+    checks: list[Check] = []
+    if learned.lower_bound is not None and task.has_unknown and not entry.keeps_unknown:
+        learned = replace(learned, lower_bound=None, assumptions=(_NEEDS_NEXT_STATES,))
+    if learned.lower_bound is not None:
+        values = None if learned.features is None else learned.values
+        checks = overruled(Examination(task, learned.features, values).checks(), assumed)
+    if any(check.status == "refuted" for check in checks):
+        learned = replace(learned, lower_bound=None, assumptions=(assumptions.WITHHELD,))
+    return _result(task, method, learned, checks, budget)
+
+
+def _result(task: Task, method: str, learned: Learned, checks: list[Check], budget: Budget) -> Fit:
+    policy, values = learned.by_label or _by_label(task, learned)
+    chosen = {"method": method, "iterations": task.iterations, "ties": task.ties}
+    options = {k: v if np.isscalar(v) else "declared" for k, v in task.options.items()}
+    fit = Fit(
+        policy,
+        values,
+        learned.lower_bound,
+        assumptions=learned.assumptions,
+        checks=tuple(checks),
+        warnings=assumptions.warned(task, checks, learned.lower_bound),
+        ledger=(),
+        settings=results.settings(task) | chosen | options,
+        data_hash=task.logged.digest,
+    )
+    if learned.lower_bound is None:
+        return fit
+    task.ranges.check_bounds(learned.values)
+    notes = assumptions.of_task(task, checks) + learned.assumptions
+    fit = replace(fit, assumptions=notes, ledger=budget.ledger)
+    return (
+        fit if learned.by_label else replace(fit, _shortfalls=partial(_shortfalls, task, learned))
+    )
+
+
+def _by_label(task: Task, learned: Learned) -> tuple[Any, Any]:
+    parts, names = learned.parts, [*task.action_space, None]
+    usual = int(task.preference(task.tally if parts is None else parts.earlier).argmax())
+    rules = [[names[action] for action in step] for step in np.atleast_2d(learned.actions).tolist()]
+    policy = results.by_state(task, rules, [names[usual]] * len(rules))
+    origin = Origin(task.logged.digest, task.seed.value)
+    if parts is not None and parts.rows is not None:
+        seen = task.parts_as_logged(parts.rows, not task.stationary)[0]
+        origin = origin._replace(rows=parts.rows, rows_hash=seen.digest)
+    elif task.source.ordered:
+        origin = origin._replace(rows=len(task.source), rows_hash=task.logged.digest)
+    floors = [task.ranges.floor(step) for step in range(len(rules))]
+    values = results.by_state(task, np.atleast_2d(learned.values).tolist(), floors)
+    return with_origin(policy, origin), values
+
+
+def _shortfalls(task: Task, learned: Learned) -> tuple[Shortfall, ...]:
+    return shortfalls(task, one_hot(learned.actions, task.n_actions), learned.values)
 
 
 def _options(method: str, **given: Any) -> dict[str, Any]:

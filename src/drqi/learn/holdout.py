@@ -6,7 +6,6 @@ import numpy as np
 
 from drqi.core.arrays import Floats
 from drqi.core.tally import Tally
-from drqi.learn import drift
 from drqi.learn.task import Task
 
 
@@ -15,6 +14,7 @@ class Parts:
     """`expected` foresees the later part's visits, then its starts, without using its outcomes.
 
     `candidates` is how many divisions could have come about; delta is shared among them.
+    `rows` is the length of the earlier part, unless it was drawn at random.
     """
 
     earlier: Tally
@@ -22,7 +22,7 @@ class Parts:
     expected: Floats
     candidates: int
     assumptions: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    rows: int | None = None
 
 
 def divide(task: Task, share: float) -> Parts | None:
@@ -31,14 +31,22 @@ def divide(task: Task, share: float) -> Parts | None:
         return _at_random(task, share)
     if not task.source.ordered:
         return None
+    return after(task, cut(len(task.source), share), (1 - share) / share)
+
+
+def cut(size: int, share: float) -> int:
     # The cut must not depend on later outcomes, yet the size of a log often does, a little. On a
     # grid of ratio sqrt(2), a size that is known to within that ratio leaves two possible cuts.
-    rows = int(np.ceil(2 ** (np.round(2 * np.log2(share * len(task.source))) / 2)))
+    return int(np.ceil(2 ** (np.round(2 * np.log2(share * size)) / 2)))
+
+
+def after(task: Task, rows: int, ratio: float) -> Parts:
+    """The first rows and the rest, which is expected to be `ratio` times as long."""
     earlier, later = task.split(rows)
     order = (
-        f"The episodes that make up the first {rows:,} rows are set apart from the rest, in the "
-        "order of their ids or, without ids, of the rows. That order does not depend on what "
-        "happened in them, and no episode's actions depended on a later episode."
+        f"The first {rows:,} rows are set apart from the rest, with the episodes in the order of "
+        "their times, their ids or the rows. That order does not depend on what happened in them, "
+        "and no episode's actions depended on a later episode."
         if task.source.has_episodes
         else f"The first {rows:,} rows are set apart from the rest, so the rows must be in the "
         "order in which they happened: not sorted, and not shuffled from trajectories."
@@ -47,8 +55,7 @@ def divide(task: Task, share: float) -> Parts | None:
         "The number of rows was settled beforehand to within a factor of 1.4, and not by watching "
         "the outcomes."
     )
-    expected = _sizes(earlier) * (1 - share) / share
-    return Parts(earlier, later, expected, 2, (order, size), drift.warnings(earlier, later))
+    return Parts(earlier, later, _sizes(earlier) * ratio, 2, (order, size), rows)
 
 
 def _at_random(task: Task, share: float) -> Parts:

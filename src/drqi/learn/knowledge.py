@@ -11,7 +11,7 @@ from drqi.core.arrays import Bools, Csr, Floats, Ints
 from drqi.core.balls import ground_metric
 from drqi.core.errors import InputError
 from drqi.core.labels import Labels
-from drqi.core.tally import Source
+from drqi.core.source import Source
 
 
 def spaces(source: Source, states: Any, actions: Any, *tables: Any) -> tuple[Labels, Labels, bool]:
@@ -80,14 +80,6 @@ def support(given: Any, states: Labels, actions: Labels) -> Csr:
         raise InputError(f"the support leaves {len(free):,} pairs open, which is too many to list")
     anywhere = (np.repeat(free, len(states)), np.tile(np.arange(len(states)), len(free)))
     return arrays.csr(mask + sparse.csr_array((np.ones(len(anywhere[0])), anywhere), shape), "mask")
-
-
-def terminal(support: Csr, allowed: Bools) -> Bools:
-    """The states that a support does not show to go on: each action stays put, or is left open."""
-    sizes, rows = np.diff(support.indptr), np.arange(allowed.size)
-    stays = (sizes == 1) & (support.indices[support.indptr[:-1]] == rows // allowed.shape[1])
-    stuck = (stays | (sizes == len(allowed))).reshape(allowed.shape)
-    return np.asarray((stuck | ~allowed).all(axis=1))
 
 
 def start_labels(given: Any) -> list[Any]:

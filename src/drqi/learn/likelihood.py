@@ -4,56 +4,54 @@ They cost no factor of S, but hold only for a policy that does not depend on the
 it. So `learn` chooses the policy on the earlier part of the log and certifies it on the later one.
 """
 
-import numpy as np
-
-from drqi.core.arrays import Ints
+from drqi.confidence.budget import Budget
+from drqi.core.arrays import Floats, Ints
 from drqi.core.errors import InputError
 from drqi.core.policy import one_hot
-from drqi.learn import evidence, holdout, iteration, pairwise
-from drqi.learn.evidence import Evidence
+from drqi.learn import holdout, iteration, pairwise
+from drqi.learn.evidence import FixedPolicy
 from drqi.learn.holdout import Parts
 from drqi.learn.start import Start
 from drqi.learn.task import Learned, Task
+from drqi.learn.whole_rows import WholeRows
 
 LEARNING_SHARE = 0.5
-AS_IF_NAMED = "The log's states and actions are taken as if they had been named in advance."
 
 
-def learn(task: Task) -> Learned:
+def learn(task: Task, budget: Budget) -> Learned:
     if task.iterations is not None:
         raise InputError(
             "iterations does not apply to method likelihood, which runs to convergence"
         )
     parts = holdout.divide(task, LEARNING_SHARE)
     if parts is None:
-        return _without_holdout(task)
-    actions, held_out = choose(task, parts)
-    values, lower = held_out.bounds(task, task.delta)
-    notes = (Start(task).assumption, *parts.assumptions)
-    return Learned(actions, values, lower, notes, parts.earlier, warnings=parts.warnings)
+        return _without_holdout(task, budget)
+    actions = choose(task, parts)
+    values, lower = held_out(task, one_hot(actions, task.n_actions), parts).bounds(task, budget)
+    return Learned(actions, values, lower, (Start(task).assumption, *parts.assumptions), parts)
 
 
-def choose(task: Task, parts: Parts) -> tuple[Ints, Evidence]:
-    """The policy that the earlier part suggests, and the later part as evidence for it."""
+def choose(task: Task, parts: Parts) -> Ints:
+    """The policy that the earlier part suggests."""
     cautious = pairwise.problems(task, parts.earlier, task.allowed, None)
-    actions, _ = iteration.plan(task, cautious, parts.earlier)
-    policy = one_hot(actions, task.n_actions)
+    return iteration.plan(task, cautious, parts.earlier)[0]
+
+
+def held_out(task: Task, policy: Floats, parts: Parts) -> FixedPolicy:
+    """The later part as evidence for a policy that depends only on the earlier one."""
     # Which pairs share delta must be settled before the later part is seen.
     trusted = (policy > 0) & ((parts.earlier.visits > 0) | (task.rewards is not None))
-    events = evidence.log_events(trusted, parts.candidates)
-    return actions, Evidence(policy, parts.later, trusted, events, parts)
+    n_events = parts.candidates * (trusted.sum() + 1)  # One for each pair, and one for the start.
+    return FixedPolicy(policy, parts.later, trusted, n_events, parts)
 
 
-def _without_holdout(task: Task) -> Learned:
-    """Certify every deterministic policy at once, so that any of them may be chosen."""
-    log_inverse = evidence.log_events_of_all_policies(task) - float(np.log(task.delta))
-    problems = pairwise.problems(task, task.tally, task.allowed, log_inverse)
-    actions, values = iteration.plan(task, problems, task.tally)
+def _without_holdout(task: Task, budget: Budget) -> Learned:
+    """Certify every policy at once, so that any of them may be chosen."""
+    model = WholeRows(task, budget.share("whole rows"), task.allowed)
+    actions, values = iteration.plan(task, model.problems, task.tally)
     notes = (
         Start(task).assumption,
         "A table of counts cannot be split in time, so the bound pays for all policies at once. If "
         "the pairs were drawn independently, declaring that tightens it.",
-        *([] if task.declared else [AS_IF_NAMED]),
     )
-    lower = Start(task).for_fixed_values(values, None, log_inverse)
-    return Learned(actions, values, lower, notes)
+    return Learned(actions, values, model.at_start(values), notes)

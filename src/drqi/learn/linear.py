@@ -10,11 +10,12 @@ from typing import cast
 
 import numpy as np
 
+from drqi.confidence.budget import Budget
 from drqi.confidence.linear import start_radius
 from drqi.core.arrays import Floats, Ints, frozen
 from drqi.core.errors import InputError, SolverError
 from drqi.core.linear import FORMS, LinearBackend, name_pair
-from drqi.core.tally import ENDED
+from drqi.io.results import Origin
 from drqi.learn.linear_features import Features
 from drqi.learn.linear_model import Model, Terms, estimate
 from drqi.learn.linear_policy import Computed, Greedy, LinearPolicy
@@ -29,33 +30,33 @@ _PATIENCE = 20
 
 @dataclass(frozen=True, eq=False)
 class _Plan:
-    """Q = phi . weights and the known rewards, both (S, A)."""
+    """Q = phi . weights, of shape (S, A)."""
 
     weights: Floats
     q: Floats
-    rewards: Floats | None
     terms: Terms
 
 
-def learn(task: Task) -> Learned:
+def learn(task: Task, budget: Budget) -> Learned:
     _check(task)
     features = Features(task.options["features"], task)
-    plan = _plan(task, features)
+    plan = _plan(task, features, budget)
     terms = plan.terms
     actions = task.greedy(plan.q, task.tally, terms.rounding)
     raw = np.where(actions >= 0, np.where(task.allowed, plan.q, -np.inf).max(axis=1), 0.0)
     values = np.where(actions >= 0, np.maximum(raw - terms.error, task.ranges.floor()), 0.0)
     by_label = _by_label(task, features, plan, actions, values)
-    if doubts := terms.doubts or _misfit(task, plan, raw):
-        return Learned(actions, values, None, doubts, by_label=by_label)
+    if terms.doubts:
+        return Learned(actions, values, None, terms.doubts, by_label=by_label)
     start = Start(task)
     bound = start.for_any_values(values, terms.level / 2)
     starts = task.tally.starts
-    if start.estimated and starts is not None and starts.any():
+    if task.estimates_start and starts is not None and starts.any():
         # The bound above pays for every state, and this one for every weight vector instead.
         radius = start_radius(int(starts.sum()), features.dimension, terms.level / 2)
         bound = max(bound, float(starts @ raw / starts.sum()) - terms.width * radius - terms.error)
-    return Learned(actions, values, bound, (*terms.notes, start.assumption), by_label=by_label)
+    notes = (*terms.notes, start.assumption)
+    return Learned(actions, values, bound, notes, by_label=by_label, features=features.of_pairs)
 
 
 def _check(task: Task) -> None:
@@ -79,17 +80,16 @@ def _check(task: Task) -> None:
             raise InputError(f"lm-drqi {reason}")
 
 
-def _plan(task: Task, features: Features) -> _Plan:
+def _plan(task: Task, features: Features, budget: Budget) -> _Plan:
     """Keeps nothing of the model, whose arrays are the largest of the fit."""
-    model = estimate(task, features)
+    model = estimate(task, features, budget)
     problem = model.problem
     weights = frozen(problem.theta + task.gamma * _iterate(task, model))
     is_known = "theta" in task.options
     scores = _scores(task, features, model, np.stack([weights] + [problem.theta] * is_known, -1))
-    rewards = scores[..., 1] if is_known else None
-    if rewards is not None:
-        _check_rewards(task, rewards, model.terms.rounding)
-    return _Plan(weights, scores[..., 0], rewards, model.terms)
+    if is_known:
+        _check_rewards(task, scores[..., 1], model.terms.rounding)
+    return _Plan(weights, scores[..., 0], model.terms)
 
 
 def _iterate(task: Task, model: Model) -> Floats:
@@ -133,31 +133,6 @@ def _check_rewards(task: Task, rewards: Floats, slack: float) -> None:
         )
 
 
-def _misfit(task: Task, plan: _Plan, values: Floats) -> tuple[str, ...]:
-    """The proof rests on Q <= E[r + gamma V(s')]. A pair with many rows can refute that."""
-    tally = task.tally
-    pairs, group = np.unique(tally.pairs, return_inverse=True)
-    targets = task.gamma * np.where(tally.next_states == ENDED, 0, values[tally.next_states])
-    targets += tally.rewards if plan.rewards is None else plan.rewards.ravel()[tally.pairs]
-    n = np.bincount(group, tally.counts)
-    means = np.bincount(group, tally.counts * targets) / n
-    spread = task.gamma * np.ptp(np.append(values, 0))
-    spread += np.ptp(task.ranges.reward) * (plan.rewards is None)
-    chance = spread * np.sqrt(np.log(len(pairs) * n * (n + 1) / task.delta) / (2 * n))
-    claimed = plan.q.ravel()[pairs]
-    excess = np.where(task.allowed.ravel()[pairs], claimed - means - chance, -np.inf)
-    worst = int(excess.argmax())
-    if excess[worst] <= plan.terms.error:
-        return ()
-    state, action = divmod(int(pairs[worst]), task.n_actions)
-    return (
-        f"The log contradicts the features: they give "
-        f"{name_pair(task.state_space[state], task.action_space[action])} a value of at least "
-        f"{claimed[worst]:.4g}, but its {n[worst]:,.0f} rows average {means[worst]:.4g}. The "
-        "process is not linear in them, so nothing is proved.",
-    )
-
-
 def _by_label(
     task: Task, features: Features, plan: _Plan, actions: Ints, values: Floats
 ) -> tuple[LinearPolicy, Computed[float]]:
@@ -168,5 +143,5 @@ def _by_label(
         features, plan.weights, task.action_space, preference, terms.rounding, terms.error, floor
     )
     chosen = [names[action] for action in actions.tolist()]
-    policy = LinearPolicy(states, chosen, rule, task.logged)
+    policy = LinearPolicy(states, chosen, plan.weights, rule.action, Origin(task.logged.digest))
     return policy, Computed(states, values.tolist(), floor, rule.value)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from drqi.confidence import linear as confidence
+from drqi.confidence.budget import Budget
 from drqi.confidence.linear import Ridge, Rows
 from drqi.core.arrays import Floats, Ints
 from drqi.core.linear import LinearProblem, reward_weights
 from drqi.core.tally import ENDED
 from drqi.learn.linear_features import Features
-from drqi.learn.start import Start
 from drqi.learn.task import Task
 
 # The accuracy of the less accurate back end, as a share of the range of the values.
@@ -45,15 +45,17 @@ class Model:
     terms: Terms
 
 
-def estimate(task: Task, features: Features) -> Model:
+def estimate(task: Task, features: Features, budget: Budget) -> Model:
     form, known = task.options.get("form", "B"), task.options.get("theta")
     theta = None if known is None else reward_weights(known, features.dimension)
-    may_end = theta is None or bool((task.tally.next_states == ENDED).any())
+    may_end = theta is None or task.source.meaning.may_end or task.is_myopic
     states = _listed_states(task, form)
     table = features.of_states(states)
     n_columns = len(states) + may_end + (not task.declared)
     ridge = confidence.ridge(_batches(task, features, states), n_columns)
-    level = task.delta / (1 + (theta is None) + Start(task).estimated)
+    level = budget.share("transitions, rewards and start").spend_on(
+        1 + (theta is None) + task.estimates_start
+    )
     # Known weights may lie outside the range of the rewards, which are only their averages.
     extremes = np.concatenate(([0], task.ranges.reward, [] if theta is None else theta))
     width = float(np.ptp(extremes)) / (1 - task.gamma)
@@ -144,13 +146,10 @@ def _notes(task: Task, problem: LinearProblem) -> tuple[str, ...]:
         notes.append("The expected rewards are features . theta; the logged rewards are not used.")
     else:
         notes.append("Each feature's own mean reward lies in the range of the rewards.")
-    if not problem.may_end:
-        notes.append("No transition ends the episode, as none did in the log.")
     if not task.declared:
-        counted = f"{task.n_states:,} states and " * (problem.form == "A")
+        named = "states and actions" if problem.form == "A" else "actions"
         notes.append(
-            f"The radii treat the {counted}{task.n_actions:,} actions as named in advance. In a "
-            "state that is not listed, the policy also takes the action with the greatest "
-            "features . weights."
+            f"There are no {named} but those that the log or the features name. In a state that "
+            "is not listed, the policy also takes the action with the greatest features . weights."
         )
     return tuple(notes)

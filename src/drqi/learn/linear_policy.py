@@ -8,9 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from drqi.core.arrays import Floats, Ints
-from drqi.core.labels import ByState, Labels, plain
-from drqi.core.tally import Tally
-from drqi.io.results import LearnedPolicy
+from drqi.core.labels import ByState, Labels
+from drqi.io.results import LearnedPolicy, Origin
 from drqi.learn.linear_features import Features
 
 Value = TypeVar("Value")
@@ -53,22 +52,19 @@ class Computed(ByState[Value]):
         default: Value,
         elsewhere: Callable[[Hashable], Value | None],
     ) -> None:
-        self._states, self._listed, self._elsewhere = states, entries, elsewhere
+        self._states, self._listed, self._rule = states, entries, elsewhere
         self.default = default
 
     @cached_property
-    def _index(self) -> dict[str, Value]:
+    def _by_text(self) -> dict[str, Value]:
         return dict(zip(map(str, self._states), self._listed, strict=True))
 
-    def __getitem__(self, state: Hashable) -> Value:
-        label = plain(state)
-        if str(label) in self._index:
-            return self._index[str(label)]
-        found = self._elsewhere(label)
-        return self.default if found is None else found
+    def _listed_as(self, label: Hashable) -> str | None:
+        return str(label) if str(label) in self._by_text else None
 
-    def __contains__(self, state: object) -> bool:
-        return str(plain(state)) in self._index
+    def _elsewhere(self, state: Hashable) -> Value:
+        found = self._rule(state)
+        return self.default if found is None else found
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self._states)
@@ -86,10 +82,13 @@ class LinearPolicy(Computed[Any], LearnedPolicy):
     It has no default action: the bound is for this rule in every state.
     """
 
-    def __init__(self, states: Labels, actions: list[Any], rule: Greedy, logged: Tally) -> None:
-        super().__init__(states, actions, None, rule.action)
-        self.weights, self._logged = rule.weights, logged
-
-    @cached_property
-    def origin(self) -> str:  # type: ignore[override]
-        return self._logged.digest
+    def __init__(
+        self,
+        states: Labels,
+        actions: list[Any],
+        weights: Floats,
+        elsewhere: Callable[[Hashable], Hashable],
+        origin: Origin,
+    ) -> None:
+        super().__init__(states, actions, None, elsewhere)
+        self.weights, self.origin = weights, origin

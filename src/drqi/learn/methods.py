@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from importlib import import_module
 
+from drqi.confidence.budget import Budget
 from drqi.learn.task import Learned, Task
 
 
@@ -15,9 +16,14 @@ class Method:
     arguments: tuple[str, ...] = ()
     function: str = "learn"
 
-    def learn(self, task: Task) -> Learned:
+    @property
+    def keeps_unknown(self) -> bool:
+        """Whether it can use rows whose next state is unknown."""
+        return self.module in ("likelihood", "drqi")
+
+    def learn(self, task: Task, budget: Budget) -> Learned:
         run = getattr(import_module(f"drqi.learn.{self.module}"), self.function)
-        learned: Learned = run(*self.arguments, task)
+        learned: Learned = run(*self.arguments, task, budget)
         return learned
 
 

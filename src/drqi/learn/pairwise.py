@@ -6,34 +6,66 @@ from drqi.confidence.likelihood import likelihood_radius
 from drqi.core.arrays import Bools, Floats, Ints, row_pointers
 from drqi.core.problem import Problem, Sets
 from drqi.core.table import Table
-from drqi.core.tally import ENDED, Tally
+from drqi.core.tally import ENDED, UNKNOWN, Tally
 from drqi.learn.task import Task
 
 # The radius, times n, for estimates that prove nothing and only have to be cautious.
 _CAUTION = 2.0
+# The accuracy of the less accurate back end, as a share of the range of the targets.
+INNER_ERROR = 1e-8
 
 
 def problems(
-    task: Task, tally: Tally, trusted: Bools, log_inverse_level: float | None, upper: bool = False
+    task: Task, tally: Tally, trusted: Bools, ln_inverse: float | None, upper: bool = False
 ) -> list[Problem]:
     """One problem per step. Pairs that are not `trusted` sit at the floor, or at the ceiling.
 
     Without a level the radius is small, and the values are cautious estimates.
     """
-    stages = task.stages(tally)
-    by_step = np.broadcast_to(trusted, (task.horizon or 1, *task.allowed.shape))
-    return [
-        _problem(task, stages[step % len(stages)], used.ravel(), log_inverse_level, step, upper)
-        for step, used in enumerate(by_step)
-    ]
+    stages, found = task.stages(tally), []
+    for step, used in enumerate(np.broadcast_to(trusted, (task.horizon or 1, *task.allowed.shape))):
+        stage = stages[step % len(stages)]
+        n = stage.visits.ravel()
+        if ln_inverse is None:
+            radius = np.where(n > 0, _CAUTION / np.maximum(n, 1), np.inf)
+        else:
+            radius = likelihood_radius(n, ln_inverse)
+        found.append(problem(task, stage, radius, used.ravel(), step, upper))
+    return found
 
 
-def _problem(
-    task: Task, tally: Tally, trusted: Bools, log_inverse: float | None, step: int, upper: bool
+def mean_bounds(task: Task, tally: Tally, extreme: float, ln_inverse: float, upper: bool) -> Floats:
+    """Lemma 1 for each pair's mean reward, given that no reward lies beyond `extreme`."""
+    n = tally.visits.ravel()
+    rows = np.append(tally.pairs, np.arange(len(n)))
+    order = np.argsort(rows, kind="stable")
+    table = Table(
+        row_pointers(rows[order], len(n)),
+        np.zeros(len(rows), dtype=np.int32),
+        np.append(tally.counts / n[tally.pairs], n == 0)[order],
+        tally.n_states,
+        np.append(tally.rewards, np.full(len(n), extreme))[order],
+        np.ones(len(rows), dtype=np.bool_),
+    )
+    sets = Sets("likelihood", table, likelihood_radius(n, ln_inverse))
+    every = np.ones(tally.visits.shape, dtype=np.bool_)
+    one_step = Problem(sets, every, 0.0, np.zeros(len(n)), optimistic=upper)
+    bounds = task.backend.bellman(one_step, np.zeros(tally.n_states)).ravel()
+    error = INNER_ERROR * np.abs(tally.rewards - extreme).max(initial=0)
+    if upper:
+        return np.asarray(np.minimum(bounds + error, extreme))
+    return np.asarray(np.maximum(bounds - error, extreme))
+
+
+def problem(
+    task: Task, tally: Tally, radius: Floats, trusted: Bools, step: int, upper: bool
 ) -> Problem:
+    """Balls of these radii around the tally's frequencies."""
     seen = tally.select(trusted[tally.pairs])
     n = tally.visits.ravel() * trusted
     paid = seen.rewards if task.rewards is None else task.rewards.ravel()[seen.pairs]
+    is_unknown = seen.next_states == UNKNOWN
+    paid = np.where(is_unknown, _with_worst_future(task, paid, step, upper), paid)
     unseen_rows, unseen_targets, unseen_paid = _unseen_outcomes(task, trusted, step, upper)
     rows = np.concatenate((seen.pairs, unseen_rows))
     targets = np.concatenate((seen.next_states, unseen_targets))
@@ -47,15 +79,11 @@ def _problem(
         np.concatenate((seen.counts / n[seen.pairs], spare))[order],
         task.n_states,
         np.concatenate((paid, unseen_paid))[order],
-        (targets == ENDED)[order],
+        (targets < 0)[order],
     )
-    if log_inverse is None:
-        radius = np.where(n > 0, _CAUTION / np.maximum(n, 1), np.inf)
-    else:
-        radius = likelihood_radius(n, log_inverse)
     clips = task.ranges.returns is not None
     return Problem(
-        Sets("likelihood", table, radius),
+        Sets("likelihood", table, np.where(n > 0, radius, np.inf)),
         task.allowed,
         task.gamma,
         np.zeros(len(n)),
@@ -75,19 +103,24 @@ def _unseen_outcomes(
     paid = np.full(len(rows), task.ranges.reward[upper])
     if task.rewards is not None:
         paid = task.rewards.ravel()
-    outer, inner = (np.maximum, np.minimum) if upper else (np.minimum, np.maximum)
-    extreme = paid + task.gamma * outer(limit(step + 1), 0)
-    if task.rewards is None:  # With a mean in place of the reward, a target is no return.
-        extreme = inner(extreme, limit(step))
-    extreme = np.where(trusted, extreme, limit(step))
+    extreme = np.where(trusted, _with_worst_future(task, paid, step, upper), limit(step))
     if task.support is None:
         return rows, ended, extreme
     listed = trusted & ~task.unbounded
     moving, successors = task.support.nonzero()
     moving, successors = moving[listed[moving]], successors[listed[moving]]
-    ending = rows[~listed | task.endings]
+    ending = rows[~listed | task.may_end]
     return (
         np.concatenate((moving, ending)),
         np.concatenate((successors, ended[ending])),
         np.concatenate((paid[moving], np.where(listed, paid, extreme)[ending])),
     )
+
+
+def _with_worst_future(task: Task, paid: Floats, step: int, upper: bool) -> Floats:
+    """The least targets that can go with these rewards; the greatest if `upper`."""
+    limit = task.ranges.ceiling if upper else task.ranges.floor
+    outer, inner = (np.maximum, np.minimum) if upper else (np.minimum, np.maximum)
+    targets = paid + task.gamma * outer(limit(step + 1), 0)
+    # With a mean in place of the reward, a target is no return.
+    return np.asarray(inner(targets, limit(step)) if task.rewards is None else targets)

@@ -1,11 +1,12 @@
 """What the declared range of rewards or returns implies for values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from drqi.core import arrays
+from drqi.core.arrays import Floats
 from drqi.core.errors import InputError
 from drqi.core.tally import ENDED, Tally
 
@@ -52,12 +53,32 @@ class Ranges:
         returns = self.returns and (-self.returns[1], -self.returns[0])
         return Ranges(self.gamma, self.horizon, (-self.reward[1], -self.reward[0]), returns)
 
-    def check(self, tally: Tally) -> None:
-        """Refuse a log that contradicts the ranges."""
-        _check_within(tally, self.reward, "reward", "the range of rewards")
+    @property
+    def is_myopic(self) -> bool:
+        return self.gamma == 0 or self.horizon == 1
+
+    def slack(self, ends: tuple[float, ...]) -> float:
+        """How far storage may have moved a number past these ends."""
+        return _STORAGE_ERROR * max(map(abs, ends))
+
+    def check_bounds(self, lower_values: Floats) -> None:
+        """Rows that do not link up show no returns, but together they can refute the range."""
         if self.returns is not None:
-            ending = tally.select(tally.next_states == ENDED)
-            _check_within(ending, self.returns, "final reward", "return_range")
+            best, (low, high) = float(np.max(lower_values)), self.returns
+            if best > max(high, 0) + 10 * self.slack(self.returns):
+                raise InputError(
+                    f"the log shows a state that is worth at least {best:.4g}, outside "
+                    f"return_range, [{low:g}, {high:g}]. That range must hold the discounted "
+                    "return from every step on"
+                )
+
+    def clipped(self, tally: Tally) -> Tally:
+        """Rewards that storage moved just outside the ranges, put back."""
+        rewards = np.clip(tally.rewards, *self.reward)
+        if self.returns is not None:
+            rewards = np.where(tally.next_states == ENDED, np.clip(rewards, *self.returns), rewards)
+        is_same = np.array_equal(rewards, tally.rewards)
+        return tally if is_same else replace(tally, rewards=rewards).merged()
 
     def _extreme(self, step: int, reward: float, declared: float | None) -> float:
         left = np.inf if self.horizon is None else self.horizon - step
@@ -74,14 +95,3 @@ def _interval(given: Any, name: str) -> tuple[float, float]:
     if ends.shape != (2,) or ends[0] > ends[1]:
         raise InputError(f"{name} must be (lowest, highest), not {given!r}")
     return float(ends[0]), float(ends[1])
-
-
-def _check_within(tally: Tally, ends: tuple[float, float], what: str, name: str) -> None:
-    low, high = ends
-    slack = _STORAGE_ERROR * max(abs(low), abs(high))
-    for entry in np.flatnonzero((tally.rewards < low - slack) | (tally.rewards > high + slack))[:1]:
-        raise InputError(
-            f"the log has {what} {tally.rewards[entry]:.10g} for state "
-            f"{tally.state_space[tally.states[entry]]!r}, action "
-            f"{tally.action_space[tally.actions[entry]]!r}, outside {name}, [{low:g}, {high:g}]"
-        )

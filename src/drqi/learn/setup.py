@@ -7,10 +7,10 @@ from typing import Any
 from drqi.core import arrays, limits
 from drqi.core.errors import InputError
 from drqi.core.labels import with_its_index
-from drqi.core.tally import Source
-from drqi.learn import knowledge
+from drqi.core.source import Source
+from drqi.learn import contradictions, knowledge
 from drqi.learn.ranges import Ranges
-from drqi.learn.task import Task
+from drqi.learn.task import Seed, Task
 
 
 def make_task(
@@ -31,12 +31,12 @@ def make_task(
     start: Any,
     backend: str,
     tol: float | None,
-    seed: int,
+    seed: int | None,
     more_states: Iterable[Any] = (),
     more_actions: Iterable[Any] = (),
     tabular: bool = True,
 ) -> Task:
-    if not hasattr(log, "tally"):
+    if not isinstance(log, Source):
         raise InputError(f"log must come from drqi.read_log or drqi.Log, not be a {type(log)}")
     if not 0 < delta < 1:
         raise InputError(f"delta must lie strictly between 0 and 1, not {delta}")
@@ -71,14 +71,22 @@ def make_task(
     ranges = Ranges.of(gamma, horizon, reward_range, return_range)
     if known is not None and ((known < ranges.reward[0]) | (known > ranges.reward[1]))[mask].any():
         raise InputError(f"a known reward lies outside the range of rewards, {ranges.reward}")
-    return Task(
+    independent, remarks = sampling == "independent", []
+    if independent and contradictions.is_trajectories(log):
+        independent = False
+        remarks.append(
+            "The log consists of trajectories, in which each outcome decides which pair comes "
+            "next. So sampling is not independent, and the bound is the one for trajectories."
+        )
+    contradictions.ask(log, myopic=ranges.is_myopic, independent=independent)
+    task = Task(
         log,
         state_space,
         action_space,
         declared,
         ranges,
         float(delta),
-        sampling == "independent",
+        independent,
         stationary,
         mask,
         known,
@@ -86,8 +94,12 @@ def make_task(
         None if start is None else knowledge.start(with_its_index(start), state_space),
         backend,
         tol=tol,
-        seed=arrays.whole_number(seed, "seed", 0),
+        seed=Seed(None if seed is None else arrays.whole_number(seed, "seed", 0)),
+        remarks=tuple(remarks),
     )
+    if known is None:
+        task.check_rewards()
+    return task
 
 
 def choose(value: str, name: str, choices: Iterable[str]) -> None:

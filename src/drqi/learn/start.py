@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from drqi.confidence.likelihood import likelihood_radius
+from drqi.confidence.revealed import revealed
 from drqi.confidence.sets import confidence_sets
 from drqi.core.arrays import Floats, Ints
 from drqi.core.problem import Sets
 from drqi.core.table import Table
+from drqi.learn.pairwise import INNER_ERROR
 from drqi.learn.task import Task
-
-# The accuracy of the less accurate back end, as a share of the range of the values.
-_INNER_ERROR = 1e-8
 
 
 @dataclass(frozen=True)
@@ -23,18 +23,19 @@ class Start:
     task: Task
 
     @property
-    def estimated(self) -> bool:
-        """Whether it costs a share of delta."""
-        return self.task.start is None and self.task.source.has_episodes
-
-    @property
     def assumption(self) -> str:
         if self.task.start is not None:
             return "Episodes start as declared."
-        if self.estimated:
+        if self.task.estimates_start:
             return (
                 "Each logged episode shows its first step, and new episodes start like the logged "
                 "ones. The start distribution is estimated, and the bound pays for that."
+            )
+        if self._may_be_unlogged():
+            return (
+                "The log does not show where episodes begin, and falls into many separate runs, so "
+                "the bound allows for a start that was never logged. Declare the start, or the "
+                "states and actions, to tighten it."
             )
         return (
             "The log does not show where episodes begin, so the bound is for the worst of the "
@@ -42,10 +43,10 @@ class Start:
         )
 
     def for_any_values(self, values: Floats, level: float) -> float:
-        """The bound from `values`, which may depend on the data in any way."""
+        """DRQI's bound from `values`, which may depend on the data in any way."""
         starts = self.task.tally.starts
-        if not self.estimated or starts is None:
-            return self._without_estimate(values)
+        if not self.task.estimates_start or not self.task.declared or starts is None:
+            return self.for_whole_row(values, -float(np.log(level)))
         # The box is tighter for few start states, and total variation for many.
         candidates = [
             confidence_sets(kind, _row(starts), level / 2, delta=level, independent=False)
@@ -53,27 +54,62 @@ class Start:
         ]
         return max(self._worst(sets, values, self.task.ranges.floor()) for sets in candidates)
 
+    def for_whole_row(self, values: Floats, ln_inverse: float, upper: bool = False) -> float:
+        """The same from a likelihood ball, which needs no list of the states."""
+        starts = self.task.tally.starts
+        if not self.task.estimates_start or starts is None:
+            return self._without_estimate(values, upper)
+        radius = revealed(_row(starts), ln_inverse, np.array([starts.sum() * 1.0])).radius
+        return self._in_ball(values, np.maximum(starts - 1, 0), radius, upper)
+
     def for_fixed_values(
-        self, values: Floats, starts: Ints | None, log_inverse_level: float, upper: bool = False
+        self, values: Floats, starts: Ints | None, ln_inverse: float, upper: bool = False
     ) -> float:
         """The bound from `values` that bound a vector which does not depend on `starts`."""
+        if not self.task.estimates_start or starts is None:
+            return self._without_estimate(values, upper)
+        return self._in_ball(values, starts, likelihood_radius([starts.sum()], ln_inverse), upper)
+
+    def _in_ball(self, values: Floats, counts: Ints, radius: Floats, upper: bool) -> float:
         sign, ranges = (-1, self.task.ranges.negated()) if upper else (1, self.task.ranges)
-        if not self.estimated or starts is None:
-            return sign * self._without_estimate(sign * values)
-        centre = starts if starts.any() else np.ones(len(starts))
-        radius = likelihood_radius([starts.sum()], log_inverse_level)
+        centre = counts if counts.any() else np.ones(len(counts))
         sets = Sets("likelihood", _row(centre / centre.sum()), radius, open=True)
         return sign * self._worst(sets, sign * values, ranges.floor())
 
-    def _without_estimate(self, values: Floats) -> float:
-        if self.task.start is not None:
-            return float(self.task.start @ _first(values))
-        return float(_first(values)[self.task.tally.visits.any(axis=1)].min())
+    def _without_estimate(self, values: Floats, upper: bool) -> float:
+        task = self.task
+        if task.start is not None:
+            return float(task.start @ _first(values))
+        candidates = _first(values)[task.tally.visits.any(axis=1)]
+        if self._may_be_unlogged():
+            candidates = np.append(candidates, (task.ranges.floor(), task.ranges.ceiling()))
+        return float(candidates.max() if upper else candidates.min())
+
+    def _may_be_unlogged(self) -> bool:
+        """Whether the log seems to begin in many places once each, and so to have missed others.
+
+        Some episode begins in each set of states that no other leads to.
+        """
+        tally = self.task.tally
+        if self.task.declared:
+            return False
+        going = tally.select(tally.next_states >= 0)
+        edges = (np.ones(len(going.states)), (going.states, going.next_states))
+        graph = sparse.csr_array(edges, (tally.n_states, tally.n_states))
+        n_parts, part = connected_components(graph, connection="strong")
+        inside = part[going.states] == part[going.next_states]
+        is_source = np.bincount(part[tally.states], minlength=n_parts) > 0
+        is_source[part[going.next_states[~inside]]] = False
+        staying = np.bincount(part[going.states[inside]], going.counts[inside], n_parts)
+        leaving = np.bincount(part[tally.states], tally.counts, n_parts) - staying
+        runs = np.maximum(leaving[is_source], 1)
+        singles = np.count_nonzero(runs == 1)
+        return bool(singles > 2 and singles > runs.sum() / 20)
 
     def _worst(self, sets: Sets, values: Floats, floor: float) -> float:
         targets = np.append(_first(values), floor)
         worst = float(self.task.backend.inner(sets, targets).value[0])
-        return max(worst - _INNER_ERROR * float(np.ptp(targets)), float(targets.min()))
+        return max(worst - INNER_ERROR * float(np.ptp(targets)), float(targets.min()))
 
 
 def _first(values: Floats) -> Floats:

@@ -1,10 +1,11 @@
 """What a method is given, and what it hands back."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+import secrets
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -12,9 +13,25 @@ from drqi.core.arrays import Bools, Csr, Floats, Ints
 from drqi.core.backend import Backend
 from drqi.core.errors import InputError
 from drqi.core.labels import ByState, Labels
-from drqi.core.tally import ENDED, Source, Tally
-from drqi.learn import knowledge
+from drqi.core.source import Source
+from drqi.core.tally import ENDED, UNKNOWN, Tally
+from drqi.learn import contradictions
 from drqi.learn.ranges import Ranges
+
+if TYPE_CHECKING:
+    from drqi.learn.holdout import Parts
+
+
+@dataclass
+class Seed:
+    """The user's seed, or one that is drawn when a proof first needs a random split."""
+
+    value: int | None = None
+
+    def drawn(self) -> int:
+        if self.value is None:
+            self.value = secrets.randbits(48)
+        return self.value
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +42,8 @@ class Task:
     independent: the number of draws of each pair did not depend on any outcome.
     stationary: with a horizon, whether all steps share one model.
     rewards: the known expected rewards, (S, A). support: the possible next states, (S * A, S).
+    remarks: warnings about the declarations.
+    keeps_unknown: the method can use rows whose next state is unknown.
     options: those of the method's own options that the user gave.
     """
 
@@ -44,10 +63,12 @@ class Task:
     iterations: int | None = None
     tol: float | None = None
     ties: str = "logged"
-    seed: int = 0
+    seed: Seed = field(default_factory=Seed)
+    remarks: tuple[str, ...] = ()
+    keeps_unknown: bool = True
     options: Mapping[str, Any] = field(default_factory=dict)
     # Shared with the copies that `replace` makes, so that a large file is counted once.
-    _counted: dict[tuple[Source, bool], Tally] = field(default_factory=dict, repr=False)
+    _counted: dict[tuple[int, bool], tuple[Tally, Tally]] = field(default_factory=dict, repr=False)
 
     @property
     def gamma(self) -> float:
@@ -66,26 +87,41 @@ class Task:
         return len(self.action_space)
 
     @property
+    def is_myopic(self) -> bool:
+        """Whether only the first reward counts, so that it does not matter what follows a row."""
+        return self.ranges.is_myopic
+
+    @property
+    def estimates_start(self) -> bool:
+        """Whether the start distribution comes from the log, and so costs a share of delta."""
+        return self.start is None and self.source.has_episodes
+
+    @property
     def backend(self) -> Backend:
         return cast(Backend, import_module(f"drqi.{self.backend_name}.backend"))
 
     @property
     def logged(self) -> Tally:
         """The whole log in its own spaces, without steps."""
-        return self._count(by_step=False)
+        return self.parts_as_logged(0, by_step=False)[1]
+
+    @property
+    def as_logged(self) -> Tally:
+        """The same, counted by step if the model depends on the step."""
+        return self.parts_as_logged(0, not self.stationary)[1]
 
     @cached_property
     def tally(self) -> Tally:
         """The whole log; counted by step if the model depends on the step."""
-        return self._checked(self._count(by_step=not self.stationary))
+        return self._checked(self.as_logged)
 
-    def _count(self, by_step: bool) -> Tally:
-        if (self.source, by_step) not in self._counted:
-            self._counted[self.source, by_step] = self.source.tally(by_step=by_step)
-        return self._counted[self.source, by_step]
+    def parts_as_logged(self, rows: int, by_step: bool) -> tuple[Tally, Tally]:
+        if (rows, by_step) not in self._counted:
+            self._counted[rows, by_step] = self.source.split(rows, by_step=by_step)
+        return self._counted[rows, by_step]
 
     def split(self, rows: int) -> tuple[Tally, Tally]:
-        earlier, later = self.source.split(rows, by_step=not self.stationary)
+        earlier, later = self.parts_as_logged(rows, not self.stationary)
         return self._checked(earlier), self._checked(later)
 
     def stages(self, tally: Tally) -> list[Tally]:
@@ -94,21 +130,37 @@ class Task:
             return [tally]
         return [tally.select(tally.steps == step) for step in range(self.horizon)]
 
-    @cached_property
-    def endings(self) -> Bools:
-        """For each pair, whether it can end the episode. Only declared knowledge rules that out."""
-        anywhere = np.ones(self.allowed.size, dtype=np.bool_)
-        if self.rewards is None and self.support is None:
-            return anywhere
-        ended = self.tally.pairs[self.tally.next_states == ENDED]
-        if self.support is None or not len(ended):
-            return anywhere & bool(len(ended))
-        into_terminal: Bools = self.support @ knowledge.terminal(self.support, self.allowed) > 0
-        return into_terminal if into_terminal[ended].all() else anywhere
-
     @property
     def may_end(self) -> bool:
-        return bool(self.endings.any())
+        """Only declared knowledge, with a log that has no column for endings, rules them out."""
+        is_declared = self.rewards is not None or self.support is not None
+        return self.source.meaning.may_end or self.is_myopic or not is_declared
+
+    @property
+    def has_unknown(self) -> bool:
+        """Whether the log leaves some next states unknown, and that matters."""
+        return not self.is_myopic and bool((self.logged.next_states == UNKNOWN).any())
+
+    def n_mean_events(self, pairs: Bools, tally: Tally) -> float:
+        """The union bound over the means of these pairs at each step, and of the start."""
+        return (self.horizon or 1) * self._n_events(pairs, tally, 1)
+
+    def n_row_events(self, n_models: int) -> float:
+        """The union bound over the rows of so many models, and over an estimated start."""
+        if self.declared:
+            return max(n_models * int(self.allowed.sum()) + self.estimates_start, 1)
+        return n_models * self._n_events(self.allowed, self.tally, self.estimates_start)
+
+    def _n_events(self, pairs: Bools, tally: Tally, more: int) -> float:
+        if self.declared:
+            return float(pairs.sum() + more)
+        # The log reveals which pairs exist, and the j-th to appear gets 1 / (j (j + 1)).
+        found = float(np.count_nonzero(tally.visits) + more)
+        return found * (found + 1)
+
+    def check_rewards(self) -> None:
+        are_linked = self.source.meaning.order == "trajectories" and not self.independent
+        contradictions.check_rewards(self.source, self.ranges, are_linked=are_linked)
 
     @cached_property
     def unbounded(self) -> Bools:
@@ -119,7 +171,7 @@ class Task:
 
     def generator(self) -> np.random.Generator:
         """Seeded by the log too: the same draws for every log would bias a split the same way."""
-        return np.random.default_rng([self.seed, int(self.logged.digest, 16)])
+        return np.random.default_rng([self.seed.drawn(), int(self.logged.digest, 16)])
 
     def greedy(self, q: Floats, tally: Tally, slack: float = 0) -> Ints:
         """The best action of each state (and step), or -1 if none is allowed.
@@ -144,14 +196,18 @@ class Task:
 
     def _checked(self, tally: Tally) -> Tally:
         tally = tally.within(self.state_space, self.action_space)
-        if self.rewards is None:
-            self.ranges.check(tally)
+        tally = self.ranges.clipped(tally)
+        is_unknown = tally.next_states == UNKNOWN
+        if is_unknown.any() and self.is_myopic:
+            tally = replace(tally, next_states=np.maximum(tally.next_states, ENDED)).merged()
+        elif is_unknown.any() and not self.keeps_unknown:
+            tally = tally.select(~is_unknown)
         if tally.steps is not None and self.horizon is not None:
             last = int(tally.steps.max(initial=0))
             if last >= self.horizon:
                 raise InputError(f"the log has step {last}, past the horizon of {self.horizon}")
         if self.support is not None:
-            moves = tally.select(tally.next_states != ENDED)
+            moves = tally.select(tally.next_states >= 0)
             listed: Any = self.support[moves.pairs, moves.next_states] if len(moves.pairs) else []
             for entry in np.flatnonzero(np.asarray(listed) == 0)[:1]:
                 raise InputError(
@@ -169,14 +225,15 @@ class Learned:
     lower_bound: on the policy's true value from the start, or None where nothing is proved.
     assumptions: sentences on what the bound needs, or on why there is none. `fit` adds those that
         follow from the task alone (see `assumptions.py`).
-    learned_from: the rows that chose the policy, if the bound needs the others kept out of it.
+    parts: the division of the log, if the policy saw only the earlier part.
     by_label: the policy and the values, for a method that also answers for states never logged.
+    features: of some states and actions, if the bound takes the model to be linear in them.
     """
 
     actions: Ints
     values: Floats
     lower_bound: float | None = None
     assumptions: tuple[str, ...] = ()
-    learned_from: Tally | None = None
+    parts: "Parts | None" = None
     by_label: tuple[ByState[Hashable], ByState[float]] | None = None
-    warnings: tuple[str, ...] = ()
+    features: Callable[[Ints, Ints], Floats] | None = None

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from drqi.confidence import penalties
+from drqi.confidence.budget import Budget
 from drqi.core.arrays import Floats, Ints
 from drqi.core.errors import InputError
 from drqi.core.tally import Tally
@@ -21,7 +22,7 @@ from drqi.learn.task import Learned, Task
 _TOO_MANY_STATES = "Without independent folds the penalty is too small for this many states"
 
 
-def learn(task: Task) -> Learned:
+def learn(task: Task, budget: Budget) -> Learned:
     split = task.options.get("split", task.horizon is None)
     if split and task.horizon is not None:
         raise InputError("vi-lcb splits the log only for an infinite horizon, so leave out split")
@@ -33,16 +34,24 @@ def learn(task: Task) -> Learned:
     actions, values = _on_folds(task, level, sweeps) if split else _on_whole_log(task, level)
     # Independent folds meet a V that knows nothing of them. Otherwise every V must be covered.
     fresh = split and task.independent
-    covers_all = level >= penalties.uniform_level(task.n_states, sweeps, pairs, rows, task.delta)
     tuned = constant != penalties.HOEFFDING_CONSTANT
-    unmet = {pessimism.TUNED: tuned, _TOO_MANY_STATES: not (tuned or fresh or covers_all)}
-    if reasons := pessimism.obstacles(unmet):
+    is_covered = tuned or fresh or _covers_every_value(task, level, sweeps)
+    if reasons := pessimism.obstacles({pessimism.TUNED: tuned, _TOO_MANY_STATES: not is_covered}):
         return Learned(actions, values, None, reasons)
+    budget.share("penalties", 0.5).spend()
     start = Start(task)
-    notes = [start.assumption]
-    if not (fresh or task.declared):
-        notes.append("The penalty treats the log's states and actions as if named in advance.")
-    return Learned(actions, values, start.for_any_values(values, task.delta / 2), tuple(notes))
+    bound = start.for_any_values(values, budget.share("start", 0.5).spend_on())
+    return Learned(actions, values, bound, (start.assumption,))
+
+
+def _covers_every_value(task: Task, level: float, sweeps: int) -> bool:
+    rows = len(task.source)
+    if task.declared:
+        pairs, states = task.allowed.size, task.n_states
+        return level >= penalties.uniform_level(states, sweeps, pairs, rows, task.delta)
+    return level >= penalties.unlisted_level(
+        task.n_states, sweeps, task.n_row_events(1), rows, task.delta
+    )
 
 
 def folds(tally: Tally, count: int, least: float, rng: np.random.Generator) -> Iterator[Tally]:

@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from drqi.confidence import penalties
+from drqi.confidence.budget import Budget
 from drqi.core.arrays import Floats
 from drqi.core.problem import Problem
 from drqi.learn import evi, pessimism, plug_in
@@ -21,16 +22,16 @@ from drqi.learn.task import Learned, Task
 _DEFAULT_TOL = 1e-8
 
 
-def learn(task: Task) -> Learned:
+def learn(task: Task, budget: Budget) -> Learned:
     formula, published = penalties.bernstein, penalties.BERNSTEIN_CONSTANT
     if task.horizon is not None:
         formula, published = penalties.episodic_bernstein, penalties.EPISODIC_BERNSTEIN_CONSTANT
     constant = task.options.get("penalty_constant", published)
     if constant == 0:
-        return evi.learn(task)
+        return evi.learn(task, budget)
     reasons = pessimism.obstacles({pessimism.TUNED: constant != published} | _unmet(task))
     start, stages = Start(task), task.stages(task.tally)
-    delta = task.delta / 2 if start.estimated and not reasons else task.delta
+    delta = budget.share("penalties", 0.5 if task.estimates_start and not reasons else 1).spend_on()
     rows, steps, spread = len(task.source), pessimism.steps(task), plug_in.spread(task)
     penalty = partial(
         formula, constant=constant, rows=rows, steps=steps, spread=spread, delta=delta
@@ -45,7 +46,8 @@ def learn(task: Task) -> Learned:
     learned = Learned(*plug_in.greedy(task, q), None, reasons)
     if reasons:
         return learned
-    lower_bound = start.for_any_values(learned.values, task.delta / 2)
+    level = budget.share("start", 0.5).spend_on() if task.estimates_start else 1.0
+    lower_bound = start.for_any_values(learned.values, level)
     return replace(learned, lower_bound=lower_bound, assumptions=(start.assumption,))
 
 

@@ -75,6 +75,7 @@ def sample_linear(
         episodes=episodes,
         state_space=model.n_states,
         action_space=model.n_actions,
+        endings="truncated",
     )
 
 

@@ -138,11 +138,13 @@ def _log(mdp: MDP, entries: Ints, is_last: Bools | None = None) -> Log:
         pairs % mdp.n_actions,
         mdp.pair_rewards[pairs] + (0 if table.rewards is None else table.rewards[entries]),
         table.columns[entries],
-        terminated=terminated,
+        terminated=terminated if _endings(mdp).any() else None,
         truncated=None if is_last is None else is_last & ~terminated,
         episodes=None if is_last is None else np.cumsum(is_last) - is_last,
         state_space=mdp.n_states,
         action_space=mdp.n_actions,
+        endings="truncated",
+        autoreset=False,
     )
     # The rows are indices already, and looking up a label for each would take far longer.
     log.state_space, log.action_space = mdp.state_space, mdp.action_space

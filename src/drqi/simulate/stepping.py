@@ -40,6 +40,7 @@ def step_through(
         episodes=episodes,
         state_space=len(states),
         action_space=len(actions),
+        autoreset=False,
     )
     log.state_space, log.action_space = states, actions
     return log

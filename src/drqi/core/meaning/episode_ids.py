@@ -13,21 +13,16 @@ _DIGITS = 18  # As many as fit in 64 bits.
 
 
 def sort_keys(ids: Labels) -> tuple[Ints, Ints]:
-    """For each id, the number that its digits spell, and 64 bits that tell it from all others."""
+    """For each id, the number that its digits spell, and 64 bits that tell it from all others.
+
+    >>> sort_keys(["run-10", "run-9", 3])[0].tolist()
+    [10, 9, 3]
+    """
     if all(type(label) is int and 0 <= label < 10**_DIGITS for label in ids):
         numbers = np.array(ids, dtype=np.int64)
         return numbers, numbers
     serials, keys = np.array([_sort_key(label) for label in ids], dtype=np.int64).T
     return serials, keys
-
-
-def ranks(ids: Labels) -> Ints:
-    """Each id's place in the order.
-
-    >>> ranks(["run-10", "run-9", 3]).tolist()
-    [2, 1, 0]
-    """
-    return np.argsort(np.lexsort(sort_keys(ids)[::-1]))
 
 
 def _sort_key(label: Hashable) -> tuple[int, int]:

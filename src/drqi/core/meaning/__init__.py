@@ -1,0 +1,1 @@
+"""Settling what a log's rows mean: their order, their episodes, and how those ended."""

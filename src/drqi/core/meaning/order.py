@@ -1,0 +1,157 @@
+"""Putting episodes one after the other, and marking the row that opens each."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from drqi.core.arrays import Ints
+from drqi.core.meaning.terms import Form
+from drqi.core.rows import Batches, Computed, Delay, Rows, Storage, with_following
+
+_MOST_COPIES = 1024
+_ROWS_TO_TRY = 4096
+_LEAST_LINKS = 20
+
+
+def copies(first: Rows, form: Form) -> int:
+    """How many environments take turns: the least lag at which nearly all rows link up."""
+    if form.copies is not None:
+        return form.copies
+    if "next_state" not in form and "step" not in form:
+        return 1
+    rows = first.take(slice(_ROWS_TO_TRY))
+    goes_on, broken = ~rows.stops, []
+    for lag in range(1, min(_MOST_COPIES, len(rows) // 4) + 1):
+        before, after = rows.take(slice(-lag)), rows.take(slice(lag, None))
+        fails = np.zeros(len(before), dtype=np.bool_)
+        if "next_state" in form:
+            fails |= before["next_state"] != after["state"]
+        if "step" in form:
+            fails |= (after["step"] != before["step"] + 1) & (after["step"] != rows["step"].min())
+        broken.append(int((fails & goes_on[:-lag]).sum()))
+        if not broken[-1]:
+            break
+    if not broken:
+        return 1
+    best = int(np.argmin(broken))
+    # A few breaks are allowed, such as time limits that no flag marks.
+    is_clear = 4 * broken[best] < broken[0] and goes_on.sum() >= _LEAST_LINKS
+    return best + 1 if is_clear and (not broken[best] or broken[0] >= _LEAST_LINKS) else 1
+
+
+def with_neighbours(batches: Batches) -> Batches:
+    """Each row with the state and action of the row written before it, which is another copy's."""
+
+    def marked() -> Iterator[Rows]:
+        state, action = Delay(0), Delay(0)
+        for rows in batches:
+            yield rows.plus(neighbour=state(rows["state"]) * 1009 + action(rows["action"]))
+
+    return Computed(marked)
+
+
+def by_marks(batches: Batches, form: Form, lag: int, first_step: int, storage: Storage) -> Batches:
+    """Without ids: an episode opens after a flag, at a first step, or where the source says."""
+
+    def marked() -> Iterator[Rows]:
+        stopped = Delay(True, lag)
+        for rows in batches:
+            closes = [rows[mark] for mark in ("filler", "last") if mark in rows]
+            opens = stopped(np.logical_or.reduce([rows.stops, *closes]))
+            if "first" in form:
+                opens = opens | rows["first"]
+            if "step" in form:
+                opens = opens | (rows["step"] == first_step)
+            yield rows.plus(opens=opens)
+
+    if lag == 1:
+        return Computed(marked)
+    return storage.sort(Computed(lambda: _numbered_by_copy(marked(), lag)), ["episode"])
+
+
+def _numbered_by_copy(batches: Iterator[Rows], lag: int) -> Iterator[Rows]:
+    """Each row's episode is named by the position at which it opened."""
+    current, position = np.zeros(lag, dtype=np.int64), 0
+    for rows in batches:
+        offset = position % lag
+        grid = np.zeros(-(-(offset + len(rows)) // lag) * lag, dtype=np.int64)
+        inside = slice(offset, offset + len(rows))
+        grid[inside] = np.where(rows["opens"], position + np.arange(len(rows)), 0)
+        opened = np.maximum(np.maximum.accumulate(grid.reshape(-1, lag)), current)
+        current, position = opened[-1], position + len(rows)
+        yield rows.plus(episode=opened.ravel()[inside])
+
+
+def by_ids(batches: Batches, form: Form, storage: Storage) -> tuple[Batches, Batches | None]:
+    """The episodes in the order of their times, or else of their ids.
+
+    Also the rows as written, if their order is another one that could be the true one.
+    """
+    keys = ["serial", "episode", *[key for key in ("step", "time") if key in form]]
+    is_sorted = rises(batches, keys)
+    ordered = _opening(batches if is_sorted else storage.sort(batches, keys))
+    if "time" in form:
+        return _by_first(ordered, "time", keys, storage), None
+    if is_sorted or not _has_rival_order(ordered):
+        return ordered, None
+    if "clock" in form and rises(batches, ["clock"]):
+        return _by_first(ordered, "clock", keys, storage), None
+    if "clock" in form and rises(
+        Computed(lambda: (r.take(r["opens"]) for r in ordered)), ["clock"]
+    ):
+        return ordered, None
+    return ordered, batches
+
+
+def rises(batches: Batches, keys: Sequence[str]) -> bool:
+    """Whether the rows are sorted by these columns."""
+    for rows, following in with_following(batches):
+        holds = np.ones(len(rows), dtype=np.bool_)
+        for key in reversed(keys):
+            holds = np.where(rows[key] == following[key], holds, rows[key] < following[key])
+        if not holds.all():
+            return False
+    return True
+
+
+def _opening(batches: Batches) -> Batches:
+    def marked() -> Iterator[Rows]:
+        is_first, previous = Delay(True), Delay(0)
+        for rows in batches:
+            opens = previous(rows["episode"]) != rows["episode"]
+            yield rows.plus(opens=opens | is_first(np.zeros_like(opens)))
+
+    return Computed(marked)
+
+
+def _by_first(ordered: Batches, column: str, keys: list[str], storage: Storage) -> Batches:
+    def stamped() -> Iterator[Rows]:
+        carried = 0.0
+        for rows in ordered:
+            since = np.append(carried, rows[column][rows["opens"]])[np.cumsum(rows["opens"])]
+            carried = since[-1]
+            yield rows.plus(since=since)
+
+    timed = Computed(stamped)
+    return ordered if rises(timed, ["since"]) else storage.sort(timed, ["since", *keys])
+
+
+def _has_rival_order(ordered: Batches) -> bool:
+    """Whether the source has each episode's rows in order, but the episodes in another one."""
+    differs, last_opening = False, -1
+    for rows, following in with_following(ordered):
+        if (~following["opens"] & (following["row"] < rows["row"])).any():
+            return False
+        openings = np.append(last_opening, rows["row"][rows["opens"]])
+        differs, last_opening = differs or bool((np.diff(openings) < 0).any()), openings[-1]
+    return differs
+
+
+def positioned(batches: Batches) -> Iterator[Rows]:
+    """Each row with its `position` since its episode opened, from 0."""
+    carried = -1
+    for rows in batches:
+        index: Ints = np.arange(len(rows))
+        position = index - np.maximum.accumulate(np.where(rows["opens"], index, -1 - carried))
+        carried = int(position[-1])
+        yield rows.plus(position=position)

@@ -1,0 +1,286 @@
+"""Which checks a task needs, and what they say of its log."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from drqi.core import labels
+from drqi.core.arrays import Floats, Ints
+from drqi.core.errors import InputError
+from drqi.core.meaning.terms import column_option
+from drqi.core.rows import Batches, Computed, Rows, joined, mapped
+from drqi.core.source import Source
+from drqi.learn.checks import findings, linear, scores, suspects
+from drqi.learn.checks.columns import Column
+from drqi.learn.checks.contest import Finding, Groups, Null, Scores, Suspect, alarm, contest
+from drqi.learn.checks.findings import Check
+from drqi.learn.task import Task
+
+# Of sound logs, at most this share is stopped by all checks together. A tenth of it pays for the
+# intervals at which debts are charged.
+FALSE_ALARMS = 1e-3
+_SAMPLE_ROWS = 2**17
+_LEAST_SHARE = 1 / 8
+_RUN_ROWS = 2**15
+_COLUMNS_AT_ONCE = 16
+_LEAST_REPEATS = 20
+_NO_ORDER = "The order of the rows means nothing here."
+_PASSED = {
+    "step": "Outcomes do not depend on the step.",
+    "drift": "Outcomes and starts do not depend on the place in the log.",
+    "history": "Outcomes do not depend on what came before.",
+    "behaviour": "The logged behaviour stays the same.",
+    "linearity": "The features account for the outcomes.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Examination:
+    """The tests of one log.
+
+    features: of some states and actions of the task, if the method takes the model to be linear.
+    values: of the task's states under that model.
+    """
+
+    task: Task
+    features: Callable[[Ints, Ints], Floats] | None = None
+    values: Floats | None = None
+
+    def checks(self) -> list[Check]:
+        """Those that every bound needs."""
+        self._settle_order()
+        found = [each for null in self._nulls for each in contest(null, self._suspects(null))]
+        if self._is_ordered:
+            more = _runs(self._source.meaning.batches, 4 * self._share)  # This gambler is quick.
+            null = self._grouped(more, self._scores, self._pairs)
+            found += contest(null, [suspects.on_schedule()]) + self._on_starts() + self._on_cuts()
+        names = ["step", "drift", "history", *(["linearity"] if self.features else [])]
+        by_name = {name: [f for f in found if f.suspect.check == name] for name in names}
+        return [*(self._verdict(name, by_name[name]) for name in names), *self._on_columns()]
+
+    def behaviour(self, *, needs_markov: bool) -> Check:
+        """It must not change along the log. If `needs_markov`, it may look only at the state."""
+        found = [f for f in self._on_actions if needs_markov or f.suspect.check == "drift"]
+        return self._verdict("behaviour", found)
+
+    @property
+    def is_markov(self) -> bool:
+        """Whether the logged behaviour seems to look only at the state."""
+        return alarm(self._on_actions, self._level) is None
+
+    @cached_property
+    def _on_actions(self) -> list[Finding]:
+        candidates = suspects.of_step()[:2] if self._source.meaning.has_steps else []
+        if self._is_ordered:
+            candidates += [suspects.of_place(self._size), suspects.on_schedule()]
+            candidates += suspects.of_history(self._size, self._state_values)[:4]
+        return contest(self._actions(self._batches), candidates) if candidates else []
+
+    @property
+    def _source(self) -> Source:
+        return self.task.source
+
+    @property
+    def _is_ordered(self) -> bool:
+        return self._source.ordered and not self.task.independent
+
+    @property
+    def _level(self) -> float:
+        return 0.9 * FALSE_ALARMS / (len(findings.NAMES) + len(self._source.others))
+
+    @property
+    def _share(self) -> float:
+        """Of a long log, gamblers who learn see only a part, which keeps the checks quick."""
+        return max(_LEAST_SHARE, min(1, _SAMPLE_ROWS / len(self._source)))
+
+    @cached_property
+    def _batches(self) -> Batches:
+        """The rows in order or, where that means nothing, a sample in a random order."""
+        if self._is_ordered:
+            return _runs(self._source.meaning.batches, self._share)
+        rng, share = np.random.default_rng(0), min(1, 2 * _SAMPLE_ROWS / len(self._source))
+        drawn = []
+        for rows in self._source.batches():
+            counts = rows["count"] if "count" in rows else np.ones(len(rows), dtype=np.int64)
+            drawn.append(rows.take(np.repeat(np.arange(len(rows)), rng.binomial(counts, share))))
+        sample = joined(drawn)
+        return [sample.take(rng.permutation(len(sample)))]
+
+    @cached_property
+    def _size(self) -> int:
+        return sum(map(len, self._batches))
+
+    @cached_property
+    def _state_values(self) -> Floats:
+        if self.values is not None:
+            return self.values[self._indices[0]]
+        return scores.logged_values(self.task.logged, self.task.gamma)
+
+    @cached_property
+    def _indices(self) -> tuple[Ints, Ints]:
+        """The task's index of each of the log's states and actions."""
+        source, task = self._source, self.task
+        if (source.state_space, source.action_space) == (task.state_space, task.action_space):
+            return np.arange(task.n_states), np.arange(task.n_actions)
+        states = labels.find(source.state_space, task.state_space)
+        return states, labels.find(source.action_space, task.action_space)
+
+    @cached_property
+    def _scores(self) -> Scores:
+        values = None if self.task.is_myopic else self._state_values
+        are_logged = self.task.rewards is None and "theta" not in self.task.options
+        return scores.of_outcomes(self.task.logged, values, with_rewards=are_logged)
+
+    @cached_property
+    def _pairs(self) -> scores.Grouping:
+        return scores.grouping(self.task.as_logged, "state", "action")
+
+    @cached_property
+    def _nulls(self) -> list[Null]:
+        nulls: list[Null] = [self._grouped(self._batches, self._scores, self._pairs)]
+        if self.features is not None:
+            states, actions = self._indices
+            width = self.features(states[:0], actions[:0]).shape[1]
+            rows = _stretches(self._batches, min(_SAMPLE_ROWS, linear.MOST_ENTRIES // width))
+            rows = rows.take(self.task.allowed[states[rows["state"]], actions[rows["action"]]])
+            features = self.features(states[rows["state"]], actions[rows["action"]])
+            nulls += (
+                [linear.Linear(rows, features, self._scores)]
+                if len(rows) and self._scores.names
+                else []
+            )
+        return nulls
+
+    def _grouped(self, batches: Batches, scoring: Scores, groups: scores.Grouping) -> Groups:
+        return Groups(batches, sum(map(len, batches)), scoring, groups, groups.size, groups.warm_up)
+
+    def _actions(self, batches: Batches) -> Groups:
+        tally = self.task.as_logged if batches is self._batches else self.task.logged
+        return self._grouped(batches, scores.of_actions(tally), scores.grouping(tally, "state"))
+
+    def _suspects(self, null: Null) -> list[Suspect]:
+        found = null.suspects() if isinstance(null, linear.Linear) else []
+        if self._source.meaning.has_steps and self.task.stationary:
+            found += suspects.of_step()[: 3 if self._is_ordered else 2]
+        if self._is_ordered:
+            found.append(suspects.of_place(null.size))
+            found += suspects.of_history(null.size, self._state_values)
+            if "neighbour" in next(self._source.batches()):
+                found.append(suspects.of_neighbour())
+        return found
+
+    def _on_starts(self) -> list[Finding]:
+        scoring = scores.of_starts(self.task.logged, self._state_values)
+        counts = self.task.logged.starts
+        if counts is None or not (self.task.estimates_start and scoring.names):
+            return []
+        starts = mapped(lambda rows: rows.take(rows["start"]), self._source.meaning.batches)
+        null = Groups(starts, int(counts.sum()), scoring, _one_group, 1)
+        return contest(null, [suspects.on_schedule(), *suspects.of_repeated_rows()])
+
+    def _on_cuts(self) -> list[Finding]:
+        """If a reset takes no step of its own, a cut row may show the new start as its outcome."""
+        starts = self.task.logged.starts
+        if starts is None:
+            return []
+        cuts = joined(r.take(r["truncated"] & ~r["terminated"]) for r in self._source.batches())
+        if len(cuts) < _LEAST_REPEATS or (starts[cuts["next_state"]] > 0).mean() < 0.99:
+            return []
+        going = mapped(lambda rows: rows.take(~rows["terminated"]), self._batches)
+        what = "whether the episode is cut off there"
+        suspect = Suspect("step", what, lambda played: played.rows["truncated"], by_group=True)
+        return contest(self._grouped(going, self._scores, self._pairs), [suspect])
+
+    def _on_columns(self) -> Iterator[Check]:
+        if not self._source.others:
+            return
+        sample = _stretches(self._source.meaning.batches, _SAMPLE_ROWS)
+        columns = (Column(name, key, sample) for name, key in self._source.others.items())
+        while some := list(islice(columns, _COLUMNS_AT_ONCE)):
+            tested = [each for each in some if not (each.numbers_the_rows or each.is_constant)]
+            found = [
+                finding
+                for null in (self._nulls if tested else ())
+                for finding in contest(null, [s for each in tested for s in each.suspects()])
+            ]
+            for column in some:
+                own = [finding for finding in found if finding.suspect.check == column.check]
+                yield self._column_verdict(column, own)
+
+    def _column_verdict(self, column: Column, found: Sequence[Finding]) -> Check:
+        if column.numbers_the_rows:
+            return Check(column.check, "untested", "It only rises or falls, like the row's number.")
+        if not (effect := alarm(found, self._level)):
+            return self._unrefuted(column.check, "It does not move the outcome.")
+        scoring = column.scoring(self._nulls[-1])
+        states = scores.grouping(self.task.as_logged, "state")
+        null = self._grouped(self._batches, scoring, states)
+        if 2 * states.repeats < self._size:  # Few states recur, as is usual with features.
+            null = Groups(self._batches, self._size, scoring, _one_group, 1)
+        for candidates in column.causes(self._is_ordered):
+            if cause := alarm(contest(null, candidates), self._level / 2):
+                return findings.objection(column.name, effect, cause, self._source)
+        return Check(column.check, "passed", "It moves the outcome, but is drawn afresh each time.")
+
+    def _verdict(self, name: str, found: Sequence[Finding]) -> Check:
+        if strongest := alarm(found, self._level):
+            return findings.refutation(name, strongest, self._source)
+        if name == "step" and not self.task.stationary:
+            return Check(name, "untested", "Each step has a model of its own.")
+        if name == "step" and not self._source.meaning.has_steps:
+            return Check(name, "untested", "The log does not show the steps.")
+        if name in ("drift", "history", "behaviour") and not self._is_ordered:
+            return Check(name, "untested", _NO_ORDER)
+        return self._unrefuted(name, _PASSED[name])
+
+    def _unrefuted(self, name: str, message: str) -> Check:
+        if self._pairs.repeats < _LEAST_REPEATS and self.features is None:
+            return Check(name, "untested", "Too few rows share a state and an action.")
+        return Check(name, "passed", f"As far as the log shows: {message[0].lower()}{message[1:]}")
+
+    def _settle_order(self) -> None:
+        """Ids and rows disagree in order. That matters if the collector changed its ways."""
+        written = self._source.meaning.as_written
+        if written is None or not self._is_ordered:
+            return
+        rows = mapped(lambda batch: batch.take(batch["action"] >= 0), written)
+        if not alarm(contest(self._actions(rows), [suspects.on_schedule()]), self._level):
+            return
+        pairs = scores.grouping(self.task.logged, "state", "action")
+        outcomes = self._grouped(rows, self._scores, pairs)
+        if alarm(contest(outcomes, [suspects.on_schedule()]), self._level):
+            return  # The rows are sorted by their outcomes, so theirs is not the order of time.
+        raise InputError(
+            f"{self._source.form.at(next(self._source.batches())['row'][0])}: this is the first "
+            "episode by its id, but the ids and the rows are in different orders, and the actions "
+            "change along the rows. The bound needs the order in which the episodes happened. Map "
+            f"a time column with {column_option('time')}: the ids, the numbers of the rows, or a "
+            "timestamp"
+        )
+
+
+def _one_group(rows: Rows) -> Ints:
+    return np.zeros(len(rows), dtype=np.int64)
+
+
+def _stretches(batches: Batches, most: int) -> Rows:
+    """At most about this many rows, from all over the log."""
+    return joined(_runs(batches, most / sum(map(len, batches))))
+
+
+def _runs(batches: Batches, share: float) -> Batches:
+    """This share of the rows, in runs whose places depend on nothing but their numbers."""
+
+    def kept() -> Iterator[Rows]:
+        done, length = 0, max(int(share * _RUN_ROWS), 1)
+        for rows in batches:
+            for block in range(done // _RUN_ROWS, (done + len(rows)) // _RUN_ROWS + 1):
+                # The golden ratio shifts each run, so that no period of the log is always missed.
+                begin = block * _RUN_ROWS + int(block * 0.618034 % 1 * (_RUN_ROWS - length)) - done
+                yield rows.take(slice(max(begin, 0), max(begin + length, 0)))
+            done += len(rows)
+
+    return batches if share >= 1 else Computed(kept)
