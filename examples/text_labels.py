@@ -2,6 +2,7 @@
 
 import csv
 import random
+from pathlib import Path
 
 import drqi
 
@@ -19,7 +20,7 @@ MACHINE = {
 def write_log(path: str, months: int = 1000) -> None:
     """A crew that services the machine on a whim, one day in three."""
     rng = random.Random(0)
-    with open(path, "w", newline="") as file:
+    with open(path, "x", newline="") as file:
         table = csv.writer(file)
         table.writerow(["month", "condition", "decision", "earnings", "tomorrow"])
         for month in range(months):
@@ -33,7 +34,8 @@ def write_log(path: str, months: int = 1000) -> None:
                 condition = tomorrow
 
 
-write_log("machine.csv")
+if not Path("machine.csv").exists():
+    write_log("machine.csv")
 columns = {
     "episode": "month",
     "state": "condition",
