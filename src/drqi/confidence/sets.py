@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from drqi.confidence import radii
 from drqi.confidence.revealed import revealed
-from drqi.core.arrays import Bools, Floats, entry_rows, reduce_rows
+from drqi.core.arrays import Bools, Floats, Ints, entry_rows, reduce_rows
 from drqi.core.problem import Sets
 from drqi.core.table import Table
 
@@ -88,6 +89,31 @@ def scaled(sets: Sets, scale: float) -> Sets:
         upper=stretch(sets.upper, centre, factor[rows]),
         unlisted_upper=None if unlisted is None else stretch(unlisted, uniform, factor),
     )
+
+
+def centres(sets: Sets, rows: Ints) -> Floats:
+    """These rows' centres, with a column for each outcome."""
+    table = sets.table
+    matrix = sparse.csr_array(
+        (table.weights, table.columns, table.indptr), (table.n_rows, table.width)
+    )
+    dense = matrix[rows].toarray()
+    return np.asarray(dense if sets.uniform is None else dense + sets.uniform[rows, None])
+
+
+def radii_of(sets: Sets) -> Floats:
+    """The radii, capped where a ball holds everything. A box's is its greatest half-width."""
+    if sets.lower is None or sets.upper is None:
+        diameter = 1.0 if sets.metric is None else sets.metric.max()
+        widest = {"tv": 1.0, "wasserstein": diameter}.get(sets.kind, np.inf)
+        return np.asarray(np.minimum(sets.radius, widest))
+    centre = sets.table.weights
+    sides = np.maximum(sets.upper - centre, centre - sets.lower)
+    radii = reduce_rows(np.maximum, sets.table.indptr, sides)
+    if sets.unlisted_upper is not None:
+        has_unlisted = np.diff(sets.table.indptr) < sets.table.width
+        radii = np.maximum(radii, sets.unlisted_upper * has_unlisted)
+    return np.where(np.isfinite(sets.radius), radii, 1.0)
 
 
 def _around(kind: str, rows: _Rows, added: float, radius: Floats) -> Sets:

@@ -236,7 +236,7 @@ def _as_fit_chooses(task: Task, policy: Floats) -> Parts | None:
     parts = holdout.divide(task, likelihood.LEARNING_SHARE)
     if parts is None:
         return None
-    chosen = one_hot(likelihood.choose(task, parts), task.n_actions)
+    chosen = one_hot(likelihood.choose(task, parts).actions, task.n_actions)
     seen = parts.earlier.visits.any(axis=1) | (task.rewards is not None)
     return parts if np.array_equal(policy[..., seen, :], chosen[..., seen, :]) else None
 

@@ -23,5 +23,5 @@ def learn(task: Task, budget: Budget) -> Learned:
         replace(problem, allowed=chosen[step % len(chosen)])
         for step, problem in enumerate(plug_in.problems(task, stages))
     ]
-    actions, values = plug_in.plan(task, problems)
-    return Learned(actions, values, None, (_NO_BOUND,))
+    plan = plug_in.plan(task, problems)
+    return Learned(plan.actions, plan.values, None, None, (_NO_BOUND,))

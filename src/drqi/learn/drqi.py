@@ -21,6 +21,7 @@ from drqi.core.tally import ENDED, UNKNOWN, Tally
 from drqi.learn import iteration, knowledge
 from drqi.learn.start import Start
 from drqi.learn.task import Learned, Task
+from drqi.learn.workings import sets_by_pair
 
 
 def learn(kind: str, task: Task, budget: Budget) -> Learned:
@@ -30,11 +31,13 @@ def learn(kind: str, task: Task, budget: Budget) -> Learned:
     problems = [
         _at_step(task, models[step % len(models)], step) for step in range(task.horizon or 1)
     ]
-    actions, values = iteration.plan(task, problems, task.tally)
+    radii, centres = sets_by_pair(task.pairs, [model.sets for model in models], task.horizon)
+    learned = Learned(*iteration.plan(task, problems, task.tally), radii=radii, centres=centres)
     if task.options.get("radius_scale", 1) != 1:
-        return Learned(actions, values, None, ("The radius was scaled, so nothing is proved.",))
+        return replace(learned, assumptions=("The radius was scaled, so nothing is proved.",))
     start = Start(task)
-    return Learned(actions, values, start.for_any_values(values, level), (start.assumption,))
+    bound = start.for_any_values(learned.values, level)
+    return replace(learned, lower_bound=bound, assumptions=(start.assumption,))
 
 
 def _robust_model(kind: str, task: Task, tally: Tally, level: float) -> Problem:

@@ -22,9 +22,9 @@ _AIM = "The values estimate the worst case within KL distance {:g} of each row."
 
 def learn(task: Task, budget: Budget) -> Learned:
     sigma = _sigma(task)
-    actions, values = plug_in.plan(task, plug_in.problems(task, _stages(task), None, sigma))
+    plan = plug_in.plan(task, plug_in.problems(task, _stages(task), None, sigma))
     reason = "Nothing allows for the error of the log's frequencies, so nothing is proved."
-    return Learned(actions, values, None, (_AIM.format(sigma), reason))
+    return Learned(*plan, None, (_AIM.format(sigma), reason))
 
 
 def learn_with_penalty(task: Task, budget: Budget) -> Learned:
@@ -35,9 +35,9 @@ def learn_with_penalty(task: Task, budget: Budget) -> Learned:
         raise InputError("the penalty of drvi-lcb divides by sigma, so sigma must be positive")
     stages = _stages(task)
     subtracted = [_penalty(task, stage, constant, sigma) for stage in stages]
-    actions, values = plug_in.plan(task, plug_in.problems(task, stages, subtracted, sigma))
+    plan = plug_in.plan(task, plug_in.problems(task, stages, subtracted, sigma))
     reason = "No penalty constant has been published for this method, so nothing is proved."
-    return Learned(actions, values, None, (_AIM.format(sigma), reason))
+    return Learned(*plan, None, (_AIM.format(sigma), reason))
 
 
 def _sigma(task: Task) -> float:

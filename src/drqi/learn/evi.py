@@ -11,5 +11,5 @@ _NO_BOUND = (
 
 
 def learn(task: Task, budget: Budget) -> Learned:
-    actions, values = plug_in.plan(task, plug_in.problems(task, task.stages(task.tally)))
-    return Learned(actions, values, None, (_NO_BOUND,))
+    plan = plug_in.plan(task, plug_in.problems(task, task.stages(task.tally)))
+    return Learned(*plan, None, (_NO_BOUND,))

@@ -22,6 +22,7 @@ from drqi.learn.results import Fit
 from drqi.learn.setup import choose, make_task
 from drqi.learn.shortfalls import Shortfall, shortfalls
 from drqi.learn.task import Learned, Task
+from drqi.learn.workings import q_by_pair
 
 _NEEDS_NEXT_STATES = (
     "This method leaves out the rows whose next state is unknown, so nothing is proved. Record "
@@ -77,9 +78,9 @@ def fit(
     to overrule. A proof that needs a random split draws its `seed`, unless one is given.
 
     With a `horizon` the policy depends on the step, and unless `stationary` so does the model.
-    `iterations` stops after that many sweeps instead of at convergence. `ties` is "logged" (the
-    action logged most often) or "lowest" (the lowest index). The arguments from `radius_scale` on
-    belong to single methods.
+    `iterations` stops after that many updates of Q instead of at convergence. `ties` is "logged"
+    (the action logged most often) or "lowest" (the lowest index). The arguments from `radius_scale`
+    on belong to single methods.
 
     >>> import drqi
     >>> log = drqi.Log([0] * 400, [0, 1] * 200, [0.0, 1.0] * 200, [0] * 400, terminated=[1] * 400)
@@ -157,6 +158,9 @@ def _result(task: Task, method: str, learned: Learned, checks: list[Check], budg
         policy,
         values,
         learned.lower_bound,
+        None if learned.q is None else q_by_pair(task.pairs, learned.q),
+        learned.radii,
+        learned.centres,
         assumptions=learned.assumptions,
         checks=tuple(checks),
         warnings=assumptions.warned(task, checks, learned.lower_bound),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +19,16 @@ _UNDISCOUNTED_STEP = 1e-10
 _NEARLY_ONE = 1 - 1e-7
 
 
-def plan(task: Task, problems: Sequence[Problem], tally: Tally) -> tuple[Ints, Floats]:
-    """The greedy actions, and values that are at most their values under `problems`."""
+class Plan(NamedTuple):
+    """Actions that are greedy for `q`, and their values."""
+
+    actions: Ints
+    values: Floats
+    q: Floats
+
+
+def plan(task: Task, problems: Sequence[Problem], tally: Tally) -> Plan:
+    """Its values are at most those of its actions under `problems`."""
     backend, first = task.backend, problems[0]
     if task.horizon is not None:
         run = backend.backward(problems, None)
@@ -28,7 +37,8 @@ def plan(task: Task, problems: Sequence[Problem], tally: Tally) -> tuple[Ints, F
         # Iterates from the floor only rise, so each is a lower bound for its own greedy policy.
         # Without a discount that policy could wait for ever, and it has to be evaluated.
         if task.gamma < 1:
-            return task.greedy(run.q, tally), _safe(task, first, run.values, run.error_bound)
+            values = _safe(task, first, run.values, run.error_bound)
+            return Plan(task.greedy(run.q, tally), values, run.q)
     elif task.gamma == 1:
         impatient = replace(first, gamma=_NEARLY_ONE)
         run = backend.iterate(impatient, None, _outermost(task, first), *_patience(task))
@@ -36,9 +46,9 @@ def plan(task: Task, problems: Sequence[Problem], tally: Tally) -> tuple[Ints, F
         point = backend.fixed_point(first, None, task.tol)
         q = backend.bellman(first, point.values)
         actions = task.greedy(q, tally, 2 * point.error_bound)
-        return actions, bound(task, problems, one_hot(actions, task.n_actions))
+        return Plan(actions, bound(task, problems, one_hot(actions, task.n_actions)), q)
     actions = task.greedy(run.q, tally, 2 * run.error_bound / run.sweeps)
-    return actions, bound(task, problems, one_hot(actions, task.n_actions))
+    return Plan(actions, bound(task, problems, one_hot(actions, task.n_actions)), run.q)
 
 
 def bound(task: Task, problems: Sequence[Problem], policy: Floats | None) -> Floats:

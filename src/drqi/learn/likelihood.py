@@ -5,7 +5,7 @@ it. So `learn` chooses the policy on the earlier part of the log and certifies i
 """
 
 from drqi.confidence.budget import Budget
-from drqi.core.arrays import Floats, Ints
+from drqi.core.arrays import Floats
 from drqi.core.errors import InputError
 from drqi.core.policy import one_hot
 from drqi.learn import holdout, iteration, pairwise
@@ -26,15 +26,15 @@ def learn(task: Task, budget: Budget) -> Learned:
     parts = holdout.divide(task, LEARNING_SHARE)
     if parts is None:
         return _without_holdout(task, budget)
-    actions = choose(task, parts)
+    actions, _, q = choose(task, parts)
     values, lower = held_out(task, one_hot(actions, task.n_actions), parts).bounds(task, budget)
-    return Learned(actions, values, lower, (Start(task).assumption, *parts.assumptions), parts)
+    return Learned(actions, values, q, lower, (Start(task).assumption, *parts.assumptions), parts)
 
 
-def choose(task: Task, parts: Parts) -> Ints:
+def choose(task: Task, parts: Parts) -> iteration.Plan:
     """The policy that the earlier part suggests."""
     cautious = pairwise.problems(task, parts.earlier, task.allowed, None)
-    return iteration.plan(task, cautious, parts.earlier)[0]
+    return iteration.plan(task, cautious, parts.earlier)
 
 
 def held_out(task: Task, policy: Floats, parts: Parts) -> FixedPolicy:
@@ -48,10 +48,10 @@ def held_out(task: Task, policy: Floats, parts: Parts) -> FixedPolicy:
 def _without_holdout(task: Task, budget: Budget) -> Learned:
     """Certify every policy at once, so that any of them may be chosen."""
     model = WholeRows(task, budget.share("whole rows"), task.allowed)
-    actions, values = iteration.plan(task, model.problems, task.tally)
+    plan = iteration.plan(task, model.problems, task.tally)
     notes = (
         Start(task).assumption,
         "A table of counts cannot be split in time, so the bound pays for all policies at once. If "
         "the pairs were drawn independently, declaring that tightens it.",
     )
-    return Learned(actions, values, model.at_start(values), notes)
+    return Learned(*plan, model.at_start(plan.values), notes)

@@ -4,7 +4,7 @@ Section 4 of Panaganti, Xu, Kalathil and Ghavamzadeh, "Bridging Distributionally
 Offline RL", in the two computable forms of docs/linear.md, which also proves the bound.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import cast
 
@@ -35,6 +35,8 @@ class _Plan:
     weights: Floats
     q: Floats
     terms: Terms
+    radii: Floats
+    centres: Floats
 
 
 def learn(task: Task, budget: Budget) -> Learned:
@@ -46,8 +48,10 @@ def learn(task: Task, budget: Budget) -> Learned:
     raw = np.where(actions >= 0, np.where(task.allowed, plan.q, -np.inf).max(axis=1), 0.0)
     values = np.where(actions >= 0, np.maximum(raw - terms.error, task.ranges.floor()), 0.0)
     by_label = _by_label(task, features, plan, actions, values)
+    q = np.where(task.allowed, plan.q, -np.inf)
+    learned = Learned(actions, values, q, by_label=by_label, radii=plan.radii, centres=plan.centres)
     if terms.doubts:
-        return Learned(actions, values, None, terms.doubts, by_label=by_label)
+        return replace(learned, assumptions=terms.doubts)
     start = Start(task)
     bound = start.for_any_values(values, terms.level / 2)
     starts = task.tally.starts
@@ -56,7 +60,7 @@ def learn(task: Task, budget: Budget) -> Learned:
         radius = start_radius(int(starts.sum()), features.dimension, terms.level / 2)
         bound = max(bound, float(starts @ raw / starts.sum()) - terms.width * radius - terms.error)
     notes = (*terms.notes, start.assumption)
-    return Learned(actions, values, bound, notes, by_label=by_label, features=features.of_pairs)
+    return replace(learned, lower_bound=bound, assumptions=notes, features=features.of_pairs)
 
 
 def _check(task: Task) -> None:
@@ -81,7 +85,7 @@ def _check(task: Task) -> None:
 
 
 def _plan(task: Task, features: Features, budget: Budget) -> _Plan:
-    """Keeps nothing of the model, whose arrays are the largest of the fit."""
+    """Does not keep the table of features, which is the largest array of the fit."""
     model = estimate(task, features, budget)
     problem = model.problem
     weights = frozen(problem.theta + task.gamma * _iterate(task, model))
@@ -89,13 +93,14 @@ def _plan(task: Task, features: Features, budget: Budget) -> _Plan:
     scores = _scores(task, features, model, np.stack([weights] + [problem.theta] * is_known, -1))
     if is_known:
         _check_rewards(task, scores[..., 1], model.terms.rounding)
-    return _Plan(weights, scores[..., 0], model.terms)
+    return _Plan(weights, scores[..., 0], model.terms, problem.radii, problem.centres)
 
 
 def _iterate(task: Task, model: Model) -> Floats:
     backend = cast(LinearBackend, import_module(f"drqi.{task.backend_name}.linear"))
     if task.iterations is not None:
-        return backend.iterate(model.problem, task.iterations)[0]
+        # The first m already gives the first Q.
+        return backend.iterate(model.problem, task.iterations - 1)[0]
     scale = model.terms.width or 1
     tol = _DEFAULT_TOL * scale if task.tol is None else task.tol
     until = tol * (1 - task.gamma)

@@ -11,11 +11,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
-from drqi.core.arrays import Floats, Ints, row_pointers
+from drqi.core.arrays import Floats, row_pointers
 from drqi.core.problem import NOMINAL, Problem, Sets
 from drqi.core.table import Table
 from drqi.core.tally import ENDED, Tally
 from drqi.learn import iteration
+from drqi.learn.iteration import Plan
 from drqi.learn.task import Task
 
 _UNDISCOUNTED_SWEEPS = 20_000
@@ -55,8 +56,7 @@ def problems(
     ]
 
 
-def plan(task: Task, stages: Sequence[Problem]) -> tuple[Ints, Floats]:
-    """The greedy actions and their values."""
+def plan(task: Task, stages: Sequence[Problem]) -> Plan:
     if not any(_has_unlogged_pairs(problem) for problem in stages):
         return iteration.plan(task, stages, task.tally)
     if task.horizon is not None:
@@ -66,8 +66,8 @@ def plan(task: Task, stages: Sequence[Problem]) -> tuple[Ints, Floats]:
     return iteration.plan(task, [_consistent(task, stages[0])], task.tally)
 
 
-def greedy(task: Task, q: Floats) -> tuple[Ints, Floats]:
-    return task.greedy(q, task.tally), _best(task, q)
+def greedy(task: Task, q: Floats) -> Plan:
+    return Plan(task.greedy(q, task.tally), _best(task, q), q)
 
 
 def floor_values(task: Task) -> Floats:

@@ -67,11 +67,18 @@ class Fit(_Result):
         `default` holds for states never seen. Where there is a `lower_bound`, each value is a lower
         bound for its state; otherwise it is the method's estimate.
     lower_bound: on the policy's true value from the start, or None where nothing is proved.
+    q: by (state, action), the table for which the policy is greedy.
+    radii, centres: DRQI's confidence sets by (state, action), or LM-DRQI's by feature.
+
+    The last three are None where a method has none, and are not saved.
     """
 
     policy: Any
     values: Any
     lower_bound: float | None
+    q: Any = field(default=None, repr=False)
+    radii: Any = field(default=None, repr=False)
+    centres: Any = field(default=None, repr=False)
 
     @property
     def origin(self) -> Origin | None:

@@ -17,6 +17,7 @@ from drqi.core.source import Source
 from drqi.core.tally import ENDED, UNKNOWN, Tally
 from drqi.learn import contradictions
 from drqi.learn.ranges import Ranges
+from drqi.learn.workings import Pairs
 
 if TYPE_CHECKING:
     from drqi.learn.holdout import Parts
@@ -85,6 +86,10 @@ class Task:
     @property
     def n_actions(self) -> int:
         return len(self.action_space)
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return Pairs(self.state_space, self.action_space, self.declared)
 
     @property
     def is_myopic(self) -> bool:
@@ -222,18 +227,23 @@ class Task:
 class Learned:
     """A method's answer, by index: (S,) arrays, or (horizon, S).
 
+    q: the table for which the actions are greedy, if there is one.
     lower_bound: on the policy's true value from the start, or None where nothing is proved.
     assumptions: sentences on what the bound needs, or on why there is none. `fit` adds those that
         follow from the task alone (see `assumptions.py`).
     parts: the division of the log, if the policy saw only the earlier part.
     by_label: the policy and the values, for a method that also answers for states never logged.
     features: of some states and actions, if the bound takes the model to be linear in them.
+    radii, centres: of the method's confidence sets, as a fit shows them.
     """
 
     actions: Ints
     values: Floats
+    q: Floats | None
     lower_bound: float | None = None
     assumptions: tuple[str, ...] = ()
     parts: "Parts | None" = None
     by_label: tuple[ByState[Hashable], ByState[float]] | None = None
     features: Callable[[Ints, Ints], Floats] | None = None
+    radii: Any = None
+    centres: Any = None

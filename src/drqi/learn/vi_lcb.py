@@ -16,6 +16,7 @@ from drqi.core.arrays import Floats, Ints
 from drqi.core.errors import InputError
 from drqi.core.tally import Tally
 from drqi.learn import pessimism, plug_in
+from drqi.learn.iteration import Plan
 from drqi.learn.start import Start
 from drqi.learn.task import Learned, Task
 
@@ -31,17 +32,19 @@ def learn(task: Task, budget: Budget) -> Learned:
     sweeps = task.horizon or task.iterations or published
     constant = task.options.get("penalty_constant", penalties.HOEFFDING_CONSTANT)
     level = penalties.hoeffding_level(constant, sweeps, pairs, task.delta)
-    actions, values = _on_folds(task, level, sweeps) if split else _on_whole_log(task, level)
+    actions, values, q = (
+        (*_on_folds(task, level, sweeps), None) if split else _on_whole_log(task, level)
+    )
     # Independent folds meet a V that knows nothing of them. Otherwise every V must be covered.
     fresh = split and task.independent
     tuned = constant != penalties.HOEFFDING_CONSTANT
     is_covered = tuned or fresh or _covers_every_value(task, level, sweeps)
     if reasons := pessimism.obstacles({pessimism.TUNED: tuned, _TOO_MANY_STATES: not is_covered}):
-        return Learned(actions, values, None, reasons)
+        return Learned(actions, values, q, None, reasons)
     budget.share("penalties", 0.5).spend()
     start = Start(task)
     bound = start.for_any_values(values, budget.share("start", 0.5).spend_on())
-    return Learned(actions, values, bound, (start.assumption,))
+    return Learned(actions, values, q, bound, (start.assumption,))
 
 
 def _covers_every_value(task: Task, level: float, sweeps: int) -> bool:
@@ -92,7 +95,7 @@ def _on_folds(task: Task, level: float, sweeps: int) -> tuple[Ints, Floats]:
     return learned
 
 
-def _on_whole_log(task: Task, level: float) -> tuple[Ints, Floats]:
+def _on_whole_log(task: Task, level: float) -> Plan:
     stages, spread = task.stages(task.tally), plug_in.spread(task)
     draws = [stage.visits.ravel().astype(np.float64) for stage in stages]
     subtracted = [penalties.hoeffding(n, level, spread) for n in draws]
