@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 RUN ?= out/bench/latest.json
 
-.PHONY: bench bench-drill bench-publish demo test test-deep lint mutation vectors work
+.PHONY: bench bench-drill bench-publish demo test test-deep lint mutation vectors
 
 demo: $(VENV)/.plain
 	$(BIN)/drqi demo
@@ -30,9 +30,6 @@ mutation: $(VENV)/.dev
 
 vectors: $(VENV)/.plain
 	$(BIN)/drqi check --write-vectors src/drqi/testing
-
-work: $(VENV)/.dev
-	NUMBA_DISABLE_JIT=1 $(ONE_THREAD) $(BIN)/python -m tests.fast.work > tests/fast/work.json
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

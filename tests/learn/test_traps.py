@@ -1,5 +1,8 @@
 """How often the bounds exceed the exact values, over 2,000 logs."""
 
+from bisect import bisect
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -41,13 +44,25 @@ def test_the_default_bound_holds_and_an_inflated_one_does_not(trap):
     assert not within_delta(np.less(margins, inflation))
 
 
+def exact_failure_rate(bound_after, chance, rows=400):
+    """Of a bound on `chance` that rises with the wins among so many rows."""
+    first = bisect(range(rows + 1), chance, key=lambda wins: bound_after(wins, rows - wins))
+    return stats.binom.sf(first - 1, rows, chance)
+
+
 @pytest.mark.parametrize("method", BUILDERS)
-def test_the_other_balls_hold_on_every_trap(method):
-    failures = []
-    for world in (world for trap in LOGS for world in worlds(trap, 6)):
-        fit = drqi.fit(world.log, method=method, **world.arguments)
-        failures.append(fit.lower_bound > world.value(fit.policy))
-    assert within_delta(failures)
+@pytest.mark.parametrize("chance", [0.1, 0.5, 0.9])
+def test_the_other_balls_hold_and_fail_with_a_much_smaller_radius(method, chance):
+    """State 0 moves by that chance to state 1, which pays 1, and otherwise to state 2."""
+    known = {"rewards": [[0], [1], [0]], "start": 0, "sampling": "independent", "horizon": 2}
+
+    def bound_after(wins, losses, scale=1):
+        log = drqi.Log([0, 0], [0, 0], [0, 0], [1, 2], counts=[wins, losses])
+        fit = drqi.fit(log, method=method, gamma=1, radius_scale=scale, **known)
+        return fit.lower_bound if scale == 1 else fit.values[0][0]
+
+    assert exact_failure_rate(bound_after, chance) <= DELTA
+    assert exact_failure_rate(partial(bound_after, scale=0.01), chance) > DELTA
 
 
 def test_learning_and_certifying_on_the_same_rows_fails_unless_it_is_declared():
@@ -70,15 +85,17 @@ def test_learning_and_certifying_on_the_same_rows_fails_unless_it_is_declared():
 @pytest.mark.parametrize(
     "trap", [traps.noisy_costs, traps.finite_horizon, traps.undiscounted, traps.declared_counts]
 )
-def test_every_statement_of_a_certificate_holds(trap):
+def test_every_statement_of_a_certificate_holds_and_none_would_if_tightened(trap):
     policy, uniform = np.array([[0.2, 0.8], [1, 0], [0.5, 0.5]]), np.full((3, 2), 0.5)
     rules = np.eye(2)[np.indices((2, 2, 2)).reshape(3, -1).T]
-    failures = []
-    for world in worlds(trap, 5):
-        found = drqi.certify(world.log, policy, baseline="logged", **world.arguments)
-        failures.append(
-            not found.lower_bound <= world.value(policy) <= found.upper_bound
-            or found.optimum_upper_bound < max(map(world.value, rules))
-            or found.baseline_upper_bound < world.value(uniform)
-        )
-    assert within_delta(failures)
+    margins = []
+    for world in worlds(trap, 16):
+        arguments = {"baseline": "logged", "learned_here": False, "seed": 0} | world.arguments
+        found = drqi.certify(world.log, policy, delta=1e-3, **arguments)
+        truths = [world.value(policy), max(map(world.value, rules)), world.value(uniform)]
+        uppers = [found.upper_bound, found.optimum_upper_bound, found.baseline_upper_bound]
+        margins.append([truths[0] - found.lower_bound, *np.subtract(uppers, truths)])
+    # At this delta, a single failure is no accident.
+    assert np.min(margins) >= 0
+    tightening = 0.3 * np.ptp(found.settings["return_range"] or found.settings["reward_range"])
+    assert (np.min(margins, axis=0) < tightening).all()

@@ -11,10 +11,7 @@ from numpy.typing import NDArray
 
 from drqi.core.errors import InputError
 
-_STABLE_BASELINES = (
-    *("observations", "next_observations", "actions", "rewards"),
-    *("dones", "timeouts", "episode_starts"),
-)
+_STABLE_BASELINES = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 _TIANSHOU = ("obs", "act", "rew", "terminated", "truncated", "done", "obs_next")
 _REWARDS = ("reward", "rewards", "rew")
 _STATES = ("state", "states", "observation", "observations", "obs")
@@ -47,6 +44,11 @@ def unpacked(source: Any) -> Buffer | None:
 
 def _stable_baselines(fields: Mapping[str, Any]) -> Buffer:
     """A ring of shape (size, copies, ...), which is filled up to `pos` or else oldest there."""
+    if "advantages" in fields:
+        raise InputError(
+            "a RolloutBuffer is no log: it adds a learned value to the reward at each time limit, "
+            "and does not say where that happened. Record the steps, or use a ReplayBuffer"
+        )
     size, copies, position = len(fields["rewards"]), int(fields["n_envs"]), int(fields["pos"])
     has_wrapped = bool(fields["full"]) and position < size
     order = np.roll(np.arange(size), -position) if fields["full"] else np.arange(position)
