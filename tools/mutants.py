@@ -2,9 +2,9 @@
 
 import ast
 import copy
-from contextlib import contextmanager
+import inspect
+import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 
 def _both_ways(*pairs):
@@ -30,56 +30,88 @@ FUNCTIONS = _both_ways(
     ("any", "all"),
 )
 # Types and the wording of messages are no part of any result.
-SKIPPED_FIELDS = ("annotation", "returns")
+SKIPPED_FIELDS = ("annotation", "returns", "decorator_list")
 SKIPPED_NODES = (ast.Raise, ast.Assert, ast.JoinedStr)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Mutant:
-    path: str
-    function: str | None
+    """`statement` is the top-level statement or the method that holds `old`."""
+
+    module: str
+    owner: str | None
+    statement: ast.stmt
     old: ast.AST
     new: ast.AST
 
-    @property
-    def line(self):
-        return self.old.lineno
-
     def __str__(self):
-        return f"{self.path}:{self.line}: {ast.unparse(self.old)} -> {ast.unparse(self.new)}"
+        place = f"{self.module}:{self.old.lineno}:{self.old.col_offset}"
+        return f"{place}: {ast.unparse(self.old)} -> {ast.unparse(self.new)}"
 
-    @contextmanager
-    def applied(self):
-        file, old = Path(self.path), self.old
-        source = file.read_bytes()
-        lines = source.splitlines(keepends=True)
-        start = sum(map(len, lines[: old.lineno - 1])) + old.col_offset
-        end = sum(map(len, lines[: old.end_lineno - 1])) + old.end_col_offset
-        text = ast.unparse(self.new)
-        text = f"({text})" if isinstance(old, ast.expr) else text
-        _write(file, source[:start] + text.encode() + source[end:])
-        try:
-            yield
-        finally:
-            _write(file, source)
+    @property
+    def runs_on_import(self):
+        is_function = isinstance(self.statement, ast.FunctionDef)
+        return not is_function or self.old.lineno < self.statement.body[0].lineno
+
+    def plant(self):
+        """Changes the imported module for good, so it is for a forked process."""
+        module = sys.modules[self.module]
+        statement = _Swap(self.old, self.new).visit(self.statement)
+        if isinstance(statement, ast.FunctionDef):
+            statement.decorator_list = []
+        tree = ast.fix_missing_locations(ast.Module([statement], []))
+        code = compile(tree, module.__file__, "exec")
+        if not isinstance(statement, ast.FunctionDef):
+            return _run_again(code, module)
+        # Tables and other modules hold the function itself, so it is changed in place.
+        made = {}
+        exec(code, vars(module), made)
+        target = vars(getattr(module, self.owner) if self.owner else module)[statement.name]
+        for wrapped in ("fget", "func", "__func__"):
+            target = getattr(target, wrapped, target)
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            setattr(inspect.unwrap(target), name, getattr(made[statement.name], name))
 
 
-def _write(file, source):
-    file.write_bytes(source)
-    # Python would trust bytecode of the same second and size.
-    for compiled in file.parent.glob(f"__pycache__/{file.stem}.*"):
-        compiled.unlink()
+class _Swap(ast.NodeTransformer):
+    def __init__(self, old, new):
+        self.old, self.new = old, new
+
+    def visit(self, node):
+        return self.new if node is self.old else self.generic_visit(node)
 
 
-def mutants_of(path, node, function=None):
+def _run_again(code, module):
+    """Also hands the new objects to the modules that imported the old ones."""
+    before = dict(vars(module))
+    exec(code, vars(module))
+    for name, old in before.items():
+        if vars(module)[name] is not old:
+            for other in list(sys.modules.values()):
+                if getattr(other, "__dict__", {}).get(name, module) is old:
+                    setattr(other, name, vars(module)[name])
+
+
+def mutants_of(module):
+    for statement in ast.parse(inspect.getsource(module)).body:
+        if not isinstance(statement, ast.ClassDef):
+            yield from (Mutant(module.__name__, None, statement, *c) for c in _changes(statement))
+            continue
+        for part in statement.body:
+            # A method that calls super() cannot be compiled apart from its class.
+            is_method = isinstance(part, ast.FunctionDef) and "super()" not in ast.unparse(part)
+            place = (statement.name, part) if is_method else (None, statement)
+            yield from (Mutant(module.__name__, *place, *change) for change in _changes(part))
+
+
+def _changes(node):
     if isinstance(node, SKIPPED_NODES):
         return
-    yield from (Mutant(str(path), function, node, new) for new in _variants(node))
+    yield from ((node, new) for new in _variants(node))
     for field, children in ast.iter_fields(node):
-        is_body = isinstance(node, ast.FunctionDef) and field == "body"
         for child in children if isinstance(children, list) else [children]:
             if isinstance(child, ast.AST) and field not in SKIPPED_FIELDS:
-                yield from mutants_of(path, child, node.name if is_body else function)
+                yield from _changes(child)
 
 
 def _variants(node):

@@ -1,253 +1,242 @@
-"""Mutation testing of fast/ and confidence/: which small faults do the tests notice?
+"""Mutation testing: which small faults do the tests notice, and do the others tighten a bound?
 
-It works on a scratch copy, with the kernels uncompiled. One traced run finds the tests that reach
-each function. Each mutant then meets those tests until one fails or a CPU budget is spent, so the
-share killed is a lower bound on that of the whole suite.
+One traced run finds the tests that reach each line, and records the bounds that they see. Each
+mutant is then planted in a forked copy of that process, and meets those tests until one fails or a
+CPU budget is spent. So the share killed is a lower bound on that of the whole suite.
 """
 
 import argparse
-import ast
+import functools
 import multiprocessing
 import os
+import pickle
+import pkgutil
 import random
-import re
 import resource
-import shutil
+import secrets
 import signal
 import sys
-import tempfile
-import threading
 import time
 from collections import Counter, defaultdict
-from functools import cache
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 
+import joblib
+import numpy as np
 import pytest
+from _pytest.runner import runtestprotocol
 from mutants import mutants_of
 
-ROOT = Path(__file__).resolve().parents[1]
-COPIED = ("src", "fast", "reference", "proofs_checks", "tests", "docs", "pyproject.toml")
-TARGETS = ("fast", "src/drqi/confidence")
-NEVER_RUN = "fast/compiling.py"  # It drives the compiler, which is switched off.
-SUITES = "fast confidence crosscheck properties cases episodic linear methods learn"
-PRELOADED = "cvxpy duckdb hypothesis.strategies mpmath numba scipy.optimize scipy.stats typer"
+import drqi
 
-SLOWEST_TEST = 4.0  # In CPU seconds. Tests that take longer uncompiled are left out.
-TRACED_LINES = 3000  # Per function and test; more would only repeat a loop.
-FIRST_BATCH = 5
+TARGETS = ("drqi.learn", "drqi.confidence", "drqi.core.lowering")
+SUITES = "crosscheck confidence learn logs methods linear cases core properties"
+LOWER, UPPER = ("lower_bound",), ("upper_bound", "optimum_upper_bound", "baseline_upper_bound")
+TRACED_LINES = 3000  # For each function and test; more would only repeat a loop.
 MOST_MEMORY = 6 * 2**30
+ROUNDING = 1e-7
 
 
-class OutOfTime(BaseException):
-    pass
+class Trace(NamedTuple):
+    seconds: float
+    lines: set
+    bounds: list
 
 
-class Session:
-    """A pytest plugin that runs the chosen tests in order, each under a CPU limit."""
+class Hunt:
+    """A pytest plugin that takes over the running of the tests."""
 
-    def __init__(self, limits, pipe):
-        self.limits, self.pipe, self.passed = limits, pipe, True
+    def __init__(self, options, modules):
+        self.options, self.files = options, {each.__file__: each.__name__ for each in modules}
+        self.traces, self.bounds, self.kills = {}, [], defaultdict(Counter)
+        self.mutants = [mutant for each in modules for mutant in mutants_of(each)]
+        self.verdicts = Counter()
 
     def pytest_collection(self):
         from hypothesis import Phase, settings
 
         settings.register_profile("unshrunk", settings(), phases=[Phase.explicit, Phase.generate])
         settings.load_profile("unshrunk")
+        drqi.fit, drqi.certify = self.recording(drqi.fit), self.recording(drqi.certify)
+        remember_the_reference()
 
-    def pytest_collection_modifyitems(self, items):
-        import drqi
+    def recording(self, function):
+        @functools.wraps(function)
+        def call(*arguments, **options):
+            result = function(*arguments, **options)
+            for name in LOWER + UPPER:
+                bound = getattr(result, name, None)
+                self.bounds.append(-np.inf if bound is None else bound * (-1) ** (name in UPPER))
+            return result
 
-        assert Path(drqi.__file__).resolve().is_relative_to(Path.cwd())
-        if self.limits is not None:
-            by_name = {item.nodeid: item for item in items}
-            items[:] = [by_name[name] for name in self.limits if name in by_name]
+        return call
 
-    def pytest_runtest_logreport(self, report):
-        self.passed &= report.passed
+    def passes(self, item):
+        self.bounds.clear()
+        secrets.randbits = random.Random(0).getrandbits  # The same random splits in every run.
+        return all(report.passed for report in runtestprotocol(item, log=False))
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_protocol(self, item):
-        self.pipe.send((item.nodeid, None))
-        self.passed, began, reached = True, time.process_time(), set()
-        tracer = tracer_into(reached) if self.limits is None else None
-        signal.setitimer(
-            signal.ITIMER_PROF, self.limits[item.nodeid] if self.limits else SLOWEST_TEST
-        )
-        threading.settrace(tracer)
-        sys.settrace(tracer)
-        try:
-            return (yield)
-        finally:
+    def pytest_runtestloop(self, session):
+        for item in session.items:
+            lines = set()
+            sys.settrace(self.tracer_into(lines))
+            passed = self.passes(item)
             sys.settrace(None)
-            signal.setitimer(signal.ITIMER_PROF, 0)
-            if self.passed:
-                self.pipe.send((item.nodeid, (time.process_time() - began, reached)))
+            began = time.process_time()
+            if passed and lines and self.passes(item):  # Now warm, and without the tracer.
+                self.traces[item] = Trace(time.process_time() - began, lines, list(self.bounds))
+        self.judge_all()
+        return True
 
+    def tracer_into(self, lines):
+        events = Counter()
 
-@cache
-def target_of(filename):
-    path = os.path.relpath(os.path.realpath(filename))
-    return path if os.path.dirname(path) in TARGETS else None
+        def trace(frame, *_):
+            code = frame.f_code
+            if code.co_filename not in self.files or events[id(code)] > TRACED_LINES:
+                return None
+            events[id(code)] += 1
+            module = self.files[code.co_filename]
+            lines.update([(module, None), (module, frame.f_lineno)])
+            return trace
 
-
-def tracer_into(reached):
-    """Records (file, None), (file, function name) and (file, line)."""
-    events = Counter()
-
-    def trace(frame, event, _):
-        code = frame.f_code
-        path = target_of(code.co_filename)
-        if path is None or events[id(code)] > TRACED_LINES:
-            frame.f_trace_lines = False
-            return None
-        events[id(code)] += 1
-        reached.update([(path, None), (path, code.co_name), (path, frame.f_lineno)])
         return trace
 
-    return trace
+    def judge_all(self):
+        global HUNT
+        HUNT, options = self, self.options
+        chosen = range(len(self.mutants))
+        if options.sample:
+            chosen = sorted(random.Random(0).sample(chosen, options.sample))
+        print(f"\n{len(chosen)} of {len(self.mutants)} mutants, {len(self.traces)} tests")
+        with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
+            for verdict, line in pool.map(judge, chosen, chunksize=20):
+                self.verdicts[verdict] += 1
+                print(verdict, line, flush=True)
 
-
-def serve(paths, limits, pipe):
-    def expire(*_):
-        raise OutOfTime
-
-    if limits is None:  # Otherwise the signal ends the process, whatever it is doing.
-        signal.signal(signal.SIGPROF, expire)
-    else:
-        signal.setitimer(signal.ITIMER_PROF, 60)  # Importing a mutant may never end.
-    resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
-    for stream in (1, 2):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    flags = ["--tb=no", "--disable-plugin-autoload", "-p", "no:cacheprovider"]
-    flags += ["--continue-on-collection-errors"] if limits is None else ["-x"]
-    pytest.main([*paths, *flags], plugins=[Session(limits, pipe)])
-
-
-def run_tests(paths, limits=None):
-    """Each test that began: its CPU time and what it reached, or None if it did not pass."""
-    context, results = multiprocessing.get_context("fork"), {}
-    ours, theirs = context.Pipe(duplex=False)
-    child = context.Process(target=serve, args=(paths, limits, theirs))
-    child.start()
-    theirs.close()
-    try:
-        while ours.poll(600):
-            results.update([ours.recv()])
-    except EOFError:
-        pass
-    finally:
-        child.kill()
-        child.join()
-    return results
-
-
-class Hunt:
-    def __init__(self, suites, budget):
-        self.tests = {name: found for name, found in run_tests(suites).items() if found}
-        self.budget, self.kills = budget, defaultdict(Counter)
+    def judge(self, mutant):
+        if str(mutant) in self.options.resume:
+            return "killed", f"{mutant} by an earlier run"
+        items = list(self.chosen(mutant))
+        at, verdict = self.in_a_fork(mutant, items)
+        if verdict != "killed":
+            return verdict, f"{mutant}" + ("" if at is None else f" in {items[at].nodeid}")
+        if at is None:
+            return verdict, f"{mutant} by the import"
+        killer = items[at]
+        is_proven = any(kills[killer] for kills in self.kills.values())
+        if not is_proven and self.in_a_fork(None, [killer])[1] == "killed":
+            del self.traces[killer]  # It fails without the mutant too.
+            return self.judge(mutant)
+        for key in (mutant.module, mutant.statement):
+            self.kills[key][killer] += 1
+        return verdict, f"{mutant} by {killer.nodeid}"
 
     def chosen(self, mutant):
-        """Proven killers first, then tests that reach the line, and cheap ones of each kind."""
-        reaching = [n for n, (_, at) in self.tests.items() if (mutant.path, mutant.function) in at]
+        """Proven killers first, and then the cheap tests of each kind, within the budget."""
+        lines = range(mutant.old.lineno, mutant.old.end_lineno + 1)
+        places = {(mutant.module, line) for line in ([None] if mutant.runs_on_import else lines)}
+        reaching = [item for item, trace in self.traces.items() if trace.lines & places]
         turns, rank = Counter(), {}
-        for name in sorted(reaching, key=lambda name: self.tests[name][0]):
-            seconds, reached = self.tests[name]
-            kind = (mutant.path, mutant.line) not in reached, name.partition("[")[0]
-            turns[kind] += seconds + 0.02
-            rank[name] = kind[0], -self.kills[mutant.path][name], turns[kind]
-        spent = 0.0
-        for name in sorted(rank, key=rank.get):
-            spent += self.tests[name][0] + 0.005
-            if spent <= self.budget:
-                yield name
+        for item in sorted(reaching, key=lambda item: self.traces[item].seconds):
+            kind, seconds = item.nodeid.partition("[")[0], self.traces[item].seconds + 0.01
+            # A cross-check compares every number, so it is the likeliest to notice.
+            turns[kind] += seconds / (10 if "crosscheck" in kind else 1)
+            near, far = (self.kills[key][item] for key in (mutant.statement, mutant.module))
+            rank[item] = -(5 * near + far) / seconds, turns[kind]
+        left = self.options.budget
+        for item in sorted(rank, key=rank.get):
+            if self.traces[item].seconds <= left:
+                left -= self.traces[item].seconds + 0.005
+                yield item
 
-    def first_failure(self, names):
-        limits = {name: 5 + 5 * self.tests[name][0] for name in names}
-        results = run_tests(sorted({name.partition("::")[0] for name in names}), limits)
-        failed = [name for name, found in results.items() if not found]
-        return failed[0] if failed else None if results else names[0]  # Importing failed.
+    def in_a_fork(self, mutant, items):
+        """The verdict, and the place among the items of the test that it rests on."""
+        ours, theirs = multiprocessing.Pipe(duplex=False)
+        if not (child := os.fork()):
+            try:
+                self.meet(mutant, items, theirs)
+            finally:
+                os._exit(0)
+        theirs.close()
+        last = None, "killed"
+        try:
+            while ours.poll(600):
+                last = ours.recv()
+        except EOFError:
+            pass
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+        return last
 
-    def killer(self, mutant):
-        names = list(self.chosen(mutant))
-        for batch in filter(None, (names[:FIRST_BATCH], names[FIRST_BATCH:])):
-            with mutant.applied():
-                name = self.first_failure(batch)
-            if name is None:
-                continue
-            is_proven = any(kills[name] for kills in self.kills.values())
-            if is_proven or not self.first_failure([name]):
-                self.kills[mutant.path][name] += 1
-                return name
-            del self.tests[name]  # It fails without the mutant too.
-            return self.killer(mutant)
-        return None
+    def meet(self, mutant, items, pipe):
+        resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
+        for stream in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        if mutant:
+            mutant.plant()
+        outcome = None, "survived"
+        for at, item in enumerate(items):
+            pipe.send((at, "killed"))
+            signal.setitimer(signal.ITIMER_PROF, 3 + 5 * self.traces[item].seconds)
+            if not self.passes(item):
+                return
+            pairs = zip(self.bounds, self.traces[item].bounds, strict=False)
+            if any(now - ROUNDING * (1 + abs(now)) > before for now, before in pairs):
+                outcome = at, "TIGHTER"
+        pipe.send(outcome)
+
+
+def judge(number):
+    return HUNT.judge(HUNT.mutants[number])
+
+
+def remember_the_reference():
+    """It is slow and is not mutated, so each of its answers is computed once."""
+
+    def remembering(function):
+        answers = {}
+
+        @functools.wraps(function)
+        def call(*arguments, **options):
+            key = joblib.hash((arguments, options))
+            if key not in answers:
+                answers[key] = pickle.dumps(function(*arguments, **options))
+            return pickle.loads(answers[key])
+
+        return call
+
+
+def modules_under(name):
+    module = import_module(name)
+    inside = pkgutil.walk_packages(getattr(module, "__path__", []), f"{name}.")
+    return [import_module(each.name) for each in inside if not each.ispkg] or [module]
 
 
 def killed_in(log):
-    """Each mutant's killer in an earlier run. Where two read alike, both must have been killed."""
-    lines = log.read_text(encoding="utf-8").splitlines()
-    kills = (re.fullmatch(r"killed (.*) by (tests/.*)", line) for line in lines)
-    return {kill[1]: kill[2] for kill in kills if kill and f"SURVIVED {kill[1]}" not in lines}
-
-
-def measure(options):
-    files = [path for folder in TARGETS for path in sorted(Path(folder).glob("*.py"))]
-    files = [path for path in files if str(path) != NEVER_RUN and path.match(options.files)]
-    every = [mutant for path in files for mutant in mutants_of(path, ast.parse(path.read_bytes()))]
-    sample = random.Random(options.seed).sample(
-        every, min(options.sample or len(every), len(every))
-    )
-    sample = sample[options.part[0] - 1 :: options.part[1]]
-    hunt = Hunt([path for path in options.tests if Path(path).exists()], options.budget)
-    if not hunt.tests or not sample:
-        sys.exit("there is no passing test or no mutant to run")
-    print(f"{len(sample)} of {len(every)} mutants, {len(hunt.tests)} tests", flush=True)
-    killed, earlier = 0, killed_in(options.resume) if options.resume else {}
-    for mutant in sample:
-        name = earlier.get(str(mutant)) or hunt.killer(mutant)
-        killed += name is not None
-        print(f"killed {mutant} by {name}" if name else f"SURVIVED {mutant}", flush=True)
-    interval = import_module("scipy.stats").binomtest(killed, len(sample)).proportion_ci()
-    doubt = f" (95% interval {interval.low:.1%} to {interval.high:.1%})" * (
-        len(sample) < len(every)
-    )
-    print(f"killed {killed} of {len(sample)}: {killed / len(sample):.1%}{doubt}")
-    return killed / len(sample)
+    lines = Path(log).read_text(encoding="utf-8").splitlines()
+    return {line[7:].rpartition(" by ")[0] for line in lines if line.startswith("killed ")}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sample", type=int, metavar="N", help="a seeded sample; default: all")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--part", type=int, nargs=2, default=(1, 1), metavar=("I", "N"), help="one share for a core"
-    )
-    parser.add_argument(
-        "--resume",
-        type=lambda name: Path(name).resolve(),
-        metavar="LOG",
-        help="keep the kills of a whole earlier run, if only tests were added since",
-    )
-    parser.add_argument("--files", default="*.py", metavar="GLOB", help="mutate only these")
+    parser.add_argument("targets", nargs="*", default=TARGETS, help="modules or packages")
     parser.add_argument("--tests", nargs="+", default=[f"tests/{name}" for name in SUITES.split()])
+    parser.add_argument("--sample", type=int, metavar="N", help="a seeded sample; default: all")
     parser.add_argument("--budget", type=float, default=20, help="CPU seconds for one mutant")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument(
+        "--resume", type=killed_in, default=set(), metavar="LOG", help="keep an earlier run's kills"
+    )
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="drqi-mutation-") as folder:
-        scratch, junk = Path(folder).resolve(), shutil.ignore_patterns("__pycache__", "*.egg-info")
-        for name in COPIED:
-            if (ROOT / name).is_dir():
-                shutil.copytree(ROOT / name, scratch / name, symlinks=True, ignore=junk)
-            else:
-                shutil.copy(ROOT / name, scratch)
-        os.environ.update(NUMBA_DISABLE_JIT="1", HYPOTHESIS_PROFILE="quick")
-        os.environ["PYTHONPATH"] = str(scratch / "src")
-        sys.path.insert(0, str(scratch / "src"))
-        os.chdir(scratch)
-        for module in PRELOADED.split():  # Each forked run then starts at once.
-            import_module(module)
-        share = measure(options)
-    sys.exit(share < 0.9)
+    hunt = Hunt(options, [module for name in options.targets for module in modules_under(name)])
+    flags = ["-q", "-s", "--tb=no", "--disable-plugin-autoload", "-p", "no:cacheprovider"]
+    pytest.main([*options.tests, *flags], plugins=[hunt])
+    killed, total = hunt.verdicts["killed"], hunt.verdicts.total()
+    print(f"killed {killed} of {total}; {hunt.verdicts['TIGHTER']} survivors tighten a bound")
+    sys.exit(not total or hunt.verdicts["TIGHTER"] > 0)
 
 
 if __name__ == "__main__":
