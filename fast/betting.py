@@ -16,8 +16,6 @@ _RISK = 0.6
 # Debts are repaid over about an eighth of a group's rows, and at least this much at a time.
 _REPAYMENTS = 8.0
 _LEAST_REPAYMENT = 0.02
-# The scheduled bet is against this share of the log, and is repaid on the rest.
-_EARLY = 0.45
 
 
 @helper
@@ -142,17 +140,18 @@ def bet_on_schedule(
     done: int,
     size: int,
     warm_up: int,
+    early: float,
     debts: Floats,
     totals: Floats,
     squares: Floats,
 ) -> None:
-    """Stake -1 on the early rows of each group, and repay that evenly over its later rows."""
+    """Stake against the `early` share of the log, and repay that over each group's later rows."""
     for row in range(len(groups)):
         group = groups[row]
         if group < 0 or seen[row] < warm_up:
             continue
-        if done + row < _EARLY * size:
-            stake = -1.0
+        if done + row < early * size:
+            stake = -min(0.82 * (1 - early) / early, 1.0)
         else:
             # A little ahead of time, since fewer rows may come than are expected.
             ahead = max(coming[row] - 2 * math.sqrt(coming[row]), 1.0)

@@ -84,6 +84,16 @@ def head(batches: Batches) -> Rows:
     return joined(taken).take(slice(_HEAD_ROWS))
 
 
+def tail(batches: Batches, size: int) -> Rows:
+    """The last rows: at least so many, if there are."""
+    taken: list[Rows] = []
+    for rows in batches:
+        taken.append(rows.take(slice(-size, None)))
+        while len(taken) > 1 and sum(map(len, taken[1:])) >= size:
+            del taken[0]
+    return joined(taken)
+
+
 class Delay:
     """Call it on a column of each batch in turn, for the values `lag` rows earlier."""
 

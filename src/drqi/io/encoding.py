@@ -1,6 +1,8 @@
 """A table's cells as rows of numbers, in which states and actions are those of a Vocabulary."""
 
-from collections.abc import Iterable, Iterator
+import re
+import zlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +10,16 @@ from numpy.typing import NDArray
 
 from drqi.core import limits
 from drqi.core.arrays import Floats
+from drqi.core.labels import Coded
 from drqi.core.meaning.episode_ids import sort_keys
 from drqi.core.rows import Rows
 from drqi.io import measures
 from drqi.io.flags import Flags
 from drqi.io.tables import Table
 from drqi.io.vocabulary import Vocabulary
+
+# The key of what the ids hold besides digits, such as the ward in "ICU-17".
+STEM = "stem"
 
 
 class _DistinctRewards:
@@ -39,12 +45,15 @@ def encode(
     states: Vocabulary,
     actions: Vocabulary,
     flags: Flags,
-    others: Iterable[str],
+    others: Sequence[str],
     tabular: bool,
 ) -> Iterator[Rows]:
     """The table's rows. If `tabular`, spaces past the limits are refused as soon as they show."""
-    rewards = _DistinctRewards()
-    for block in table.blocks():
+    rewards, composite, has_stems = _DistinctRewards(), list[str](), False
+    for number, block in enumerate(table.blocks()):
+        if number == 0:
+            composite = [key for key in others if measures.is_composite(block, key)]
+            has_stems = "episode" in table and 1 < len(set(_stems(block.labels("episode")))) < 50
         columns: dict[str, NDArray[Any]] = {"row": block.rows.astype(np.int64)}
         # Whatever stands beside a final observation means nothing, and may be blank.
         acts = (
@@ -69,7 +78,16 @@ def encode(
             ids = block.labels("episode")
             # Two numbers stand for an id, since there may be too many ids to keep a list.
             columns["serial"], columns["episode"] = (k[ids.codes] for k in sort_keys(ids.labels))
+            if has_stems:
+                columns[STEM] = _stems(ids)[ids.codes]
         columns |= {part: block.naturals(part) for part in ("step", "count") if part in table}
         if "time" in table:
             columns["time"] = measures.times(block, "time")
+        for key in composite:
+            columns |= {f"{key}.{at}": each for at, each in enumerate(measures.pieces(block, key))}
         yield Rows(columns | {key: measures.measures(block, key) for key in others})
+
+
+def _stems(ids: Coded) -> Floats:
+    texts = (re.sub("[0-9-]", "", label) if isinstance(label, str) else "" for label in ids.labels)
+    return np.array([zlib.crc32(text.encode()) for text in texts], dtype=np.float64)

@@ -95,21 +95,24 @@ class Flags:
             found["terminated"] = _any([done])
         return found
 
-    def about_done(self, rows: Rows) -> list[Question]:
-        """For rows without steps, in which no test could find a time limit inside `done`."""
+    def about_done(self, rows: Rows, has_steps: bool) -> list[Question]:
+        """Whether `done` also marks rows that were cut off. With steps, a check finds a limit."""
         if not self._keys["done"] or self._keys["ended"] or self._keys["cut"]:
             return []
         # Where the next state decides whether a row is done, the clock does not.
-        going = rows["next_state"][~rows["terminated"]]
+        going = rows["next_state"][~rows["terminated"] & (rows["next_state"] >= 0)]
         is_doubtful = rows["terminated"] & np.isin(rows["next_state"], going)
-        if not is_doubtful.any():
+        is_final = rows["terminated"] & ~is_doubtful
+        # A rare state may be entered only by a row that is done, by chance.
+        has_final_states = np.bincount(rows["next_state"][is_final] + 1).max(initial=0) > 20
+        if not is_doubtful.any() or (has_steps and not has_final_states):
             return []
         name, row = self.names[self._keys["done"][0]], int(rows["row"][is_doubtful.argmax()])
         message = (
             f"{self._table.name}, {self._table.reader.places([row])[0]}: {name!r} may mark a time "
-            "limit here, and without steps the log cannot show that. If it marks only real "
-            f"endings, confirm that with {column_option('terminated', name)}. Otherwise give "
-            "terminated and truncated apart"
+            "limit or a lost subject here, since other rows go on from the same next state. If it "
+            f"marks only real endings, confirm that with {column_option('terminated', name)}. "
+            "Otherwise give terminated and truncated apart"
         )
         return [Question("flags", message, "myopic")]
 

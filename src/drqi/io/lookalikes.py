@@ -7,7 +7,7 @@ import numpy as np
 
 from drqi.core.arrays import Floats, Ints
 from drqi.core.meaning.terms import Form, Meaning, Question, column_option, option
-from drqi.core.rows import Rows
+from drqi.core.rows import Rows, head
 from drqi.io.headers import ColumnNames, simplified
 
 _COUNT = re.compile(r"n|nn|0|len|size|num|cnt|total|times|visits|occurrences|multiplicity")
@@ -17,6 +17,11 @@ _ENDING = re.compile(
     r"|termin|trunc|done|finish|churn|closed|absorb|complete|resolved|cancel|stop|reset"
 )
 _NEXT = re.compile(r"next|prime|\b(new|to|after|successor)\b")
+_INVERTED = re.compile(r"^(not|non|no) ?(done|termin|end|final|last)")
+_CENSORING = re.compile(r"censor|follow ?up|drop ?out|withdr")
+_SAMPLING = re.compile(r"sampl|\b(weights?|wt|w|ipw|keep|kept)\b")
+_SUBJECT = re.compile(r"id\b|\b(user|session|customer|patient|player|run|game|env)\b|traj")
+_TIME = re.compile(r"time|date|\b(ts|t|at|when|day|week|month|turn|round|tick|frame|seq|order)\b")
 _OUTCOME = ("state", "action", "reward", "next_state", "terminated")
 _FEW_VALUES = 50
 
@@ -26,8 +31,11 @@ def questions(
 ) -> Iterator[Question]:
     """`first` are the first rows as they were written; `others` names their unused columns."""
     unused = {name: first[key] for name, key in others.items()}
+    if "count" not in chosen:
+        yield from _about_weights(first, form, unused)
     if "count" not in chosen and "count" in form:
         yield from _about_the_count(first, form)
+        yield from _about_means(first, form)
     elif "count" not in chosen and (meaning.order != "trajectories" or "episode" not in form):
         yield from _about_counts_by_other_names(first, form, unused)
     if "next_state" not in form and "next_state" not in chosen and "episode" not in form:
@@ -35,10 +43,32 @@ def questions(
             if _NEXT.search(_words(name)) and _distinct(values) <= 2 * len(form.state_space):
                 claim = f"there is no next_state, and the column {name!r} is not used"
                 yield _question(form, first, 0, claim, "next_state", name)
+    if "next_state" not in form and meaning.order == "trajectories":
+        yield from _about_neighbours(head(meaning.batches), form, others, chosen)
+    for name, values in unused.items():
+        is_open = "truncated" not in form and "truncated" not in chosen
+        if (
+            is_open
+            and _CENSORING.search(_words(name))
+            and _distinct(values[first["terminated"]]) > 1
+        ):
+            claim = (
+                f"some endings may only be where the recording stopped, and {name!r} is not used"
+            )
+            yield _question(
+                form, first, int(first["terminated"].argmax()), claim, "truncated", name
+            )
     if "terminated" in form or form.endings is not None or "terminated" in chosen:
         return
     for name, values in unused.items():
-        if _ENDING.search(_words(name)) and _distinct(values) == 2:
+        if _INVERTED.search(_words(name)) and _distinct(values) == 2:
+            message = (
+                f"{form.at(first['row'][values.argmin()])}: no column says that an episode ends, "
+                f"and {name!r} seems to say the opposite. Add its negation as a column terminated. "
+                f"If nothing ends, pass {column_option('terminated', None)}"
+            )
+            yield Question("columns", message, "myopic")
+        elif _ENDING.search(_words(name)) and _distinct(values) == 2:
             claim = f"no column says that an episode ends, and {name!r} is not used"
             yield _question(
                 form, first, int(np.argmax(values != values[0])), claim, "terminated", name
@@ -51,6 +81,63 @@ def questions(
                 f"pass {option('endings', 'truncated')}"
             )
             yield Question("columns", message, "myopic")
+
+
+def _about_neighbours(
+    rows: Rows, form: Form, others: Mapping[str, str], chosen: ColumnNames
+) -> Iterator[Question]:
+    """Each row is taken to lead to the following one, which an id or a time may contradict."""
+    goes_on = ~rows["opens"][1:]
+    for name, key in others.items():
+        values, words = rows[key], _words(name)
+        if _SUBJECT.search(words) and "episode" not in form and 2 < _distinct(values) < len(rows):
+            part, breaks = "episode", goes_on & (values[1:] != values[:-1])
+        elif _TIME.search(words) and "step" not in form and "time" not in form:
+            part, breaks = "time", goes_on & (values[1:] < values[:-1])
+        else:
+            continue
+        if part not in chosen and breaks.sum() > goes_on.sum() / 20:
+            claim = (
+                f"there is no next_state, so this row is taken to lead to the following one, but "
+                f"{name!r} {'goes back' if part == 'time' else 'changes'} between them"
+            )
+            yield _question(form, rows, int(breaks.argmax()), claim, part, name)
+
+
+def _about_weights(first: Rows, form: Form, unused: Mapping[str, Floats]) -> Iterator[Question]:
+    """A weight that the outcome decides is the trace of rows that were kept by their outcome."""
+    for name, values in unused.items():
+        if not _SAMPLING.search(_words(name)) or not 1 < _distinct(values) <= _FEW_VALUES:
+            continue
+        rows = first.plus(weight=values)
+        outcomes, pairs = (_distinct(_numbered(rows, list(by))) for by in (_OUTCOME, _OUTCOME[:2]))
+        follows_outcome = _distinct(_numbered(rows, [*_OUTCOME, "weight"])) == outcomes < len(rows)
+        if follows_outcome and _distinct(_numbered(rows, [*_OUTCOME[:2], "weight"])) > pairs:
+            message = (
+                f"{form.at(first['row'][values.argmax()])}: {name!r} follows from the outcome, as "
+                "if rows of some outcomes were thinned out. A bound needs them all. If none were, "
+                f"pass {column_option('count', None)}"
+            )
+            yield Question("columns", message)
+
+
+def _about_means(first: Rows, form: Form) -> Iterator[Question]:
+    """A mean hides the noise of the rewards. It looks like a sum over a count, or is rounded."""
+
+    def are_whole(numbers: Floats) -> bool:
+        return bool(np.allclose(numbers, np.rint(numbers), rtol=1e-14, atol=0))
+
+    rewards, counts = first["reward"], first["count"]
+    moves = _numbered(first, ["state", "action", "next_state", "terminated"])
+    is_ragged = _distinct(rewards) > len(first) / 2 and not are_whole(100 * rewards)
+    is_mean = are_whole(100 * rewards * counts) or are_whole(1e6 * rewards)
+    if counts.max() > 1 and _distinct(moves) == len(first) and is_ragged and is_mean:
+        message = (
+            f"{form.at(first['row'][counts.argmax()])}: the reward looks like a mean over the "
+            "counted rows, which hides their noise. Group by the reward too. If each of those rows "
+            f"paid exactly this, confirm that with {column_option('count', 'count')}"
+        )
+        yield Question("columns", message)
 
 
 def _about_the_count(first: Rows, form: Form) -> Iterator[Question]:

@@ -12,6 +12,8 @@ from drqi.core.arrays import Floats
 from drqi.io.blocks import Block
 
 _NUMBER = r"^[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?$"
+_PIECES = 6
+_PIECE = r"(?:[^\pL0-9]*?(?P<piece{}>-?[0-9]+(?:,[0-9]{{3}})*(?:\.[0-9]+)?|\pL+))?"
 _TIME_TYPES = (pa.timestamp("ns"), pa.timestamp("ns", "UTC"))
 
 
@@ -25,6 +27,35 @@ def times(block: Block, part: str) -> Floats:
 def measures(block: Block, part: str) -> Floats:
     """NaN where a cell is blank."""
     return _read(block, part, is_time=False)
+
+
+def is_composite(block: Block, part: str) -> bool:
+    """Whether cells hold more than one number or word, as amounts, dates, lists and records do."""
+    column = block.columns[block.parts[part][0]]
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        return column.size > len(column)
+    texts = pc.utf8_trim(_texts(column[:1000]).drop_null(), ' \t"')
+    return len(texts.filter(pc.invert(pc.match_substring_regex(texts, _NUMBER))).unique()) > 50
+
+
+def pieces(block: Block, part: str) -> list[Floats]:
+    """The first few numbers and words of each cell, since the whole may never repeat."""
+    column = block.columns[block.parts[part][0]]
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        return list(column.reshape(len(column), -1).T[:_PIECES].astype(np.float64))
+    pattern = "^" + "".join(map(_PIECE.format, range(_PIECES)))
+    found = []
+    for piece in pc.extract_regex(_texts(column).fill_null(""), pattern).flatten():
+        encoded = piece.dictionary_encode()
+        values = _of_texts(pc.replace_substring(encoded.dictionary, ",", ""), is_time=False)
+        found.append(values[np.asarray(encoded.indices, np.int64)])
+    return found
+
+
+def _texts(column: Any) -> Any:
+    with suppress(pa.ArrowException, TypeError, OverflowError):
+        return pa.array(column).cast(pa.string())
+    return pa.array([None if cell is None else str(cell) for cell in column.tolist()], pa.string())
 
 
 def _read(block: Block, part: str, is_time: bool) -> Floats:

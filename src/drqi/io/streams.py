@@ -14,8 +14,7 @@ from drqi.core.meaning.settle import arrange, settle
 from drqi.core.meaning.terms import Form
 from drqi.core.rows import Rows, Storage, head, mapped
 from drqi.core.source import Source
-from drqi.io import lookalikes
-from drqi.io.encoding import encode
+from drqi.io import encoding, lookalikes
 from drqi.io.flags import Flags
 from drqi.io.headers import ColumnNames, simplified
 from drqi.io.tables import Table
@@ -53,7 +52,11 @@ class LogStream(Source):
         unused = [at for at in table.unused if header[at] not in flags.names.values()]
         self.others = {header[at]: table.include(at) for at in unused}
         states, actions = Vocabulary("state"), Vocabulary("action")
-        written = storage.keep(encode(table, states, actions, flags, self.others.values(), tabular))
+        written = storage.keep(
+            encoding.encode(table, states, actions, flags, list(self.others.values()), tabular)
+        )
+        if encoding.STEM in next(iter(written)):
+            self.others[",".join(self.columns["episode"])] = encoding.STEM
         self.rows_read = sum(map(len, written))
         known = table.reader.spaces or (None, None)
         state_space = known[0] if state_space is None else state_space
@@ -80,14 +83,13 @@ class LogStream(Source):
         places, copies = table.reader.places, table.reader.copies
         self.form = Form(table.name, parts, self.state_space, places, endings, autoreset, copies)
         batches = mapped(translated, written)
-        if "next_state" in table:
+        if "next_state" in table and "episode" not in table:
             _require_next_states(batches, self.form)
         self.arranged = arrange(batches, self.form, storage)
         meaning = settle(self.arranged, storage)
         first = head(batches)
         doubts = list(lookalikes.questions(first, self.form, meaning, self.others, chosen))
-        if not meaning.has_steps and meaning.order != "trajectories":
-            doubts += flags.about_done(first)
+        doubts += flags.about_done(first, meaning.has_steps or meaning.order == "trajectories")
         self.meaning = replace(
             meaning,
             questions=(*flags.questions, *doubts, *meaning.questions),
@@ -100,6 +102,9 @@ class LogStream(Source):
 def _table(source: Any, columns: ColumnNames | None) -> Table:
     # A column named time may be a duration, so it orders the rows only if the user says so.
     optional = (*_OPTIONAL, "time") if columns and "time" in columns else _OPTIONAL
+    if hasattr(source, "iloc"):  # A named level of a pandas index is a column like any other.
+        levels = [name for name in source.index.names if name is not None and name not in source]
+        source = source.reset_index(levels) if levels else source
     table = Table(source, _REQUIRED, optional, columns=columns)
     if "next_state" in table:
         widths = [len(table.parts[part]) for part in ("state", "next_state")]
@@ -110,11 +115,11 @@ def _table(source: Any, columns: ColumnNames | None) -> Table:
 
 def _require_next_states(batches: Iterable[Rows], form: Form) -> None:
     for rows in batches:
-        is_blank = (rows["next_state"] < 0) & ~rows["terminated"]
+        is_blank = (rows["next_state"] < 0) & ~rows.stops
         if is_blank.any() and form.endings != "terminated":
             raise InputError(
                 f"{form.at(rows['row'][is_blank.argmax()])}: next_state has no value, and the row "
-                "is not marked as terminated"
+                "is not marked as terminated or truncated"
             )
 
 

@@ -7,6 +7,10 @@ from drqi.learn.checks.findings import Check
 from drqi.learn.task import Task
 
 WITHHELD = "The log contradicts an assumption of the bound, so the bound is withheld; see checks."
+_ONLY_THE_FLOOR = (
+    "The lower bound is only the floor, which every policy reaches: the log shows nothing more "
+    "about this one."
+)
 
 
 def of_task(task: Task, checks: Sequence[Check]) -> tuple[str, ...]:
@@ -43,10 +47,11 @@ def warned(
     found = [*task.source.notes, *task.remarks]
     found += [f"Check {c.id} refuted. {c.message}" for c in checks if c.status == "refuted"]
     if lower_bound is not None and _is_floor(task, lower_bound):
-        found.append(
-            "The lower bound is only the floor, which every policy reaches: the log shows nothing "
-            "more about this one."
-        )
+        found.append(_ONLY_THE_FLOOR)
+        if task.source.meaning.order == "unlinked" and not task.independent:
+            found[-1] += (
+                " If the rows were sorted, put them back in the order in which they happened."
+            )
     found += more
     for message in found:
         warnings.warn(message, stacklevel=4)

@@ -26,6 +26,12 @@ def by_label(policy: Any, horizon: int | None) -> list[dict[Hashable, Mapping[Ha
         steps = [dict(enumerate(rows)) for rows in _array_steps(policy, horizon)]
     if len(steps) not in (1, horizon):
         raise InputError(f"the policy has {len(steps)} steps, so it needs that horizon")
+    for state, choice in (entry for step in steps for entry in step.items()):
+        if not isinstance(choice, Hashable | Mapping):
+            raise InputError(
+                f"the policy gives {choice!r} for state {state!r}: give one action, or "
+                "{action: probability}"
+            )
     return [
         {
             state: choice if isinstance(choice, Mapping) else {choice: 1.0}

@@ -85,14 +85,15 @@ def questions(found: Census, form: Form) -> list[Question]:
     if not unmarked or (list(unmarked) == [longest] and longest > 1):
         return []
     if "terminated" in form:
-        # With both flags in use, only the end of the log should leave an episode without one.
+        # Many such episodes are usual only beside real endings, and without a flag of their own.
         are_many = unmarked.total() > max(_FEW_EPISODES, found.episodes / 5)
-        if not (found.truncated and are_many):
+        if not are_many or (found.terminated and not found.truncated):
             return []
     message = (
         f"{form.at(found.first_unmarked_row)}: an episode closes here, and no flag says how. "
         f"{found.unmarked.total():,} episodes do, with lengths from {min(found.unmarked):,} to "
-        f"{max(found.unmarked):,}. {choice}"
+        f"{max(found.unmarked):,}. If their last rows were dropped, as by dropna after a shift, "
+        f"put those back. {choice}"
     )
     return [Question("endings", message, "myopic")]
 

@@ -102,8 +102,9 @@ def about_gaps(found: Break, form: Form) -> Question:
     return Question(
         found.kind,
         f"{_shown(found, form)}, although most rows lead to the following one. If rows were left "
-        "out or repeated, a bound needs each step once. If episodes end there, add a column "
-        f"terminated. If the recording only stopped there, pass {option('endings', 'truncated')}",
+        "out, repeated or sorted, a bound needs each step once and in order. If episodes end "
+        "there, mark them as terminated. If the recording only stopped there, pass "
+        f"{option('endings', 'truncated')}",
         "independent",
     )
 

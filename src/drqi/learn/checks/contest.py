@@ -49,6 +49,7 @@ class Suspect:
     what: the suspect in words. by_group: its effect may differ from group to group.
     eager: its levels are 0 and 1, and 1 is so rare that it is bet on from the first time.
     n_levels: about how many there are at most.
+    early: without `levels`, the share of the rows that is compared with the rest.
     """
 
     check: str
@@ -57,6 +58,7 @@ class Suspect:
     by_group: bool = False
     eager: bool = False
     n_levels: int = 2000
+    early: float = 0.0
 
 
 class Finding(NamedTuple):
@@ -228,6 +230,7 @@ class _Scheduled:
             played.done,
             self._null.size,
             self._null.warm_up,
+            self._suspect.early,
             self._debts,
             self._totals,
             self._squares,

@@ -11,7 +11,7 @@ from drqi.core import labels
 from drqi.core.arrays import Floats, Ints
 from drqi.core.errors import InputError
 from drqi.core.meaning.terms import column_option
-from drqi.core.rows import Batches, Computed, Rows, joined, mapped
+from drqi.core.rows import Batches, Computed, Rows, joined, mapped, tail
 from drqi.core.source import Source
 from drqi.learn.checks import findings, linear, scores, suspects
 from drqi.learn.checks.columns import Column
@@ -27,6 +27,8 @@ _LEAST_SHARE = 1 / 8
 _RUN_ROWS = 2**15
 _COLUMNS_AT_ONCE = 16
 _LEAST_REPEATS = 20
+_LEAST_TAIL = 300
+_JOINED = 4
 _NO_ORDER = "The order of the rows means nothing here."
 _PASSED = {
     "step": "Outcomes do not depend on the step.",
@@ -56,7 +58,8 @@ class Examination:
         if self._is_ordered:
             more = _runs(self._source.meaning.batches, 4 * self._share)  # This gambler is quick.
             null = self._grouped(more, self._scores, self._pairs)
-            found += contest(null, [suspects.on_schedule()]) + self._on_starts() + self._on_cuts()
+            found += contest(null, [suspects.on_schedule()]) + self._on_the_end()
+            found += self._on_starts() + self._on_cuts()
         names = ["step", "drift", "history", *(["linearity"] if self.features else [])]
         by_name = {name: [f for f in found if f.suspect.check == name] for name in names}
         return [*(self._verdict(name, by_name[name]) for name in names), *self._on_columns()]
@@ -172,6 +175,16 @@ class Examination:
                 found.append(suspects.of_neighbour())
         return found
 
+    def _on_the_end(self) -> list[Finding]:
+        """A late change is lost among all the earlier rows, but it is the one that lasts."""
+        length = min(len(self._source) // 2, _SAMPLE_ROWS // 2)
+        rows, found = tail(self._source.meaning.batches, length), []
+        while length >= _LEAST_TAIL:
+            null = self._grouped([rows.take(slice(-length, None))], self._scores, self._pairs)
+            found += contest(null, [suspects.on_schedule(early=0.8)])
+            length //= 2
+        return found
+
     def _on_starts(self) -> list[Finding]:
         scoring = scores.of_starts(self.task.logged, self._state_values)
         counts = self.task.logged.starts
@@ -198,32 +211,63 @@ class Examination:
         if not self._source.others:
             return
         sample = _stretches(self._source.meaning.batches, _SAMPLE_ROWS)
-        columns = (Column(name, key, sample) for name, key in self._source.others.items())
-        while some := list(islice(columns, _COLUMNS_AT_ONCE)):
-            tested = [each for each in some if not (each.numbers_the_rows or each.is_constant)]
-            found = [
-                finding
-                for null in (self._nulls if tested else ())
-                for finding in contest(null, [s for each in tested for s in each.suspects()])
-            ]
-            for column in some:
-                own = [finding for finding in found if finding.suspect.check == column.check]
-                yield self._column_verdict(column, own)
+        others = iter(self._source.others.items())
+        while some := list(islice(others, _COLUMNS_AT_ONCE)):
+            pieces = {
+                name: [Column(name, [k], sample) for k in sample.columns if k.split(".")[0] == key]
+                for name, key in some
+            }
+            tested = [c for each in pieces.values() for c in each if c.is_worth_testing]
+            found = self._effects(tested)
+            checks = {name: self._column_verdict(each, found) for name, each in pieces.items()}
+            # Columns that do nothing one by one may still matter together.
+            idle = [c for c in tested if c.has_few_values and not alarm(found[c], self._level)]
+            if len(idle) > 1:
+                names, keys = zip(*((c.name, *c.keys) for c in idle[:_JOINED]), strict=True)
+                together = Column(names[0], keys, sample)
+                check = self._column_verdict([together], self._effects([together]))
+                if check.status == "refuted":
+                    message = f"Taken together with {', '.join(names[1:])}: {check.message}"
+                    checks[names[0]] = check._replace(message=message)
+            yield from checks.values()
 
-    def _column_verdict(self, column: Column, found: Sequence[Finding]) -> Check:
-        if column.numbers_the_rows:
-            return Check(column.check, "untested", "It only rises or falls, like the row's number.")
-        if not (effect := alarm(found, self._level)):
-            return self._unrefuted(column.check, "It does not move the outcome.")
+    def _effects(self, columns: list[Column]) -> dict[Column, list[Finding]]:
+        found: dict[Column, list[Finding]] = {column: [] for column in columns}
+        for null in self._nulls if columns else ():
+            owners = {suspect: column for column in columns for suspect in column.suspects()}
+            for finding in contest(null, list(owners)):
+                found[owners[finding.suspect]].append(finding)
+        return found
+
+    def _column_verdict(self, pieces: list[Column], found: dict[Column, list[Finding]]) -> Check:
+        whole, message = pieces[0], "It does not move the outcome."
+        if whole.repeated_row is not None:
+            return findings.repetition(whole.name, whole.repeated_row, self._source)
+        tested = [column for column in pieces if column in found]
+        if whole.numbers_the_rows and not tested:
+            return Check(whole.check, "untested", "It only rises or falls, like the row's number.")
+        for column in tested:
+            if effect := alarm(found[column], self._level / len(tested)):
+                if cause := self._cause(column):
+                    return findings.objection(column.name, effect, cause, self._source)
+                message = "It moves the outcome, but is drawn afresh each time."
+        return self._unrefuted(whole.check, message)
+
+    def _cause(self, column: Column) -> str | None:
+        """Why a column that moves the outcome is more than noise."""
+        if column.is_propensity:
+            return "is the chance of the action, so the behaviour saw more than the state"
         scoring = column.scoring(self._nulls[-1])
         states = scores.grouping(self.task.as_logged, "state")
         null = self._grouped(self._batches, scoring, states)
         if 2 * states.repeats < self._size:  # Few states recur, as is usual with features.
             null = Groups(self._batches, self._size, scoring, _one_group, 1)
-        for candidates in column.causes(self._is_ordered):
-            if cause := alarm(contest(null, candidates), self._level / 2):
-                return findings.objection(column.name, effect, cause, self._source)
-        return Check(column.check, "passed", "It moves the outcome, but is drawn afresh each time.")
+        contests = [(null, candidates) for candidates in column.causes(self._is_ordered)]
+        contests.append((self._actions(self._batches), column.echoes("goes with the action")))
+        for each in contests:
+            if each[1] and (cause := alarm(contest(*each), self._level / 3)):
+                return cause.suspect.what
+        return None
 
     def _verdict(self, name: str, found: Sequence[Finding]) -> Check:
         if strongest := alarm(found, self._level):

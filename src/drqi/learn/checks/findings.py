@@ -83,15 +83,25 @@ def refutation(check: str, found: Finding, source: Source) -> Check:
     return Check(check, "refuted", f"{sentence} {advice} {_overruling(check)}")
 
 
-def objection(name: str, found: Finding, cause: Finding, source: Source) -> Check:
+def objection(name: str, found: Finding, cause: str, source: Source) -> Check:
     check = f"column:{name}"
     return Check(
         check,
         "refuted",
         f"The unused column {name!r} moves {found.score}{_example(found, source)}, and it "
-        f"{cause.suspect.what}. If it is known before the action, add it to the state and the next "
+        f"{cause}. If it is known before the action, add it to the state and the next "
         f"state, as in --column state=STATE,{name}. If it was recorded after the action, it "
         f'does no harm: pass assume=["{check}"] (--assume {check}).',
+    )
+
+
+def repetition(name: str, row: int, source: Source) -> Check:
+    check = f"column:{name}"
+    return Check(
+        check,
+        "refuted",
+        f"Whole rows occur more than once, {name!r} included, as at {source.form.at(row)}. "
+        f"A join or two overlapping exports can do that. Keep each row once. {_overruling(check)}",
     )
 
 

@@ -42,8 +42,8 @@ def of_place(size: int) -> Suspect:
     return Suspect("drift", _PLACE, stretch)
 
 
-def on_schedule() -> Suspect:
-    return Suspect("drift", _PLACE, None)
+def on_schedule(early: float = 0.45) -> Suspect:
+    return Suspect("drift", _PLACE, None, early=early)
 
 
 def of_history(size: int, values: Floats) -> list[Suspect]:
