@@ -7,7 +7,6 @@ import numpy as np
 from drqi.core.arrays import Floats
 from drqi.core.backend import FixedPoint, Inner, Iterate
 from drqi.core.problem import Problem, Sets
-from drqi.core.table import Table
 from drqi.fast import discounted
 from drqi.fast.compiling import ROUNDOFF
 from drqi.fast.operator import Operator
@@ -19,8 +18,7 @@ def inner(sets: Sets, v: Floats) -> Inner:
     rows = np.ones((sets.table.n_rows, 1))
     operator = Operator(Problem(sets, rows > 0, 1.0, np.zeros(len(rows))), explicit=True)
     value, choice = operator.choose(v, rows)
-    is_discrete = sets.kind == "wasserstein" and sets.metric is None
-    dual = choice.dual - _least_targets(operator, v) if is_discrete else choice.dual
+    dual = choice.dual - (_least_targets(operator, v) if operator.kernel.has_relative_dual else 0)
     return Inner(value, dual, operator.as_table(choice).matrix())
 
 
@@ -37,18 +35,12 @@ def bellman(problem: Problem, values: Floats) -> Floats:
     return operator.q_table()
 
 
-def worst_rows(problem: Problem, values: Floats) -> Table:
-    """Nature's distribution at `values` in each allowed row, with its rewards and endings."""
-    operator = Operator(problem, explicit=True)
-    return operator.as_table(operator.choose(values, problem.allowed.astype(np.float64))[1])
-
-
 def fixed_point(problem: Problem, policy: Floats | None, tol: float | None) -> FixedPoint:
     if problem.gamma < 1:
         return discounted.fixed_point(problem, policy, tol)
-    from drqi.fast import episodic
+    from drqi.fast.episodic import solver
 
-    return episodic.fixed_point(problem, policy, tol)
+    return solver.fixed_point(problem, policy, tol)
 
 
 def iterate(

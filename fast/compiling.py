@@ -5,10 +5,9 @@ quicker both to compile and to run. With NUMBA_DISABLE_JIT=1 the same functions 
 """
 
 import hashlib
-import inspect
 import logging
-import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -25,7 +24,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 ROUNDOFF = 2.0**-53
 
 _IS_COMPILED = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
-_IMPORT = re.compile(r"^from drqi\.fast\.(\w+) import", re.MULTILINE)
 _INTERNAL = {"no_cpython_wrapper": True, "forceinline": True}
 
 
@@ -35,7 +33,7 @@ def kernel(function: _Function) -> _Function:
     if hasattr(compiled, "py_func"):
         try:
             compiled._cache = _DiskCache(function)
-        except RuntimeError:  # Neither the installation nor the user's cache folder is writable.
+        except (RuntimeError, AttributeError):  # No folder is writable, or Numba has changed.
             compiled._cache = _NoCache(function)
     return cast(_Function, compiled)
 
@@ -94,15 +92,11 @@ def _emit_prefetch(_: Any, array: Any, index: Any) -> Any:
 prefetch: Any = intrinsic(_emit_prefetch) if _IS_COMPILED else lambda array, index: None
 
 
-def source_digest(path: Path) -> str:
-    """A hash of this file and of all that it imports from its own folder, however indirectly."""
-    texts: dict[Path, str] = {}
-    waiting = [path]
-    while waiting:
-        if (file := waiting.pop()) not in texts:
-            texts[file] = file.read_text(encoding="utf-8")
-            waiting += [file.with_name(f"{name}.py") for name in _IMPORT.findall(texts[file])]
-    return hashlib.sha256("".join(texts.values()).encode()).hexdigest()[:16]
+@cache
+def source_digest(folder: Path) -> str:
+    """A hash of all Python files in and under the folder."""
+    texts = [file.read_bytes() for file in sorted(folder.rglob("*.py"))]
+    return hashlib.sha256(b"".join(texts)).hexdigest()[:16]
 
 
 def _announce(function: Callable[..., Any]) -> None:
@@ -114,7 +108,7 @@ class _DiskCache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         FunctionCache.__init__(self, function)
-        digest = source_digest(Path(inspect.getfile(function)))
+        digest = source_digest(Path(__file__).parent)
         name = f"{self._impl.filename_base}.{digest}"
         self._cache_file = IndexDataCacheFile(self._cache_path, name, digest)
 

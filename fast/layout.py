@@ -54,7 +54,7 @@ class Field(NamedTuple):
     stamp: int
 
 
-class Task(NamedTuple):
+class SweepJob(NamedTuple):
     """What a sweep is to do, and where its results go.
 
     shares: a policy's weight on each row; empty for the best action.
@@ -132,14 +132,19 @@ class Kernel:
     """A ball, as the solver sees it.
 
     summarise: makes `Field.summary` from the columns' worth.
+    exit_distance: per row, the least distance from the centre to a distribution without the barred
+        entries, and NaN where there is none: an infinite radius must not admit those rows.
     leaves: whether nature may use outcomes to which the centre gives no weight.
     memo: the shape of `Scratch.memo`.
+    has_relative_dual: the ball's dual is the kernel's less the least target.
     """
 
-    sweep: Callable[[Model, Field, Task, Scratch, int, int], Report]
+    sweep: Callable[[Model, Field, SweepJob, Scratch, int, int], Report]
     summarise: Callable[[Floats], Floats]
+    exit_distance: Callable[[Sets, Bools], Floats]
     leaves: bool
-    memo: Callable[[Sets], tuple[int, int]] = lambda _: (0, 0)
+    memo: tuple[int, int] = (0, 0)
+    has_relative_dual: bool = False
 
 
 def read_only(array: NDArray[Any] | None, dtype: type, ndim: int = 1) -> NDArray[Any]:

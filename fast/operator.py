@@ -12,7 +12,7 @@ from drqi.core.problem import Problem
 from drqi.core.table import Table
 from drqi.fast import packing, threads
 from drqi.fast.compiling import ROUNDOFF
-from drqi.fast.layout import Field, Report, Scratch, Task, read_only
+from drqi.fast.layout import Field, Report, Scratch, SweepJob, read_only
 
 _NO_FLOATS, _NO_INTS, _NO_SUMMARY = np.empty(0), np.empty(0, np.int64), np.empty((0, 0))
 _GREEDY = read_only(None, np.float64)
@@ -29,7 +29,7 @@ _LARGEST = 1e290
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """Nature's choice in `rows`, which a policy takes with `shares`, as CSR. See `Task.outcome`."""
+    """Nature's choice in `rows`, which a policy takes with `shares`. See `SweepJob.outcome`."""
 
     rows: Ints
     shares: Floats
@@ -50,8 +50,8 @@ class Operator:
     def __init__(self, problem: Problem, *, explicit: bool = False) -> None:
         self.problem = problem = packing.simplified(problem, explicit)
         self.table = table = problem.sets.table
-        self._kernel = packing.kernel_of(problem.sets)
-        self._model = packing.model_of(problem, self._kernel)
+        self.kernel = packing.kernel_of(problem.sets)
+        self._model = packing.model_of(problem, self.kernel)
         self.q = np.full(table.n_rows, -np.inf)
         self.actions = np.zeros(problem.n_states, np.int64)
         self.state_error = self.row_error = 0.0
@@ -150,11 +150,11 @@ class Operator:
         if choice is not None:
             record = (choice.slots, choice.mass, choice.outcome, choice.dual)
         state = (self.q, result, self.actions, self._reach, self._warm)
-        task = Task(shares, float(rise), float(lag), *state, *record)
+        job = SweepJob(shares, float(rise), float(lag), *state, *record)
 
         def run(block: int, lane: int) -> Report:
             first, last = self._blocks[block]
-            return self._kernel.sweep(self._model, field, task, self._scratch[lane], first, last)
+            return self.kernel.sweep(self._model, field, job, self._scratch[lane], first, last)
 
         state_errors, row_errors, rows = zip(
             *threads.in_lanes(run, len(self._blocks), len(self._scratch)), strict=True
@@ -180,11 +180,11 @@ class Operator:
             cheapest = cheapest[np.argsort(worth[cheapest])]
         if not len(model.uniform):
             return Field(worth, low, high, low, cheapest, _NO_SUMMARY, self.sweeps)
-        summary = self._kernel.summarise(worth)
+        summary = self.kernel.summarise(worth)
         return Field(worth, low, high, float(worth.mean()), cheapest, summary, self.sweeps)
 
     def _new_scratch(self) -> Scratch:
-        atoms, memo = self._longest * self._per_entry, self._kernel.memo(self.problem.sets)
+        atoms, memo = self._longest * self._per_entry, self.kernel.memo
         return Scratch(
             _set_apart(self._longest),
             _set_apart(atoms),

@@ -1,28 +1,22 @@
 """From a `Problem` to the kernel for its ball and the arrays that this kernel reads."""
 
 from dataclasses import replace
-from importlib import import_module
 
 import numpy as np
 
 from drqi.core.arrays import Floats, entry_rows
 from drqi.core.problem import Problem, Sets
+from drqi.fast.balls import KERNELS
 from drqi.fast.layout import Kernel, Model, read_only
-
-# These divide by the centre, so an entry of weight 0 must not set the range of the targets.
-_ON_SUPPORT = ("kl", "chi2")
 
 
 def kernel_of(sets: Sets) -> Kernel:
-    """Each ball has a module of its name, imported only when it is used."""
-    name = "tv" if sets.kind == "wasserstein" and sets.metric is None else sets.kind
-    found: Kernel = import_module(f"drqi.fast.{name}").KERNEL
-    return found
+    return KERNELS[sets.ball](sets)
 
 
 def everywhere(sets: Sets) -> Floats | None:
     """What each row has on every column: a mass, or for intervals an upper bound."""
-    return sets.unlisted_upper if sets.kind == "interval" else sets.uniform
+    return sets.uniform if sets.upper is None else sets.unlisted_upper
 
 
 def simplified(problem: Problem, explicit: bool) -> Problem:
@@ -31,7 +25,9 @@ def simplified(problem: Problem, explicit: bool) -> Problem:
     uneven = (sets.metric, table.rewards, table.ends, problem.unlisted_rewards)
     if everywhere(sets) is not None and (explicit or any(part is not None for part in uneven)):
         sets = _spelled_out(sets, problem.unlisted_rewards)
-    if sets.kind in _ON_SUPPORT and not sets.table.weights.min(initial=1) > 0:
+    # Where nature keeps to the centre, an entry of weight 0 must not set the range of the targets.
+    keeps_to_centre = sets.upper is None and not kernel_of(sets).leaves
+    if keeps_to_centre and not sets.table.weights.min(initial=1) > 0:
         sets = replace(sets, table=sets.table.select(sets.table.weights > 0))
     return problem if sets is problem.sets else replace(problem, sets=sets)
 
@@ -45,7 +41,7 @@ def _spelled_out(sets: Sets, unlisted_rewards: Floats | None) -> Sets:
     keys = np.flatnonzero(each)[:, None] * table.width + np.arange(table.width)
     full = table.listing(keys.ravel(), unlisted_rewards)
     added = each[entry_rows(full.indptr)]
-    if sets.kind != "interval":
+    if sets.upper is None:
         return replace(sets, table=replace(full, weights=full.weights + added), uniform=None)
     listed, lower = np.searchsorted(full.keys(), table.keys()), np.zeros(len(added))
     lower[listed], added[listed] = sets.lower, sets.upper
@@ -62,7 +58,7 @@ def model_of(problem: Problem, kernel: Kernel) -> Model:
     return Model(
         read_only(table.indptr, np.int64),
         read_only(table.columns, np.int32).view(np.uint32),
-        read_only(sets.upper if sets.kind == "interval" else table.weights, np.float64),
+        read_only(table.weights if sets.upper is None else sets.upper, np.float64),
         read_only(sets.lower, np.float64),
         read_only(rewards, np.float64),
         read_only(ends, np.bool_),

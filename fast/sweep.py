@@ -7,7 +7,7 @@ import numpy as np
 
 from drqi.core.arrays import Floats
 from drqi.fast.compiling import ROUNDOFF, greater, helper, lesser, prefetch, template
-from drqi.fast.layout import Answer, Field, Model, Report, Row, Scratch, Task
+from drqi.fast.layout import Answer, Field, Model, Report, Row, Scratch, SweepJob
 
 Solver: TypeAlias = Callable[[Row, Model, Field, Scratch], Answer]
 
@@ -17,80 +17,86 @@ _AHEAD = 4
 
 @template
 def each_state(
-    solve: Solver, model: Model, field: Field, task: Task, scratch: Scratch, first: int, last: int
+    solve: Solver,
+    model: Model,
+    field: Field,
+    job: SweepJob,
+    scratch: Scratch,
+    first: int,
+    last: int,
 ) -> Report:
-    """Fill in the task's values for states `first` to `last`, each beginning with its last best."""
-    greedy = len(task.shares) == 0
+    """Fill in the job's values for states `first` to `last`, each beginning with its last best."""
+    greedy = len(job.shares) == 0
     # As in a first sweep, all targets may be equal, and then no row has to be read.
-    is_flat = field.low == field.high and not (pays_by_outcome(model) or len(task.slots))
+    is_flat = field.low == field.high and not (pays_by_outcome(model) or len(job.slots))
     state_error, row_error, evaluated = 0.0, 0.0, 0
     for state in range(first, last):
-        if state + _AHEAD < last and task.rise < np.inf:
-            _fetch_rows(model, task, state + _AHEAD)
-        lead = task.actions[state]
+        if state + _AHEAD < last and job.rise < np.inf:
+            _fetch_rows(model, job, state + _AHEAD)
+        lead = job.actions[state]
         best = highest = held = -np.inf
         mean = weight = slack = 0.0
         for turn in range(model.n_actions):
             action = lead if turn == 0 else turn - (turn <= lead)
             index = state * model.n_actions + action
-            if not _is_needed(model, task, index, best):
+            if not _is_needed(model, job, index, best):
                 continue
             if is_flat:
-                q, error = _store(model, task, index, field.low, 3 * ROUNDOFF * abs(field.low))
+                q, error = _store(model, job, index, field.low, 3 * ROUNDOFF * abs(field.low))
             else:
-                row = _gather(model, field, task, scratch, index)
-                q, error = _finish(row, solve(row, model, field, scratch), model, field, task)
+                row = _gather(model, field, job, scratch, index)
+                q, error = _finish(row, solve(row, model, field, scratch), model, field, job)
             row_error, evaluated = greater(row_error, error), evaluated + 1
             if greedy:
-                task.reach[index] = q + error
+                job.reach[index] = q + error
                 best, highest = greater(best, q), greater(highest, q + error)
                 # Rounding alone must not unseat an action.
                 if q - error > held:
-                    task.actions[state], held = action, q
+                    job.actions[state], held = action, q
             else:
-                share = task.shares[index]
+                share = job.shares[index]
                 mean, weight = mean + share * q, weight + share
                 slack += share * (error + (share != 1) * 2 * model.n_actions * ROUNDOFF * abs(q))
         if best > -np.inf:
-            task.values[state], state_error = best, greater(state_error, highest - best)
+            job.values[state], state_error = best, greater(state_error, highest - best)
         elif weight > 0:
-            task.values[state], state_error = mean / weight, greater(state_error, slack / weight)
+            job.values[state], state_error = mean / weight, greater(state_error, slack / weight)
         else:
-            task.values[state] = 0.0
+            job.values[state] = 0.0
     return state_error, row_error, evaluated
 
 
 @helper
-def _fetch_rows(model: Model, task: Task, state: int) -> None:
+def _fetch_rows(model: Model, job: SweepJob, state: int) -> None:
     """Prefetch the rows that a sweep is likely to need, since it skips too many to be foreseen."""
     first = state * model.n_actions
-    lead = first + task.actions[state]
-    likely = task.reach[lead] - task.lag
+    lead = first + job.actions[state]
+    likely = job.reach[lead] - job.lag
     for index in range(first, first + model.n_actions):
-        if task.shares[index] > 0 if len(task.shares) else task.reach[index] >= likely:
+        if job.shares[index] > 0 if len(job.shares) else job.reach[index] >= likely:
             start, stop = model.indptr[index], model.indptr[index + 1]
             for entry in range(start, min(stop + 7, start + 64), 8):
                 prefetch(model.columns, entry)
                 prefetch(model.weights, entry)
                 if len(model.lower):
                     prefetch(model.lower, entry)
-            prefetch(task.warm, 2 * index)
+            prefetch(job.warm, 2 * index)
 
 
 @helper
-def _is_needed(model: Model, task: Task, index: int, best: float) -> bool:
+def _is_needed(model: Model, job: SweepJob, index: int, best: float) -> bool:
     if not model.allowed[index]:
         return False
-    if len(task.shares):
-        return bool(task.shares[index] > 0 or task.rise == np.inf)
-    reach = task.reach[index] + task.rise
+    if len(job.shares):
+        return bool(job.shares[index] > 0 or job.rise == np.inf)
+    reach = job.reach[index] + job.rise
     reach += 4 * ROUNDOFF * abs(reach)
-    task.reach[index] = reach
+    job.reach[index] = reach
     return not reach < best
 
 
 @helper
-def _gather(model: Model, field: Field, task: Task, scratch: Scratch, index: int) -> Row:
+def _gather(model: Model, field: Field, job: SweepJob, scratch: Scratch, index: int) -> Row:
     start, stop = model.indptr[index], model.indptr[index + 1]
     columns, p, y = model.columns[start:stop], model.weights[start:stop], scratch.targets
     low, high, total = np.inf, -np.inf, 0.0
@@ -109,7 +115,7 @@ def _gather(model: Model, field: Field, task: Task, scratch: Scratch, index: int
     least = lesser(low, _unlisted(model, field, index, low)[0]) if model.open else low
     if low > high:
         low = high = least
-    begin, end = (task.slots[index], task.slots[index + 1]) if len(task.slots) else (0, 0)
+    begin, end = (job.slots[index], job.slots[index + 1]) if len(job.slots) else (0, 0)
     return Row(
         index,
         start,
@@ -121,9 +127,9 @@ def _gather(model: Model, field: Field, task: Task, scratch: Scratch, index: int
         high,
         least,
         model.radius[index],
-        task.warm[index],
-        task.mass[begin:end],
-        task.outcome[begin:end],
+        job.warm[index],
+        job.mass[begin:end],
+        job.outcome[begin:end],
     )
 
 
@@ -154,24 +160,26 @@ def _unlisted(model: Model, field: Field, index: int, limit: float) -> tuple[flo
 
 @helper
 def _finish(
-    row: Row, answer: Answer, model: Model, field: Field, task: Task
+    row: Row, answer: Answer, model: Model, field: Field, job: SweepJob
 ) -> tuple[float, float]:
     """Store the row's Q, and nature's choice if it is wanted. Returns Q and its error."""
     if len(row.mass):
-        task.dual[row.number] = answer.dual
+        job.dual[row.number] = answer.dual
         _place_rest(row, answer, model, field)
     # Targets round once when discounted, and again when a reward is added, which may cancel.
     size = greater(abs(row.least), abs(row.high))
     if pays_by_outcome(model):
         size += greater(abs(field.low), abs(field.high))
     value = lesser(greater(answer.value, row.least), row.high)
-    return _store(model, task, row.number, value, answer.error + 3 * ROUNDOFF * size)
+    return _store(model, job, row.number, value, answer.error + 3 * ROUNDOFF * size)
 
 
 @helper
-def _store(model: Model, task: Task, index: int, value: float, error: float) -> tuple[float, float]:
+def _store(
+    model: Model, job: SweepJob, index: int, value: float, error: float
+) -> tuple[float, float]:
     q = model.pair_rewards[index] + model.sign * value
-    task.q[index] = q = lesser(greater(q, model.floor), model.ceiling)
+    job.q[index] = q = lesser(greater(q, model.floor), model.ceiling)
     return q, error + 3 * ROUNDOFF * abs(q)
 
 

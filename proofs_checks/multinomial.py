@@ -10,6 +10,7 @@ from scipy import sparse, special
 from drqi.confidence.likelihood import likelihood_radius
 from drqi.confidence.sets import confidence_sets
 from drqi.core.arrays import Floats, frozen
+from drqi.core.balls import BALLS
 from drqi.core.problem import Sets
 from drqi.core.table import Table
 
@@ -73,7 +74,9 @@ def library_sets(ball: str, counts: Floats, level: float, delta: float, fixed_n:
     positions = np.arange(float(table.width))
     metric = np.abs(positions[:, None] - positions) if ball == "line" else None
     kind = "wasserstein" if ball == "line" else ball
-    return confidence_sets(kind, table, level, delta=delta, independent=fixed_n, metric=metric)
+    return confidence_sets(
+        BALLS[kind], table, level, delta=delta, independent=fixed_n, metric=metric
+    )
 
 
 def gauge(

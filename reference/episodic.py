@@ -16,9 +16,8 @@ from scipy.sparse import csgraph
 
 from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.backend import FixedPoint
-from drqi.core.endless import NotFiniteError
-from drqi.core.errors import SolverError
-from drqi.core.problem import NOMINAL
+from drqi.core.balls import Nominal
+from drqi.core.errors import NotFiniteError, SolverError
 from drqi.reference.game import END, Game
 from drqi.reference.strategies import Equilibrium, equilibrium
 
@@ -35,7 +34,7 @@ def total_reward(game: Game, policy: Floats | None) -> FixedPoint:
     rough = _perturbed(cautious, policy, -_FIRST_TOLL * game.scale)
     if rough is None:
         _refuse(game, policy)
-    toll = _TOLL_IN_ROUNDINGS * game.rounding(rough.values)
+    toll = _TOLL_IN_ROUNDINGS * rough.last.error
     start = rough.values if toll < _FIRST_TOLL * game.scale else None
     lower = _perturbed(cautious, policy, -toll, start)
     if lower is None:
@@ -119,7 +118,7 @@ def _generous(game: Game, policy: Floats | None, probabilities: Floats) -> tuple
     entries = np.arange(len(game.allowed))
     if not game.optimistic:
         occurs = probabilities > 0
-        rows = replace(game.rows, kind=NOMINAL, centre=probabilities).keeping(occurs)
+        rows = replace(game.rows, ball=Nominal, centre=probabilities).keeping(occurs)
         game = replace(game, rows=rows, paid=game.paid[occurs], successors=game.successors[occurs])
         if policy is None:
             game, entries = _without_free_loops(game)

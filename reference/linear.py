@@ -8,7 +8,7 @@ import numpy as np
 from drqi.core.arrays import Floats
 from drqi.core.errors import SolverError
 from drqi.core.linear import LinearProblem
-from drqi.reference.programme import CLARABEL, HIGHS, minimise
+from drqi.reference.balls.programme import CLARABEL, HIGHS, minimise
 
 # No duality gap is computed here, so a stalled solve is accepted only near the optimum.
 _CLARABEL = CLARABEL | {"reduced_tol_gap_abs": 1e-8, "reduced_tol_gap_rel": 1e-8}

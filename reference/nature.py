@@ -7,27 +7,16 @@ which must pass the same test or raise SolverError.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import import_module
 
 import numpy as np
 from scipy import sparse
 
 from drqi.core.arrays import Bools, Floats
 from drqi.core.backend import Inner
-from drqi.core.problem import NOMINAL, Sets
-from drqi.reference import precise_row
-from drqi.reference.rows import MULTIPLIER_DUALS, Rows, written_out
-
-# The widest gap that is accepted, as a share of the range of a row's targets.
-_LINEAR, _CONIC = 5e-12, 2e-9
-GAPS = {
-    "tv": _LINEAR,
-    "wasserstein": _LINEAR,
-    "interval": _LINEAR,
-    "kl": _CONIC,
-    "chi2": _CONIC,
-    "likelihood": _CONIC,
-}
+from drqi.core.balls import Nominal
+from drqi.core.problem import Sets
+from drqi.reference.balls import SOLVERS, precise_row
+from drqi.reference.rows import Rows, written_out
 
 # Outside these limits one row can stall the conic solver for all that are stacked with it.
 _LEAST_PROBABILITY = 1e-12
@@ -55,13 +44,16 @@ def inner(sets: Sets, v: Floats, accuracy: float = np.inf) -> Inner:
 
 
 def worst(rows: Rows, y: Floats, accuracy: float = np.inf) -> Reply:
-    """Minimise P.y in each row, none of them empty, with gaps within `GAPS` and `accuracy`."""
+    """Minimise P.y in rows that are not empty, with gaps within the ball's own and `accuracy`."""
     value, dual, gap = np.zeros((3, len(rows.sizes)))
-    if rows.kind == NOMINAL:
+    if rows.ball is Nominal:
         return Reply(rows.total(rows.centre * y), dual, gap, rows.centre)
+    solvers = SOLVERS[rows.ball]
+    if solvers.precise is None:
+        return by_cvxpy(rows, y)
     probabilities = np.zeros(len(y))
     spans = rows.greatest(y) - rows.least(y)
-    limits = np.minimum(GAPS[rows.kind] * spans, accuracy)
+    limits = np.minimum(solvers.gap * spans, accuracy)
     solved = np.zeros(len(spans), dtype=np.bool_)
     for stack in _stacks(rows, limits > rows.rounding * spans):
         part, outcomes = rows.take(stack)
@@ -71,35 +63,38 @@ def worst(rows: Rows, y: Floats, accuracy: float = np.inf) -> Reply:
         solved[stack] = reply.gap <= limits[stack]
     for row in np.flatnonzero(~solved).tolist():
         at = slice(rows.starts[row], rows.starts[row] + rows.sizes[row])
-        value[row], dual[row], probabilities[at] = precise_row.solve(rows, row, at, y[at])
+        value[row], dual[row], probabilities[at] = precise_row.solve(
+            solvers.precise, solvers.has_multiplier, rows, row, at, y[at]
+        )
         gap[row] = precise_row.GAP * spans[row]
     return Reply(value, dual, gap, probabilities)
 
 
 def by_cvxpy(rows: Rows, y: Floats) -> Reply:
-    """The primal programme's answers, good or bad. No row's targets may be all equal."""
-    low = rows.least(y)
+    """The primal programme's answers, good or bad."""
+    low, solvers = rows.least(y), SOLVERS[rows.ball]
     span = rows.greatest(y) - low
     # Unscaled, solvers call answers optimal that are off by many times the range.
-    unit = (y - rows.spread(low)) / rows.spread(span)
+    unit = (y - rows.spread(low)) / rows.spread(np.where(span > 0, span, 1))
     with np.errstate(all="ignore"):
-        proposal = import_module(f"drqi.reference.{rows.kind}").solve(rows, unit)
+        proposal = solvers.primal(rows, unit)
         value = rows.total(proposal.probabilities * unit)
         residual = np.abs(rows.total(proposal.probabilities) - 1)
         gap = np.abs(value - proposal.bound) + residual + rows.rounding
-        dual = span * proposal.dual + (0 if rows.kind in MULTIPLIER_DUALS else low)
+        dual = span * proposal.dual + (0 if solvers.has_multiplier else low)
     return Reply(low + span * value, dual, span * gap, proposal.probabilities)
 
 
 def _stacks(rows: Rows, wanted: Bools) -> Iterator[Bools]:
     """The `wanted` rows that suit CVXPY, in groups of a size that it handles well."""
-    if rows.kind != "interval":
+    solvers = SOLVERS[rows.ball]
+    if not rows.is_box:
         wanted = wanted & (rows.radius > 0) & np.isfinite(rows.radius)
-    if GAPS[rows.kind] == _CONIC:
+    if solvers.is_conic:
         rarest = rows.least(np.where(rows.centre > 0, rows.centre, 1))
         usual = (rows.radius >= _RADII[0]) & (rows.radius <= _RADII[1])
         wanted = wanted & usual & (rarest >= _LEAST_PROBABILITY)
-    variables = rows.sizes * (rows.total(rows.centre > 0) if rows.kind == "wasserstein" else 1)
+    variables = rows.sizes * (rows.total(rows.centre > 0) if solvers.moves_between_outcomes else 1)
     wanted = wanted & (variables <= _STACKED_VARIABLES)
     groups = np.cumsum(variables * wanted) // _STACKED_VARIABLES
     for group in np.unique(groups[wanted]):

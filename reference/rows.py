@@ -1,20 +1,19 @@
 """Uncertainty sets with every outcome written out, so that no solver meets an implicit one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from drqi.core.arrays import Bools, Floats, Ints
+from drqi.core.balls import Ball
 from drqi.core.errors import InputError
-from drqi.core.problem import NOMINAL, Sets
+from drqi.core.problem import Sets
 
 MAX_OUTCOMES = 20_000_000
 EPS = float(np.finfo(np.float64).eps)
-# The duals of the other balls are thresholds, which also move when a constant is added to v.
-MULTIPLIER_DUALS = ("wasserstein", "kl")
-
-_CONFINED = (NOMINAL, "kl", "chi2")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +23,7 @@ class Rows:
     A row holds only the outcomes that its ball might use. Intervals alone read `lower` and `upper`.
     """
 
-    kind: str
+    ball: type[Ball]
     sizes: Ints
     radius: Floats
     columns: Ints
@@ -32,6 +31,8 @@ class Rows:
     lower: Floats
     upper: Floats
     metric: Floats | None = None
+    constraints: Callable[[Any, Floats, float], Any] | None = None
+    is_box: bool = False
 
     @cached_property
     def starts(self) -> Ints:
@@ -96,13 +97,15 @@ def written_out(sets: Sets, used: Bools) -> tuple[Rows, Ints]:
     centre = read(table.weights) + (0 if sets.uniform is None else sets.uniform[owners])
     sizes = np.bincount(owners, minlength=table.n_rows)
     lower, upper = read(sets.lower), read(sets.upper, sets.unlisted_upper)
-    rows = Rows(sets.kind, sizes, sets.radius, columns, centre, lower, upper, sets.metric)
-    if sets.kind == "interval":
-        possible = upper > 0
+    rows = Rows(sets.ball, sizes, sets.radius, columns, centre, lower, upper, sets.metric)
+    if sets.upper is not None:
+        rows, possible = replace(rows, is_box=True), upper > 0
+    elif sets.constraints is not None:
+        return replace(rows, constraints=sets.constraints), entries
     else:
         rows = replace(rows, centre=rows.normalised(centre))
         roams = (sets.radius[owners] > 0) | (sets.metric is not None)
-        possible = (centre > 0) | (roams & (sets.kind not in _CONFINED))
+        possible = (centre > 0) | (roams & sets.ball.leaves_support)
     return rows.keeping(possible), entries[possible]
 
 
@@ -121,7 +124,7 @@ def _outcomes(sets: Sets, used: Bools) -> tuple[Ints, Ints, Ints]:
     owners = np.repeat(np.arange(table.n_rows), np.diff(table.indptr))
     entries = np.flatnonzero(used[owners])
     owners, columns = owners[entries], table.columns[entries].astype(np.int64)
-    if not sets.open or (sets.kind in _CONFINED and sets.uniform is None):
+    if not sets.open or (not sets.ball.leaves_support and sets.uniform is None):
         return owners, columns, entries
     if table.n_rows * table.width > MAX_OUTCOMES:
         raise InputError(

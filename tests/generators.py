@@ -12,14 +12,15 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import drqi
-from drqi.core.balls import BALL_NAMES, RADIUS_BALLS
-from drqi.core.problem import NOMINAL, Problem, Sets
+from drqi.core.balls import BALLS, Nominal
+from drqi.core.problem import Problem, Sets
 from drqi.core.table import Table
 
+NOMINAL = "nominal"
 METRIC = "metric"  # Wasserstein with a ground metric.
-BALLS = (*BALL_NAMES, METRIC)
-each_ball = pytest.mark.parametrize("name", BALLS)
-each_ball_and_none = pytest.mark.parametrize("name", [NOMINAL, *BALLS])
+FAMILIES = (*BALLS, METRIC)
+each_ball = pytest.mark.parametrize("name", FAMILIES)
+each_ball_and_none = pytest.mark.parametrize("name", [NOMINAL, *FAMILIES])
 
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 usual_radii = st.floats(0.01, 0.4) | st.floats(0.01, 3)
@@ -49,8 +50,8 @@ def ball_of(name, p, radius, support="simplex", metric=None):
         return None
     if name == METRIC:
         return drqi.Wasserstein(radius, metric, support=support)
-    if name in RADIUS_BALLS:
-        return RADIUS_BALLS[name](radius, support=support)
+    if name != "interval":
+        return BALLS[name](radius, support=support)
     reach = np.asarray(radius)[..., None]
     return drqi.Interval(np.clip(p - reach, 0, 1), np.clip(p + reach, 0, 1), support=support)
 
@@ -206,9 +207,9 @@ def any_sets(draw, name, n_rows, width, payments):
         table = replace(table, rewards=rewards, ends=ends)
     radius = rng.choice([draw(usual_radii), draw(any_radii)], n_rows).astype(float)
     uniform = added / totals if layout == "uniform" else None
-    sets = Sets(name, table, radius, layout != "closed", uniform)
+    sets = Sets(BALLS.get(name, Nominal), table, radius, layout != "closed", uniform)
     if name == METRIC:
-        return replace(sets, kind="wasserstein", metric=costs(rng, width))
+        return replace(sets, ball=drqi.Wasserstein, metric=costs(rng, width))
     if name != "interval":
         return sets
     centre, unlisted = table.weights + (added / totals)[owners], added / totals

@@ -13,7 +13,7 @@ import sympy
 from sympy import Max, Min, exp, log, sqrt
 
 import drqi
-from drqi.core.balls import RADIUS_BALLS, Ball, Interval, Wasserstein
+from drqi.core.balls import BALLS, Ball, Interval, Wasserstein
 from drqi.proofs_checks.claim import Claim, Finding
 from drqi.proofs_checks.judging import Case, all_of, equality, identities
 
@@ -145,7 +145,7 @@ def _gaps(ball: str, dual: Any, cases: int) -> Iterator[Case]:
         elif ball == "wasserstein":
             shape = Wasserstein(radius, [[abs(i - j) for j in STATES] for i in STATES])
         else:
-            shape = RADIUS_BALLS[ball](radius)
+            shape = BALLS[ball](radius)
         worst = drqi.worst_case(centre, values, shape)
         box = (centre * (1 - radius), 2 * centre * radius)
         value = function(values, centre, *box, radius, worst.dual, worst.dual)

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from drqi.core.balls import KL, TV, ChiSquare, Interval, Likelihood, Wasserstein
+    from drqi.core.balls import KL, TV, Ball, ChiSquare, Interval, Likelihood, Wasserstein
     from drqi.core.errors import InputError, SolverError
     from drqi.core.log import Log
     from drqi.core.mdp import MDP
@@ -26,6 +26,7 @@ __all__ = [
     "KL",
     "MDP",
     "TV",
+    "Ball",
     "ChiSquare",
     "InputError",
     "Interval",
@@ -49,7 +50,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "core.balls": ("KL", "TV", "ChiSquare", "Interval", "Likelihood", "Wasserstein"),
+    "core.balls": ("KL", "TV", "Ball", "ChiSquare", "Interval", "Likelihood", "Wasserstein"),
     "core.errors": ("InputError", "SolverError"),
     "core.log": ("Log",),
     "core.mdp": ("MDP",),

@@ -21,7 +21,7 @@ def centres(sets):
 
 
 def holds(sets, p):
-    if sets.kind == "interval":
+    if sets.ball.name == "interval":
         lower, upper = _dense(sets, sets.lower, None), _dense(sets, sets.upper, sets.unlisted_upper)
         return ((lower <= p + SLACK) & (p <= upper + SLACK)).all(axis=1)
     q = centres(sets)
@@ -31,4 +31,4 @@ def holds(sets, p):
         "kl": lambda: rel_entr(p, q),
         "chi2": lambda: (p - q) ** 2 / q,
     }
-    return terms[sets.kind]().sum(axis=1) <= sets.radius + SLACK
+    return terms[sets.ball.name]().sum(axis=1) <= sets.radius + SLACK

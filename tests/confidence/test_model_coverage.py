@@ -45,6 +45,6 @@ def test_only_the_adaptive_radius_survives_stopping_at_the_first_miss(independen
     flips = np.random.default_rng(0).integers(2, size=(400, 1500)).cumsum(axis=1)
     rows = np.stack((flips, np.arange(1, 1501) - flips), axis=-1).reshape(-1, 2)
     table = Table.of(sparse.csr_array(rows.astype(float)))
-    sets = confidence_sets("wasserstein", table, DELTA, delta=DELTA, independent=independent)
+    sets = confidence_sets(drqi.Wasserstein, table, DELTA, delta=DELTA, independent=independent)
     missed = (~holds(sets, np.array([0.5, 0.5]))).reshape(400, -1).any(axis=1)
     assert (stats.binomtest(int(missed.sum()), 400, DELTA, "greater").pvalue < 1e-3) == independent

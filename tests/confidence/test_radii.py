@@ -8,10 +8,12 @@ import pytest
 from scipy import optimize, sparse, stats
 from tests.confidence.membership import centres, holds
 
+import drqi
 from drqi.confidence import radii
 from drqi.confidence.likelihood import likelihood_radius
 from drqi.confidence.rewards import mean_lower_bound
 from drqi.confidence.sets import BUILDERS, confidence_sets, scaled
+from drqi.core.balls import BALLS
 from drqi.core.table import Table
 
 TRUTHS = [
@@ -65,7 +67,7 @@ def test_a_row_without_draws_holds_everything(kind, is_open):
     ("kind", "added"), [("tv", 0), ("wasserstein", 0), ("interval", 0), ("kl", 1), ("chi2", 2)]
 )
 def test_centres_and_the_same_sets_on_a_support_that_lists_everything(kind, added):
-    counts = np.array([60, 0, 30, 10])
+    kind, counts = BALLS[kind], np.array([60, 0, 30, 10])
     arguments = {"delta": math.exp(-2), "independent": True}
     whole = confidence_sets(kind, table(counts), 0.1, **arguments)
     listed = confidence_sets(
@@ -79,7 +81,7 @@ def test_centres_and_the_same_sets_on_a_support_that_lists_everything(kind, adde
 
 def test_adaptive_sampling_divides_the_level_by_n_times_n_plus_one():
     counts = table([600, 400])
-    sets = confidence_sets("tv", counts, 0.1, delta=0.1, independent=False)
+    sets = confidence_sets(drqi.TV, counts, 0.1, delta=0.1, independent=False)
     assert sets.radius == pytest.approx([math.sqrt(2 * math.log(2 * 1000 * 1001 / 0.1) / 1000)])
     assert radii.any_time(0.1, np.arange(1, 10**5 + 1)).sum() == pytest.approx(0.1, rel=2e-5)
 
@@ -98,7 +100,7 @@ def test_the_wasserstein_radius_counts_the_proper_subsets():
     assert np.isfinite(radii.wasserstein_radius(1e9, 5000, 0.05))
     metric = 3 * (1 - np.eye(4))
     sets = confidence_sets(
-        "wasserstein", table([50] * 4), 0.05, delta=0.05, independent=True, metric=metric
+        drqi.Wasserstein, table([50] * 4), 0.05, delta=0.05, independent=True, metric=metric
     )
     assert sets.radius == pytest.approx([3 * moved])
     assert sets.metric is metric
@@ -140,8 +142,8 @@ def test_the_closed_forms():
 
 
 def test_scaling_an_interval_shrinks_it_about_the_centre():
-    sets = confidence_sets("interval", table([30, 10, 0]), 0.1, delta=0.1, independent=True)
-    unseen = confidence_sets("interval", table([0, 0, 0]), 0.1, delta=0.1, independent=True)
+    sets = confidence_sets(drqi.Interval, table([30, 10, 0]), 0.1, delta=0.1, independent=True)
+    unseen = confidence_sets(drqi.Interval, table([0, 0, 0]), 0.1, delta=0.1, independent=True)
     assert scaled(unseen, 0.5).unlisted_upper == pytest.approx([1])
     half = scaled(sets, 0.5)
     assert half.lower == pytest.approx((sets.lower + np.array([0.75, 0.25])) / 2)
@@ -150,7 +152,7 @@ def test_scaling_an_interval_shrinks_it_about_the_centre():
 
 
 def test_scaling_leaves_an_unvisited_row_open_unless_the_scale_is_zero():
-    sets = confidence_sets("tv", table([[0, 0], [900, 700]]), 0.1, delta=0.1, independent=True)
+    sets = confidence_sets(drqi.TV, table([[0, 0], [900, 700]]), 0.1, delta=0.1, independent=True)
     assert scaled(sets, 0.5).radius == pytest.approx([np.inf, sets.radius[1] / 2])
     assert scaled(sets, 0).radius.tolist() == [0, 0]
 
@@ -183,7 +185,7 @@ def test_a_row_with_one_draw_has_a_finite_radius(kind):
 
 
 def test_a_support_of_one_outcome_leaves_nothing_to_estimate():
-    sets = confidence_sets("kl", table([0, 9]), 0.1, delta=0.1, independent=True, open=False)
+    sets = confidence_sets(drqi.KL, table([0, 9]), 0.1, delta=0.1, independent=True, open=False)
     assert (sets.table.weights.tolist(), sets.radius.tolist()) == ([1], [0])
 
 
@@ -194,7 +196,7 @@ def test_a_mean_that_rounding_put_outside_the_range_counts_as_its_end():
 
 
 def test_a_widened_interval_stays_within_zero_and_one():
-    sets = confidence_sets("interval", table([3, 1, 0]), 0.1, delta=0.1, independent=True)
+    sets = confidence_sets(drqi.Interval, table([3, 1, 0]), 0.1, delta=0.1, independent=True)
     wide = scaled(sets, 50)
     assert (wide.lower.tolist(), wide.upper.tolist()) == ([0, 0], [1, 1])
     assert wide.unlisted_upper.tolist() == [1]

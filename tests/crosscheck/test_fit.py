@@ -10,7 +10,7 @@ from tests import tolerances
 from tests.generators import METRIC, assert_rejected, distributions, each_ball, fewer, generators
 
 import drqi
-from drqi.core.balls import BALL_NAMES
+from drqi.core.balls import BALLS
 
 N_STATES, N_ACTIONS = 3, 2
 # Each side rounds its values down by up to twice its tolerance, 1e-8, and then solves one more row.
@@ -64,7 +64,7 @@ def test_fit_to_convergence(name, log):
 
 @pytest.mark.parametrize(
     ("name", "setting"),
-    [(n, s) for n in BALL_NAMES for s in SETTINGS if (n, s) != ("likelihood", "iterations")],
+    [(n, s) for n in BALLS for s in SETTINGS if (n, s) != ("likelihood", "iterations")],
 )
 def test_fit_with_a_setting(name, setting):
     log = random_log(np.random.default_rng(0), 5000, 0.7 if setting == "undiscounted" else 0.2)

@@ -9,6 +9,7 @@ from tests import tolerances
 from tests.generators import METRIC, RowCase, each_ball
 
 import drqi
+from drqi.core.balls import BALLS, Nominal
 from drqi.core.problem import Sets
 from drqi.core.table import Table
 from drqi.reference import precise
@@ -83,7 +84,9 @@ def add_l_sets(kind, width, added, draws, radii):
     counts[:, [0, 3, width - 1]] = np.array([0.2, 0.5, 0.3]) * draws
     total = draws + added * width
     table = Table.of(sparse.csr_array(counts / total))
-    return Sets(kind, table, np.array(radii), True, np.full(len(radii), added / total))
+    return Sets(
+        BALLS.get(kind, Nominal), table, np.array(radii), True, np.full(len(radii), added / total)
+    )
 
 
 @pytest.mark.parametrize("kind", ["tv", "kl", "chi2", "likelihood"])

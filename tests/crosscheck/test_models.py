@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from tests.generators import (
+    NOMINAL,
     assert_rejected,
     each_ball_and_none,
     episodic_cases,
@@ -16,7 +17,6 @@ from tests.generators import (
 )
 
 import drqi
-from drqi.core.problem import NOMINAL
 
 
 def assert_agree(found, expected):

@@ -18,7 +18,7 @@ def check_step(bellman, case):
     parts = (case.values, problem.fixed_values, table.rewards, problem.unlisted_rewards, [0])
     targets = np.concatenate([part for part in parts if part is not None])
     share = tolerances.CLARABEL
-    if problem.sets.kind not in ("kl", "chi2", "likelihood"):
+    if problem.sets.ball.name not in ("kl", "chi2", "likelihood"):
         share = tolerances.HIGHS
     np.testing.assert_allclose(
         bellman(problem, case.values),

@@ -12,7 +12,8 @@ import drqi
 from drqi.core import lowering
 from drqi.core.arrays import csr
 from drqi.core.table import Table
-from drqi.reference import nature, precise, precise_balls, programme
+from drqi.reference import nature, precise
+from drqi.reference.balls import SOLVERS, programme
 from drqi.reference.rows import written_out
 
 
@@ -28,7 +29,7 @@ def by_cvxpy(case):
     used = np.ones(len(case.p), dtype=bool)
     sets = lowering.sets_of(Table.of(csr(case.p, "p")), case.ball, str, used)
     rows, _ = written_out(sets, used)
-    return nature.by_cvxpy(rows, case.v[rows.columns]), nature.GAPS[sets.kind] * np.ptp(case.v)
+    return nature.by_cvxpy(rows, case.v[rows.columns]), SOLVERS[sets.ball].gap * np.ptp(case.v)
 
 
 @each_ball
@@ -57,14 +58,15 @@ def test_a_bad_answer_from_cvxpy_is_caught(name, noise, monkeypatch):
 @each_ball
 def test_a_bad_answer_from_mpmath_is_an_error(name, monkeypatch):
     case = usual_case(name)
-    solver = precise_balls.SOLVERS[case.ball.name]
+    solvers = SOLVERS[type(case.ball)]
+    solver = solvers.precise
 
     def timid(row):
         right = solver(row)
         mixed = [p + (q - p) / 10**15 for p, q in zip(right.probabilities, row.q, strict=True)]
         return replace(right, probabilities=mixed)
 
-    monkeypatch.setitem(precise_balls.SOLVERS, case.ball.name, timid)
+    monkeypatch.setitem(SOLVERS, type(case.ball), replace(solvers, precise=timid))
     with pytest.raises(drqi.SolverError, match="duality gap"):
         precise.worst_case(*case.arguments)
 

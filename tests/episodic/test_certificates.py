@@ -7,9 +7,9 @@ import pytest
 
 import drqi
 from drqi.core.lowering import problem_of
-from drqi.fast import episodic, episodic_proof
-from drqi.fast.episodic_moves import Moves
-from drqi.fast.episodic_support import can_cap, must_reach
+from drqi.fast.episodic import proof, solver
+from drqi.fast.episodic.moves import Moves
+from drqi.fast.episodic.support import can_cap, must_reach
 
 WAIT, LEAVE = np.array([[1.0, 0], [0, 0]]), np.array([[0, 1.0], [0, 0]])
 
@@ -31,9 +31,7 @@ def wait_or_leave(reward, ball=None):
     ],
 )
 def test_upper_bounds(reward, upper, is_bound):
-    assert (
-        episodic_proof.above(wait_or_leave(reward), None, np.array(upper, float)).all() == is_bound
-    )
+    assert proof.above(wait_or_leave(reward), None, np.array(upper, float)).all() == is_bound
 
 
 @pytest.mark.parametrize(
@@ -47,7 +45,7 @@ def test_upper_bounds(reward, upper, is_bound):
     ],
 )
 def test_lower_bounds(policy, lower, is_bound):
-    assert episodic_proof.below(wait_or_leave(1), policy, np.array(lower, float)).all() == is_bound
+    assert proof.below(wait_or_leave(1), policy, np.array(lower, float)).all() == is_bound
 
 
 @pytest.mark.parametrize(
@@ -77,15 +75,15 @@ def test_no_radius_caps_a_row_whose_only_outcome_is_too_high(ball):
 
 @pytest.mark.parametrize("shift", [-1e-6, 1e-6])
 def test_a_wrong_search_gives_an_error_and_not_a_wrong_number(monkeypatch, shift):
-    right = episodic.best_response
-    monkeypatch.setattr(episodic, "best_response", lambda *args: right(*args) + shift)
+    right = solver.best_response
+    monkeypatch.setattr(solver, "best_response", lambda *args: right(*args) + shift)
     with pytest.raises(drqi.SolverError):
-        episodic.fixed_point(wait_or_leave(1), None, None)
+        solver.fixed_point(wait_or_leave(1), None, None)
 
 
 def test_a_clipped_problem_is_refused():
     with pytest.raises(drqi.SolverError, match="only the worst case of a model"):
-        episodic.fixed_point(replace(wait_or_leave(1), floor=0.0), None, None)
+        solver.fixed_point(replace(wait_or_leave(1), floor=0.0), None, None)
 
 
 @pytest.mark.parametrize(("radius", "is_capped"), [(1.09, False), (1.1, True)])
@@ -104,5 +102,5 @@ def test_a_gain_is_endless_only_where_nature_has_no_way_out(ball, is_trapped):
     p, allowed = [[[0, 1, 0]], [[0, 1, 0]], [[0, 0, 1]]], [[1], [1], [0]]
     mdp = drqi.MDP(p, [[1], [1], [0]], gamma=1, allowed=allowed)
     moves, policy = Moves.of(mdp.table, mdp.pair_rewards), np.array(allowed, float)
-    found = episodic_proof.endless_gain(problem_of(mdp, ball), policy, np.zeros(3), moves)
+    found = proof.endless_gain(problem_of(mdp, ball), policy, np.zeros(3), moves)
     assert found.tolist() == [is_trapped, is_trapped, False]

@@ -11,9 +11,9 @@ from tests.generators import ball_of, distributions, each_ball_and_none
 import drqi
 from drqi.core.lowering import problem_of
 from drqi.core.table import Table
-from drqi.fast import episodic, episodic_moves, episodic_proof
-from drqi.fast.episodic_moves import Moves, NoCandidate
-from drqi.fast.episodic_support import _cheapest_unlisted, can_cap, must_reach
+from drqi.fast.episodic import moves, proof, solver
+from drqi.fast.episodic.moves import Moves, NoCandidate
+from drqi.fast.episodic.support import _cheapest_unlisted, can_cap, must_reach
 from drqi.simulate.worlds import random_mdp
 
 SIZE = 5
@@ -54,8 +54,8 @@ def test_every_action_of_a_tied_mixture_must_keep_to_the_bound():
     p = np.eye(3)[[[1, 2], [1, 1], [2, 2]]]
     problem = problem_of(drqi.MDP(p, np.zeros((3, 2)), 1), None)
     policy, values = np.full((3, 2), 0.5), np.array([2.0, 1, 3])
-    assert episodic_proof.above(problem, policy, values).tolist() == [False, True, True]
-    assert episodic_proof.below(problem, policy, -values).tolist() == [False, True, True]
+    assert proof.above(problem, policy, values).tolist() == [False, True, True]
+    assert proof.below(problem, policy, -values).tolist() == [False, True, True]
 
 
 @pytest.mark.parametrize("size", [1e-6, 1, 1e6])
@@ -70,15 +70,15 @@ def test_the_sign_of_a_mixture_is_claimed_only_where_it_is_sure(size):
     ]
     rounded = np.array(exact, float)
     assert (policy * q).sum(axis=1).tolist() != rounded.tolist()
-    assert not episodic_proof._sure_sign(q, 0, policy, rounded).any()
-    assert (episodic_proof._sure_sign(q, 0, policy, rounded - 1e-13 * size) == 1).all()
-    assert not episodic_proof._sure_sign(q, 2e-13 * size, policy, rounded - 1e-13 * size).any()
+    assert not proof._sure_sign(q, 0, policy, rounded).any()
+    assert (proof._sure_sign(q, 0, policy, rounded - 1e-13 * size) == 1).all()
+    assert not proof._sure_sign(q, 2e-13 * size, policy, rounded - 1e-13 * size).any()
 
 
 def test_the_allowance_for_mixing_is_that_of_the_longest_mixture():
     short, long = np.eye(8)[0], np.full(8, 1 / 8)
-    both = episodic_proof.mixing_error(np.array([short, long]), 1)
-    assert both == episodic_proof.mixing_error(long[None], 1) >= 8 * 2.0**-53
+    both = proof.mixing_error(np.array([short, long]), 1)
+    assert both == proof.mixing_error(long[None], 1) >= 8 * 2.0**-53
 
 
 @pytest.mark.parametrize("field", ["uniform", "unlisted_upper"])
@@ -86,7 +86,7 @@ def test_an_estimate_is_refused(field):
     problem = two_loops()
     estimate = replace(problem, sets=replace(problem.sets, **{field: np.zeros(4)}))
     with pytest.raises(drqi.SolverError, match="only the worst case of a model"):
-        episodic.fixed_point(estimate, None, None)
+        solver.fixed_point(estimate, None, None)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_the_prize_is_the_greatest_reward_if_only_last_steps_pay(paid, ball, pri
     p, rewards, ends = np.zeros((3, 3, 1, 3))
     p[:, 0], rewards[0, 0], ends[0, 0, 2] = [[0.5, 0.25, 0.25], [0, 1, 0], [1, 0, 0]], paid, 1
     mdp = drqi.MDP(p, rewards, 1, terminated=ends, allowed=[[1], [0], [1]])
-    assert episodic._Game(problem_of(mdp, ball)).prize == prize
+    assert solver._Game(problem_of(mdp, ball)).prize == prize
 
 
 def toll(reward):
@@ -115,26 +115,26 @@ def toll(reward):
 @pytest.mark.parametrize("reward", [1e-3, 1e6, -1e6])
 @pytest.mark.parametrize(("share", "is_accepted"), [(1e-7, True), (1e-4, False)])
 def test_without_tol_a_wide_enclosure_is_an_error(reward, share, is_accepted, monkeypatch):
-    gaps, upper = iter([3, 1, 2]), episodic._upper
+    gaps, upper = iter([3, 1, 2]), solver._upper
 
     def loose(*arguments):
         return upper(*arguments) + next(gaps) * share * abs(reward)
 
-    monkeypatch.setattr(episodic, "_upper", loose)
+    monkeypatch.setattr(solver, "_upper", loose)
     if not is_accepted:
         with pytest.raises(drqi.SolverError, match="can be proved"):
-            episodic.fixed_point(toll(reward), None, None)
+            solver.fixed_point(toll(reward), None, None)
         return
-    point = episodic.fixed_point(toll(reward), None, None)
+    point = solver.fixed_point(toll(reward), None, None)
     assert abs(point.values[0] - 2 * reward) <= point.error_bound
     assert point.error_bound <= max(1e-8, 1.01 * share * abs(reward))
 
 
 def test_an_upper_bound_that_fails_in_one_state_is_not_used():
-    game = episodic._Game(toll(1))
+    game = solver._Game(toll(1))
     too_poor = replace(game.replies(np.zeros(2)), rewards=np.array([0.9, 0]))
     with pytest.raises(NoCandidate):
-        episodic._upper(game, None, too_poor, 1e-15)
+        solver._upper(game, None, too_poor, 1e-15)
 
 
 @pytest.mark.parametrize("size", [1e-6, 1e6])
@@ -143,28 +143,28 @@ def test_policy_iteration_gives_up_when_values_fall(size, fall, is_noise, monkey
     menu = replace(Moves.stops(np.zeros(3, int), 1), rewards=np.array([0.0, 1, 2]))
     values = iter([size, size * (1 - fall), size])
     worths = iter(np.array([[0.0, 1, 0], [0, 1, 2], [0, 1, 2]]))
-    monkeypatch.setattr(episodic_moves, "chain_values", lambda *_: np.array([next(values)]))
+    monkeypatch.setattr(moves, "chain_values", lambda *_: np.array([next(values)]))
     monkeypatch.setattr(Moves, "worth", lambda *_: next(worths))
     if is_noise:
-        assert episodic_moves._policy_iteration(menu, 0) == [size]
+        assert moves._policy_iteration(menu, 0) == [size]
     else:
         with pytest.raises(NoCandidate, match="too long"):
-            episodic_moves._policy_iteration(menu, 0)
+            moves._policy_iteration(menu, 0)
 
 
 def test_a_large_well_mixed_chain_is_solved_without_factorising(monkeypatch):
     mdp = random_mdp(40, 1, 5, 0.9, seed=0)
     exact = np.linalg.solve(np.eye(40) - 0.9 * mdp.transitions.toarray(), mdp.rewards.ravel())
-    monkeypatch.setattr(episodic_moves, "_ALWAYS_FACTORISED", 10)
-    monkeypatch.delattr(episodic_moves.linalg, "splu")
-    found = episodic_moves.chain_values(Moves.of(mdp.table, mdp.pair_rewards), 0.9)
+    monkeypatch.setattr(moves, "_ALWAYS_FACTORISED", 10)
+    monkeypatch.delattr(moves.linalg, "splu")
+    found = moves.chain_values(Moves.of(mdp.table, mdp.pair_rewards), 0.9)
     np.testing.assert_allclose(found, exact, rtol=1e-13)
 
 
 def test_a_lower_bound_that_fails_in_one_state_is_not_used():
-    game, policy = episodic._Game(toll(1)), np.ones((2, 1))
+    game, policy = solver._Game(toll(1)), np.ones((2, 1))
     too_rich = replace(game.replies(np.zeros(2)), rewards=np.array([1.1, 0]))
-    assert episodic._lower(game, policy, too_rich, 1e-15)[0] == pytest.approx(2)
+    assert solver._lower(game, policy, too_rich, 1e-15)[0] == pytest.approx(2)
 
 
 @pytest.mark.parametrize(("paid", "later"), [(0.1, 0.2), (0.1, 0.7)])
@@ -180,19 +180,19 @@ def test_a_target_that_equals_the_level_only_by_rounding_decides_nothing(paid, l
 def test_an_unlisted_step_that_pays_leaves_no_limit_on_the_prize(unlisted, prize):
     mdp = drqi.MDP([[[0, 1]], [[0, 1]]], [[1], [0]], 1, allowed=[[1], [0]])
     problem = replace(problem_of(mdp, drqi.TV(0.1)), unlisted_rewards=np.array(unlisted, float))
-    assert episodic._Game(problem).prize == prize
+    assert solver._Game(problem).prize == prize
 
 
 def test_one_way_out_is_enough_to_break_a_losing_trap():
     # Nature's moves say that both actions stay, but the second cannot be made to.
     mdp = drqi.MDP([[[1, 0], [0, 1]]] * 2, -np.ones((2, 2)), 1, allowed=[[1, 1], [0, 0]])
     staying = Moves.of(mdp.table, mdp.pair_rewards).take([0, 0, 2, 3])
-    assert not episodic_proof.endless_loss(problem_of(mdp, None), None, np.zeros(2), staying, 0)[0]
+    assert not proof.endless_loss(problem_of(mdp, None), None, np.zeros(2), staying, 0)[0]
 
 
 def test_only_states_within_half_of_tol_take_the_prize():
     menu = Moves.stops(np.arange(3), 3)
-    won = episodic._won(menu, np.array([0.96, 0.94, 0.8]), 1, 0.1)
+    won = solver._won(menu, np.array([0.96, 0.94, 0.8]), 1, 0.1)
     assert (won.owners.tolist(), won.rewards.tolist()) == ([0, 1, 2], [1, 0, 0])
 
 

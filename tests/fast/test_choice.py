@@ -12,12 +12,18 @@ from tests.fast.test_solver import ring
 from tests.generators import assert_rejected, each_ball_and_none, problem_cases
 
 from drqi.core.arrays import entry_rows
+from drqi.core.balls import BALLS, Nominal
 from drqi.core.lowering import problem_of
 from drqi.core.problem import Problem, Sets
 from drqi.core.table import Table
 from drqi.fast import backend, frozen
 from drqi.fast.operator import Operator
 from drqi.reference import backend as reference
+
+
+def worst_rows(problem, values):
+    operator = Operator(problem, explicit=True)
+    return operator.as_table(operator.choose(values, problem.allowed.astype(np.float64))[1])
 
 
 def check_rows(worst_rows, case):
@@ -35,12 +41,12 @@ def check_rows(worst_rows, case):
 @each_ball_and_none
 @given(st.data())
 def test_the_worst_rows_with_their_rewards_and_endings_attain_q(name, data):
-    check_rows(backend.worst_rows, data.draw(problem_cases(name)))
+    check_rows(worst_rows, data.draw(problem_cases(name)))
 
 
 def test_worst_rows_that_forget_their_endings_are_rejected():
     def wrong(*arguments):
-        return replace(backend.worst_rows(*arguments), ends=None)
+        return replace(worst_rows(*arguments), ends=None)
 
     assert_rejected(lambda case: check_rows(wrong, case), problem_cases("tv"))
 
@@ -52,7 +58,7 @@ def smoothed(kind, share=0.3):
     first = np.array([0, 0.1, 0.3, 0.5, 0.6, 0.8, 0.9, 1])
     weights = (1 - share) * np.transpose([first, 1 - first]).ravel()
     table, uniform = Table(2 * np.arange(9), columns.ravel(), weights, 4), np.full(8, share / 4)
-    sets = Sets(kind, table, np.full(8, 0.05), True, uniform if share else None)
+    sets = Sets(BALLS.get(kind, Nominal), table, np.full(8, 0.05), True, uniform if share else None)
     if kind == "interval":
         bounds = {"lower": 0.8 * weights, "upper": weights + 0.2, "unlisted_upper": uniform + 0.05}
         sets = replace(sets, **bounds)
@@ -69,7 +75,7 @@ def test_a_reward_for_unlisted_outcomes_is_not_paid_on_listed_ones(kind, share):
     problem = replace(smoothed(kind, share), unlisted_rewards=np.linspace(-6, 2, 8))
     expected = reference.bellman(problem, VALUES)
     assert_allclose(backend.bellman(problem, VALUES), expected, atol=1e-7)
-    table = backend.worst_rows(problem, VALUES)
+    table = worst_rows(problem, VALUES)
     is_listed = np.isin(table.keys(), problem.sets.table.keys())
     paid = np.where(is_listed, 0, problem.unlisted_rewards[entry_rows(table.indptr)])
     assert np.array_equal(table.rewards, paid)
@@ -84,7 +90,7 @@ def test_the_value_of_an_impossible_outcome_costs_no_accuracy(kind, listed, is_o
     def swept(listed, far):
         weights = np.array([0.4, 0.6, 0])[:listed]
         table = Table(np.array([0, listed]), np.arange(listed, dtype=np.int32), weights, 3)
-        sets = Sets(kind, table, np.array([0.1]), is_open)
+        sets = Sets(BALLS.get(kind, Nominal), table, np.array([0.1]), is_open)
         if kind == "interval":
             sets = replace(sets, lower=weights - 0.1, upper=weights + 0.1)
         problem = Problem(sets, np.ones((1, 1), bool), 1, np.zeros(1), None, np.array([1, far]))
@@ -114,7 +120,7 @@ def test_a_chain_keeps_the_mass_and_the_expectation_of_the_choice(kind, share, s
 
 def test_a_chain_stops_at_an_ending_and_at_a_clipped_value():
     table = Table(np.array([0, 2, 3]), np.int32([0, 1, 0]), np.array([0.25, 0.75, 1]), 2)
-    sets = Sets("nominal", replace(table, ends=np.array([False, True, False])), np.zeros(2))
+    sets = Sets(Nominal, replace(table, ends=np.array([False, True, False])), np.zeros(2))
     problem = Problem(sets, np.ones((2, 1), bool), 0.5, np.array([0.0, 9]), ceiling=5)
     _, chain = chain_of(problem, np.zeros(2), np.ones((2, 1)))
     assert chain.step(np.array([8.0, 100])).tolist() == [1, 0]

@@ -10,6 +10,7 @@ from tests.generators import METRIC, RowCase, costs, distributions, each_ball
 from tests.properties import test_worst_case as properties
 
 import drqi
+from drqi.core.balls import Nominal
 from drqi.core.lowering import sets_of
 from drqi.core.problem import Problem, Sets
 from drqi.core.table import Table
@@ -94,6 +95,6 @@ def test_at_radius_zero_the_dual_is_infinite_on_its_own_side(name, dual):
 def test_the_mean_under_a_centre_with_a_uniform_part():
     case = case_of("nominal", has_ties=False)
     table, each = Table.of(drqi.core.arrays.csr(0.3 * case.p, "p")), np.full(len(RADII), 0.1)
-    sets, allowed = Sets("nominal", table, 0 * RADII, True, each), np.ones((7, 2), dtype=bool)
+    sets, allowed = Sets(Nominal, table, 0 * RADII, True, each), np.ones((7, 2), dtype=bool)
     q = backend.bellman(Problem(sets, allowed, 1.0, 0 * RADII), case.v)
     assert q.ravel() == pytest.approx((0.3 * case.p + 0.1) @ case.v, abs=1e-12)

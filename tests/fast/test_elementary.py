@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import pytest
 
-from drqi.fast import elementary
+from drqi.fast.balls import elementary
 
 ULPS = 4
 SPREAD = np.random.default_rng(0).uniform(-1, 1, 300)

@@ -12,7 +12,8 @@ from tests.fast.test_choice import VALUES, smoothed
 
 import drqi
 from drqi.core.lowering import problem_of
-from drqi.fast import backend, lcb, progress, ranks, threads
+from drqi.fast import backend, lcb, progress, threads
+from drqi.fast.balls import ranks
 from drqi.fast.operator import Operator
 from drqi.reference import backend as reference
 from drqi.reference import lcb as reference_lcb

@@ -21,10 +21,10 @@ from drqi.simulate.worlds import random_mdp
 
 # For each ball, the function that reads a row once.
 PASSES = {
-    "TV": "drqi.fast.fill._probe",
-    "ChiSquare": "drqi.fast.chi2._active",
-    "KL": "drqi.fast.kl._measure",
-    "Likelihood": "drqi.fast.likelihood._measure",
+    "TV": "drqi.fast.balls.fill._probe",
+    "ChiSquare": "drqi.fast.balls.chi2._active",
+    "KL": "drqi.fast.balls.kl._measure",
+    "Likelihood": "drqi.fast.balls.likelihood._measure",
 }
 
 

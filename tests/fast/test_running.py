@@ -145,16 +145,9 @@ def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):
 
 
 def test_an_edit_of_a_callee_in_another_file_outdates_the_cache(tmp_path):
-    files = {
-        "a": "from drqi.fast.b import f\n",
-        "b": "from drqi.fast.c import g\n",
-        "c": "",
-        "d": "",
-    }
-    for name, text in files.items():
-        (tmp_path / f"{name}.py").write_text(text)
-    before = compiling.source_digest(tmp_path / "a.py")
-    (tmp_path / "d.py").write_text("edited = True")
-    assert compiling.source_digest(tmp_path / "a.py") == before
-    (tmp_path / "c.py").write_text("edited = True")
-    assert compiling.source_digest(tmp_path / "a.py") != before
+    (tmp_path / "balls").mkdir()
+    digests = set()
+    for text in ("", "edited = True"):
+        (tmp_path / "balls" / "callee.py").write_text(text)
+        digests.add(compiling.source_digest.__wrapped__(tmp_path))
+    assert len(digests) == 2

@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 import drqi
+from drqi.core.balls import BALLS, Nominal
 from drqi.core.lowering import problem_of
 from drqi.core.problem import Problem, Sets
 from drqi.core.table import Table
@@ -91,7 +92,9 @@ def test_running_out_of_sweeps_is_an_error(monkeypatch):
 def test_an_add_l_centre_is_never_written_out(kind):
     size = 3000
     table = Table.of(sparse.csr_array(0.5 * sparse.eye_array(size)))
-    sets = Sets(kind, table, np.full(size, 0.1), True, np.full(size, 0.5 / size))
+    sets = Sets(
+        BALLS.get(kind, Nominal), table, np.full(size, 0.1), True, np.full(size, 0.5 / size)
+    )
     problem = Problem(sets, np.ones((size, 1), dtype=bool), 0.9, np.zeros(size))
     values = np.linspace(0, 1, size)
     backend.bellman(problem, values)  # Compiles.

@@ -10,7 +10,8 @@ from scipy import optimize, special
 from tests.fast.test_choice import VALUES, smoothed
 
 import drqi
-from drqi.fast import backend, kl, likelihood, panels, tilting
+from drqi.fast import backend
+from drqi.fast.balls import kl, likelihood, panels, tilting
 from drqi.fast.layout import Field, Scratch
 
 Z = np.array([0, 0.15, 0.6, 1])

@@ -9,7 +9,7 @@ from scipy import optimize, stats
 from tests.learn import traps
 
 import drqi
-from drqi.core.balls import BALL_NAMES
+from drqi.core.balls import BALLS
 from drqi.core.tally import Tally
 from drqi.learn.coarsening import coarsened
 from drqi.learn.ranges import Ranges
@@ -35,7 +35,7 @@ def by_value_iteration(gamma, steps):
     return values
 
 
-@pytest.mark.parametrize("method", BALL_NAMES)
+@pytest.mark.parametrize("method", BALLS)
 @pytest.mark.parametrize(
     "setting",
     [

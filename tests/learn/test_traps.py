@@ -50,7 +50,7 @@ def exact_failure_rate(bound_after, chance, rows=400):
     return stats.binom.sf(first - 1, rows, chance)
 
 
-@pytest.mark.parametrize("method", BUILDERS)
+@pytest.mark.parametrize("method", [ball.name for ball in BUILDERS])
 @pytest.mark.parametrize("chance", [0.1, 0.5, 0.9])
 def test_the_other_balls_hold_and_fail_with_a_much_smaller_radius(method, chance):
     """State 0 moves by that chance to state 1, which pays 1, and otherwise to state 2."""

@@ -10,9 +10,9 @@ from tests.logs.outcomes import COSTS, GAINS, fit, question, refuted, table, wit
 from tests.logs.test_meanings import just_below, leaving, one_step
 
 import drqi
-from drqi.confidence.sets import BUILDERS
 
-BOUNDED = ["likelihood", *BUILDERS, "vi-lcb"]
+PAPER = ["tv", "wasserstein", "kl", "chi2", "interval"]
+BOUNDED = ["likelihood", *PAPER, "vi-lcb"]
 
 
 def scattered_starts():
@@ -36,7 +36,7 @@ def test_states_that_the_log_never_showed(method, kind):
     assert drqi.certify(log, found.policy, **arguments, **GAINS).lower_bound <= 0.0002
 
 
-@pytest.mark.parametrize("method", BUILDERS)
+@pytest.mark.parametrize("method", PAPER)
 def test_successors_that_were_each_seen_once(method):
     # The first step leads to one of very many states. Only those in the log get the good action.
     reached = 1 + np.arange(300)

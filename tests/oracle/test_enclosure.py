@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests import tolerances
 from tests.oracle.correct import tv_sorting
 
-from drqi.core.balls import BALL_NAMES
+from drqi.core.balls import BALLS
 from drqi.reference import precise
 from drqi.testing import candidates, check_worst_case, exact, inner, strategies
 from drqi.testing.candidates import Candidate
@@ -36,7 +36,7 @@ def test_known_answers(ball, p, v, radius, answer):
     assert enclose(case_of(ball, p, v, radius)) == pytest.approx((answer, answer), abs=1e-14)
 
 
-@pytest.mark.parametrize("name", BALL_NAMES)
+@pytest.mark.parametrize("name", BALLS)
 @given(data=st.data())
 def test_the_enclosure_is_narrow_and_holds_the_answer_of_mpmath(name, data):
     p, v = data.draw(strategies.rows(max_states=8))

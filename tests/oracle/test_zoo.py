@@ -7,13 +7,13 @@ from tests.oracle import correct
 from tests.oracle.zoo import ZOO
 
 import drqi
-from drqi.core.balls import BALL_NAMES, RADIUS_BALLS
+from drqi.core.balls import BALLS
 from drqi.testing import check_worst_case, engine
 from drqi.testing.checks import level_of
 from drqi.testing.designed import ROWS
 from drqi.testing.laws import LAWS
 
-FAMILIES = [*((name, {}) for name in BALL_NAMES), ("wasserstein", {"metric": True})]
+FAMILIES = [*((name, {}) for name in BALLS), ("wasserstein", {"metric": True})]
 SHORTEST = {"one_donor": 3, "drops_tied_states": 3, "kl_scaled_by_an_impossible_state": 3}
 SHORTEST["sorts_only_fifty_states"] = 51
 
@@ -36,7 +36,7 @@ def test_no_known_formula_is_blamed_for_an_unknown_one(finding):
     assert (found.kind, found.cause) == ("unsafe", None)
 
 
-@pytest.mark.parametrize("ball", BALL_NAMES)
+@pytest.mark.parametrize("ball", BALLS)
 def test_no_false_alarm(ball, deep):
     """The designed inputs are the same for every seed, so they run once."""
     for seed in range(100 if deep else 1):
@@ -48,7 +48,7 @@ def test_no_false_alarm(ball, deep):
 
 
 def ball_of(name, parameters, **options):
-    return (drqi.Interval if name == "interval" else RADIUS_BALLS[name])(*parameters, **options)
+    return (drqi.Interval if name == "interval" else BALLS[name])(*parameters, **options)
 
 
 @pytest.mark.parametrize(("name", "options"), FAMILIES)

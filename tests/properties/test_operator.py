@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from tests import tolerances
 from tests.generators import (
+    NOMINAL,
     assert_rejected,
     each_ball_and_none,
     fewer,
@@ -19,7 +20,8 @@ from tests.generators import (
 )
 
 import drqi
-from drqi.core.problem import NOMINAL, Problem, Sets
+from drqi.core.balls import BALLS, Nominal
+from drqi.core.problem import Problem, Sets
 from drqi.core.table import Table
 from drqi.fast import backend
 
@@ -165,7 +167,13 @@ def test_warm_equals_cold_with_many_states_and_large_radii(kind, rng):
     size = 10_000
     cells = (np.repeat(np.arange(size), 3), rng.integers(size, size=3 * size))
     table = Table.of(sparse.csr_array((np.full(3 * size, 0.3), cells), shape=(size, size)))
-    sets = Sets(kind, table, 10 ** rng.uniform(-2, 4, size), True, np.full(size, 0.1 / size))
+    sets = Sets(
+        BALLS.get(kind, Nominal),
+        table,
+        10 ** rng.uniform(-2, 4, size),
+        True,
+        np.full(size, 0.1 / size),
+    )
     problem = Problem(sets, np.ones((size, 1), dtype=bool), 0.9, rng.random(size))
     check_warm_equals_cold(backend.iterate, problem, rng.normal(size=size), sweeps=4)
 

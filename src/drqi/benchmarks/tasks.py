@@ -74,7 +74,7 @@ def make_task(model: str, ball: str, radius: str, centre: str, gamma: float) -> 
     return Task(mdp, build(mdp, large if radius == "large" else small), smoothing)
 
 
-def _plain(kind: type[balls.RadiusBall], mdp: MDP, radius: float) -> balls.Ball:
+def _plain(kind: type[balls.Ball], mdp: MDP, radius: float) -> balls.Ball:
     return kind(radius)
 
 

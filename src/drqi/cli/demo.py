@@ -25,7 +25,7 @@ def command(
 ) -> None:
     """Learn FrozenLake from a log with each ball, and check the bounds against the truth."""
     import drqi
-    from drqi.core.balls import BALL_NAMES
+    from drqi.core.balls import BALLS
     from drqi.simulate.worlds import paper_behaviour
 
     complain("On the first run each kernel is compiled, which takes a few seconds.")
@@ -33,7 +33,7 @@ def command(
     best = drqi.solve(mdp)
     log = drqi.sample(mdp, rows, policy=paper_behaviour(mdp, best.policy), seed=seed)
     table, fits = [], {}
-    for name in BALL_NAMES:
+    for name in BALLS:
         complain(f"Learning with {name} ...")
         fits[name] = result = drqi.fit(log, gamma=_GAMMA, reward_range=(0, 1), method=name)
         truth = drqi.evaluate(mdp, result.policy).start_value
@@ -57,11 +57,11 @@ def _against_reference(mdp: "MDP", values: "Floats", name: str) -> tuple[float, 
     import numpy as np
 
     from drqi import fast, reference
-    from drqi.core.balls import RADIUS_BALLS, Interval
+    from drqi.core.balls import BALLS, Interval
 
     centre = mdp.transitions.toarray()
     box = Interval(np.maximum(centre - _TIMED_RADIUS, 0), np.minimum(centre + _TIMED_RADIUS, 1))
-    ball = RADIUS_BALLS[name](_TIMED_RADIUS) if name in RADIUS_BALLS else box
+    ball = box if BALLS[name] is Interval else BALLS[name](_TIMED_RADIUS)
     quick, quick_seconds = _timed(lambda: fast.bellman(mdp, values, ball))
     slow, slow_seconds = _timed(lambda: reference.bellman(mdp, values, ball))
     return float(np.abs(quick - slow).max()), slow_seconds / quick_seconds

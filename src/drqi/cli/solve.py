@@ -82,14 +82,14 @@ def command(
 def _check_ball_options(
     ball: str | None, radius: float | None, support: str | None, metric: Path | None
 ) -> None:
-    from drqi.core.balls import BALL_NAMES
+    from drqi.core.balls import BALLS
     from drqi.learn.setup import choose
 
     if ball is None:
         if (radius, support, metric) != (None, None, None):
             raise InputError("--radius, --support and --metric describe a ball, so give --ball too")
         return
-    choose(ball, "--ball", BALL_NAMES)
+    choose(ball, "--ball", BALLS)
     if support is not None:
         choose(support, "--support", ("simplex", "nominal"))
     if radius is None:
@@ -108,8 +108,8 @@ def _ball(mdp: "MDP", name: str, radius: float, support: Any, metric: Path | Non
     if metric is not None:
         costs = knowledge.metric(read_metric(metric), mdp.state_space)
         return balls.Wasserstein(radius, costs, support=support)
-    if name in balls.RADIUS_BALLS:
-        return balls.RADIUS_BALLS[name](radius, support=support)
+    if balls.BALLS[name] is not balls.Interval:
+        return balls.BALLS[name](radius, support=support)
     lower, upper = mdp.transitions.copy(), mdp.transitions.copy()
     lower.data, upper.data = (lower.data - radius).clip(0), (upper.data + radius).clip(0, 1)
     if support == "nominal":

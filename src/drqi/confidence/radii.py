@@ -4,7 +4,8 @@ Throughout, a row has `n` draws over `k` outcomes, and its ball may miss the tru
 `level` for an n that was fixed in advance. `any_time` gives a level that needs no such n.
 """
 
-from typing import TypeAlias
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,20 @@ from drqi.core.table import Table
 
 # Lower and upper bounds for each entry, and for each row the upper bound of an entry that it lacks.
 Box: TypeAlias = tuple[Floats, Floats, Floats]
+
+
+class Divergence(NamedTuple):
+    """A sum of terms that are convex in P_j, and its value at outcome j's corner, from q_j."""
+
+    term: Callable[[Floats, Floats], Floats]
+    of_corner: Callable[[Floats], Floats]
+
+
+# The term is p log(p / q) - p + q, written so that it stays accurate when p is close to q.
+KULLBACK_LEIBLER = Divergence(
+    lambda p, q: special.xlog1py(p, (p - q) / q) - (p - q), lambda q: -np.log(q)
+)
+CHI_SQUARE = Divergence(lambda p, q: (p - q) ** 2 / q, lambda q: 1 / q - 1)
 
 
 def any_time(level: ArrayLike, n: ArrayLike) -> Floats:
@@ -101,22 +116,14 @@ def kl_interval(share: Floats, radius: Floats) -> tuple[Floats, Floats]:
 
 def kl_radius(counts: Table, k: ArrayLike, level: ArrayLike) -> Floats:
     """A radius for KL(P, q) around the add-1 estimate q."""
-    farthest, least = _farthest_in_box(counts, k, box(counts, k, level), 1, "kl")
-    closed = kl_closed_form(draws(counts), k, level)
-    return np.asarray(np.minimum.reduce([farthest, -np.log(least), closed]))
+    around = radius_around_box(counts, k, box(counts, k, level), 1, KULLBACK_LEIBLER)
+    return np.minimum(around, kl_closed_form(draws(counts), k, level))
 
 
 def chi2_radius(counts: Table, k: ArrayLike, level: ArrayLike, added: float) -> Floats:
     """A radius for the chi-square divergence from the estimate with `added` more of each count."""
-    farthest, least = _farthest_in_box(counts, k, box(counts, k, level), added, "chi2")
-    closed = chi2_closed_form(draws(counts), k, level, added)
-    return np.asarray(np.minimum.reduce([farthest, 1 / least - 1, closed]))
-
-
-def radius_around_box(counts: Table, k: ArrayLike, ends: Box, added: float, kind: str) -> Floats:
-    """A KL or chi-square radius that holds every distribution in the box."""
-    farthest, least = _farthest_in_box(counts, k, ends, added, kind)
-    return np.asarray(np.minimum(farthest, -np.log(least) if kind == "kl" else 1 / least - 1))
+    around = radius_around_box(counts, k, box(counts, k, level), added, CHI_SQUARE)
+    return np.minimum(around, chi2_closed_form(draws(counts), k, level, added))
 
 
 def kl_closed_form(n: ArrayLike, k: ArrayLike, level: ArrayLike) -> Floats:
@@ -145,14 +152,11 @@ def draws(counts: Table) -> Floats:
     return reduce_rows(np.add, counts.indptr, counts.weights)
 
 
-def _farthest_in_box(
-    counts: Table, k: ArrayLike, ends: Box, added: float, kind: str
-) -> tuple[Floats, Floats]:
-    """A bound on the divergence over the box, and the centre's least probability.
-
-    Both divergences are sums of terms convex in P_j, so each term peaks at an end of its interval.
-    """
-    term = _kl_term if kind == "kl" else _chi2_term
+def radius_around_box(
+    counts: Table, k: ArrayLike, ends: Box, added: float, divergence: Divergence
+) -> Floats:
+    """A radius that holds every distribution in the box: each term peaks at an end."""
+    term = divergence.term
     lower, upper, zero_upper = ends
     total = np.maximum(draws(counts) + added * np.asarray(k), added)
     centre = (counts.weights + added) / total[entry_rows(counts.indptr)]
@@ -161,16 +165,7 @@ def _farthest_in_box(
     zero_peak = np.maximum(zero_centre, term(zero_upper, zero_centre))  # Both terms are q at P = 0.
     least = np.where(undrawn > 0, zero_centre, reduce_rows(np.minimum, counts.indptr, centre))
     farthest = reduce_rows(np.add, counts.indptr, peaks) + undrawn * zero_peak
-    return farthest, np.where(least > 0, least, 1)
-
-
-def _kl_term(p: Floats, q: Floats) -> Floats:
-    """p log(p / q) - p + q, written so that it stays accurate when p is close to q."""
-    return np.asarray(special.xlog1py(p, (p - q) / q) - (p - q))
-
-
-def _chi2_term(p: Floats, q: Floats) -> Floats:
-    return (p - q) ** 2 / q
+    return np.asarray(np.minimum(farthest, divergence.of_corner(np.where(least > 0, least, 1))))
 
 
 def _at_least_one(n: ArrayLike) -> Floats:

@@ -9,6 +9,7 @@ from scipy import sparse
 from drqi.confidence import radii
 from drqi.confidence.revealed import revealed
 from drqi.core.arrays import Bools, Floats, Ints, entry_rows, reduce_rows
+from drqi.core.balls import KL, TV, Ball, ChiSquare, Interval, Wasserstein
 from drqi.core.problem import Sets
 from drqi.core.table import Table
 
@@ -38,7 +39,7 @@ class _Unlisted:
 
 
 def confidence_sets(
-    kind: str,
+    ball: type[Ball],
     counts: Table,
     level: float,
     *,
@@ -63,7 +64,7 @@ def confidence_sets(
     unlisted = None
     if unlisted_draws is not None and unlisted_draws.any():
         unlisted = _unlisted(counts, level, unlisted_draws)
-    sets = BUILDERS[kind](_Rows(counts, n, k, levels, open, delta, metric, unlisted))
+    sets = BUILDERS[ball](_Rows(counts, n, k, levels, open, delta, metric, unlisted))
     return replace(sets, radius=np.where(n > 0, sets.radius, np.inf))
 
 
@@ -105,7 +106,7 @@ def radii_of(sets: Sets) -> Floats:
     """The radii, capped where a ball holds everything. A box's is its greatest half-width."""
     if sets.lower is None or sets.upper is None:
         diameter = 1.0 if sets.metric is None else sets.metric.max()
-        widest = {"tv": 1.0, "wasserstein": diameter}.get(sets.kind, np.inf)
+        widest = diameter if sets.ball.leaves_support else np.inf
         return np.asarray(np.minimum(sets.radius, widest))
     centre = sets.table.weights
     sides = np.maximum(sets.upper - centre, centre - sets.lower)
@@ -116,7 +117,7 @@ def radii_of(sets: Sets) -> Floats:
     return np.where(np.isfinite(sets.radius), radii, 1.0)
 
 
-def _around(kind: str, rows: _Rows, added: float, radius: Floats) -> Sets:
+def _around(ball: type[Ball], rows: _Rows, added: float, radius: Floats) -> Sets:
     """Sets around the estimate that adds `added` to each count; uniform for a row without draws."""
     extra = np.where(rows.n > 0, added, 1.0)
     total = rows.n + extra * rows.k
@@ -124,8 +125,8 @@ def _around(kind: str, rows: _Rows, added: float, radius: Floats) -> Sets:
     weights, uniform = rows.counts.weights / total[row], extra / total
     if rows.open:
         table = replace(rows.counts, weights=weights)
-        return Sets(kind, table, radius, open=True, uniform=uniform if uniform.any() else None)
-    return Sets(kind, replace(rows.counts, weights=weights + uniform[row]), radius)
+        return Sets(ball, table, radius, open=True, uniform=uniform if uniform.any() else None)
+    return Sets(ball, replace(rows.counts, weights=weights + uniform[row]), radius)
 
 
 def _unlisted(counts: Table, level: float, draws: Floats) -> _Unlisted:
@@ -155,45 +156,49 @@ def _box(rows: _Rows) -> radii.Box:
     return np.minimum(lower, least), np.maximum(upper, most), np.maximum(zero_upper, zero_most)
 
 
-def _divergence(kind: str, rows: _Rows, added: float, radius: Floats) -> Sets:
+def _divergence(
+    ball: type[Ball], divergence: radii.Divergence, rows: _Rows, added: float, radius: Floats
+) -> Sets:
     if rows.unlisted is not None:
-        wider = radii.radius_around_box(rows.counts, rows.k, _box(rows), added, kind)
+        wider = radii.radius_around_box(rows.counts, rows.k, _box(rows), added, divergence)
         radius = np.where(rows.unlisted.applies, wider, radius)
-    return _around(kind, rows, added, radius)
+    return _around(ball, rows, added, radius)
 
 
 def _tv(rows: _Rows) -> Sets:
     radius = radii.tv_radius(rows.n, rows.k, rows.level)
-    return _around("tv", rows, 0, np.maximum(radius, _distance(rows)))
+    return _around(TV, rows, 0, np.maximum(radius, _distance(rows)))
 
 
 def _wasserstein(rows: _Rows) -> Sets:
     diameter = 1.0 if rows.metric is None else float(rows.metric.max())
     radius = radii.wasserstein_radius(rows.n, rows.k, rows.level, diameter)
     radius = np.maximum(radius, diameter * _distance(rows))
-    return replace(_around("wasserstein", rows, 0, radius), metric=rows.metric)
+    return replace(_around(Wasserstein, rows, 0, radius), metric=rows.metric)
 
 
 def _kl(rows: _Rows) -> Sets:
-    return _divergence("kl", rows, 1, radii.kl_radius(rows.counts, rows.k, rows.level))
+    return _divergence(
+        KL, radii.KULLBACK_LEIBLER, rows, 1, radii.kl_radius(rows.counts, rows.k, rows.level)
+    )
 
 
 def _chi2(rows: _Rows) -> Sets:
     added = float(np.log(1 / rows.delta))
     radius = radii.chi2_radius(rows.counts, rows.k, rows.level, added)
-    return _divergence("chi2", rows, added, radius)
+    return _divergence(ChiSquare, radii.CHI_SQUARE, rows, added, radius)
 
 
 def _interval(rows: _Rows) -> Sets:
     lower, upper, zero_upper = _box(rows)
-    sets = _around("interval", rows, 0, np.zeros(len(rows.n)))
+    sets = _around(Interval, rows, 0, np.zeros(len(rows.n)))
     return replace(sets, lower=lower, upper=upper, unlisted_upper=zero_upper if rows.open else None)
 
 
-BUILDERS: dict[str, Callable[[_Rows], Sets]] = {
-    "tv": _tv,
-    "wasserstein": _wasserstein,
-    "kl": _kl,
-    "chi2": _chi2,
-    "interval": _interval,
+BUILDERS: dict[type[Ball], Callable[[_Rows], Sets]] = {
+    TV: _tv,
+    Wasserstein: _wasserstein,
+    KL: _kl,
+    ChiSquare: _chi2,
+    Interval: _interval,
 }

@@ -1,10 +1,10 @@
-"""The uncertainty sets: all P in the simplex with D(P, q) <= radius around a centre q.
+"""The ambiguity sets: all P in the simplex with D(P, q) <= radius around a centre q.
 
 A radius is one number or one per row, and may be infinite. `support` says where nature may put
 mass: "simplex" (anywhere), "nominal" (where q is positive), or a boolean mask shaped like q.
 """
 
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,39 +12,65 @@ from numpy.typing import ArrayLike
 from drqi.core.arrays import Csr, Floats, Matrix, csr, floats, frozen
 from drqi.core.errors import InputError
 
+if TYPE_CHECKING:
+    import cvxpy as cp
+
 Support: TypeAlias = 'Literal["simplex", "nominal"] | Matrix'
 
 
 class Ball:
-    """What every ball has: a `name` and a `support`."""
+    """The distributions within a radius of a centre. For a ball of your own, write `constraints`.
 
-    name: ClassVar[str]
+    >>> import cvxpy as cp
+    >>> import drqi
+    >>> class Hellinger(drqi.Ball):
+    ...     def constraints(self, p, q, radius):
+    ...         return [np.sqrt(q) @ cp.sqrt(p) >= 1 - radius]
+    >>> round(drqi.worst_case([0.5, 0.5], [0, 1], Hellinger(0.01)).value, 5)
+    0.36034
 
-    def __init__(self, support: Support = "simplex") -> None:
+    Attributes:
+        name: What commands and the oracle call a built-in ball.
+        leaves_support: False for a ball that cannot put mass where the centre has none.
+    """
+
+    name: ClassVar[str] = ""
+    leaves_support: ClassVar[bool] = True
+
+    def __init__(self, radius: ArrayLike, *, support: Support = "simplex") -> None:
         if isinstance(support, str) and support not in ("simplex", "nominal"):
             raise InputError(f"support must be 'simplex', 'nominal' or a mask, not {support!r}")
         self.support: str | Csr = support if isinstance(support, str) else csr(support, "support")
-
-
-class RadiusBall(Ball):
-    def __init__(self, radius: ArrayLike, *, support: Support = "simplex") -> None:
-        super().__init__(support)
         self.radius = frozen(floats(radius, "radius", allow_inf=True))
         if (self.radius < 0).any():
             raise InputError(f"a radius cannot be negative, and one is {self.radius.min():g}")
+
+    def constraints(self, p: "cp.Variable", q: Floats, radius: float) -> "list[cp.Constraint]":
+        """CVXPY constraints that hold where `p` is within the radius of the centre `q`.
+
+        `p` is already on the simplex. Both list the outcomes that nature may use, in the order of
+        their states; with the default support that is every state.
+        """
+        raise InputError(f"{type(self).__name__} needs a method constraints(self, p, q, radius)")
 
     def __repr__(self) -> str:
         support = repr(self.support) if isinstance(self.support, str) else "<mask>"
         return f"{type(self).__name__}({self.radius}, support={support})"
 
 
-class TV(RadiusBall):
+class Nominal(Ball):
+    """The centre alone, which is what a problem without a ball has."""
+
+    leaves_support = False
+
+
+class TV(Ball):
     """Total variation: D = sum |P - q| / 2, half the L1 distance."""
 
     name = "tv"
 
 
-class Wasserstein(RadiusBall):
+class Wasserstein(Ball):
     """D = the least cost of moving q to P, where `metric[i, j]` is the cost from state i to j.
 
     Without a metric every move costs 1, which is total variation.
@@ -59,19 +85,21 @@ class Wasserstein(RadiusBall):
         self.metric = None if metric is None else ground_metric(metric)
 
 
-class KL(RadiusBall):
+class KL(Ball):
     """Kullback-Leibler: D = sum P log(P / q). P stays on the support of q."""
 
     name = "kl"
+    leaves_support = False
 
 
-class ChiSquare(RadiusBall):
+class ChiSquare(Ball):
     """Chi-square: D = sum (P - q)^2 / q. P stays on the support of q."""
 
     name = "chi2"
+    leaves_support = False
 
 
-class Likelihood(RadiusBall):
+class Likelihood(Ball):
     """KL with its arguments exchanged: D = sum q log(q / P). P may leave the support of q."""
 
     name = "likelihood"
@@ -83,7 +111,7 @@ class Interval(Ball):
     name = "interval"
 
     def __init__(self, lower: Matrix, upper: Matrix, *, support: Support = "simplex") -> None:
-        super().__init__(support)
+        super().__init__(0, support=support)
         self.lower = csr(lower, "lower")
         self.upper = csr(upper, "upper")
         if self.lower.shape != self.upper.shape:
@@ -97,10 +125,14 @@ class Interval(Ball):
         return f"Interval(<bounds of shape {self.lower.shape}>)"
 
 
-RADIUS_BALLS: dict[str, type[RadiusBall]] = {
-    ball.name: ball for ball in (TV, Wasserstein, KL, ChiSquare, Likelihood)
-}
-BALL_NAMES = (*RADIUS_BALLS, Interval.name)
+BALLS: dict[str, type[Ball]] = {ball.name: ball for ball in Ball.__subclasses__() if ball.name}
+
+
+def solved_as(ball: Ball) -> type[Ball]:
+    """The built-in ball that this is, or `Ball` if it is known only by its constraints."""
+    if type(ball).constraints is not Ball.constraints:
+        return Ball
+    return next((known for known in BALLS.values() if isinstance(ball, known)), Ball)
 
 
 def ground_metric(metric: Any) -> Floats:

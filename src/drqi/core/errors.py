@@ -1,4 +1,4 @@
-"""The two errors that drqi raises on purpose."""
+"""The errors that drqi raises on purpose."""
 
 
 class InputError(ValueError):
@@ -7,3 +7,20 @@ class InputError(ValueError):
 
 class SolverError(RuntimeError):
     """The requested accuracy could not be proved, so no number is returned."""
+
+
+class NotFiniteError(InputError):
+    """A total reward is not finite.
+
+    A back end gives the state's index; a caller that knows its label raises anew with that.
+    """
+
+    def __init__(self, state: object, trend: str) -> None:
+        super().__init__(state, trend)
+        self.state, self.trend = state, trend
+
+    def __str__(self) -> str:
+        return (
+            f"with gamma = 1 the value of state {self.state!r} is not finite: its total reward "
+            f"{self.trend} without limit; pass a discount or a horizon"
+        )

@@ -6,15 +6,16 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
+from drqi.core import limits
 from drqi.core.arrays import Bools, Csr, Floats, reduce_rows
-from drqi.core.balls import Ball, Interval, RadiusBall, Wasserstein
+from drqi.core.balls import Ball, Interval, Nominal, Wasserstein, solved_as
 from drqi.core.errors import InputError
 from drqi.core.mdp import MDP
-from drqi.core.problem import NOMINAL, Problem, Sets
+from drqi.core.problem import Problem, Sets
 from drqi.core.table import Table
 
 _BOX_TOLERANCE = 1e-12
-_CONFINED = ("kl", "chi2")  # These two cannot leave the centre's support.
+_MOST_CONSTRAINED_OUTCOMES = 400_000
 
 UNLISTED_RULE = (
     "A transition that the model does not list pays the least reward listed for its state and "
@@ -23,6 +24,10 @@ UNLISTED_RULE = (
 MERGED_RULE = (
     "Where the model lists one transition with several rewards, it pays their mean: nature can "
     "change the next state, but not which of those rewards is drawn."
+)
+UNPROVED_RULE = (
+    "The ball is known only by its constraints, so the error is not proved. It assumes that the "
+    "conic solver is right to 1e-8 of the range of the values."
 )
 
 
@@ -35,12 +40,16 @@ def problem_of(mdp: MDP, ball: Ball | None) -> Problem:
 def assumptions_of(mdp: MDP, problem: Problem) -> tuple[str, ...]:
     """What solving `problem` takes for granted beyond the model."""
     table, sets = mdp.table, problem.sets
-    if sets.kind == NOMINAL or (table.rewards is None and table.ends is None):
-        return ()
+    notes = [UNPROVED_RULE] if sets.constraints else []
+    if sets.ball is Nominal or (table.rewards is None and table.ends is None):
+        return tuple(notes)
     leaves = sets.open and len(table.columns) < mdp.allowed.sum() * mdp.n_states
-    may_add = sets.kind not in _CONFINED and sets.table not in (table, table.positive)
-    added = may_add and not np.isin(sets.table.keys(), table.keys()).all()
-    return (UNLISTED_RULE,) * bool(leaves or added) + (MERGED_RULE,) * mdp._averages_rewards
+    may_add = sets.ball.leaves_support and sets.table not in (table, table.positive)
+    if leaves or (may_add and not np.isin(sets.table.keys(), table.keys()).all()):
+        notes.append(UNLISTED_RULE)
+    if mdp._averages_rewards:
+        notes.append(MERGED_RULE)
+    return tuple(notes)
 
 
 def sets_of(
@@ -52,16 +61,17 @@ def sets_of(
 ) -> Sets:
     """`used` marks the rows that count, and is shaped as the user sees them: (S, A) in a model."""
     if ball is None:
-        return Sets(NOMINAL, table.positive, np.zeros(table.n_rows))
-    if not isinstance(ball, RadiusBall | Interval):
+        return Sets(Nominal, table.positive, np.zeros(table.n_rows))
+    if not isinstance(ball, Ball):
         raise InputError(f"ball must be a ball such as drqi.TV(0.1), not {ball!r}")
-    is_open = isinstance(ball.support, str) and ball.support == "simplex"
-    is_open &= ball.name not in _CONFINED
+    is_open = isinstance(ball.support, str) and ball.support == "simplex" and ball.leaves_support
     if not isinstance(ball.support, str):
         mask = _per_row(ball.support, table, "support")
         table = _on_support(table, mask, name_row, unlisted_rewards)
     elif not is_open:
         table = table.positive
+    if solved_as(ball) is Ball:
+        return _constrained(table, ball, is_open, used, unlisted_rewards)
     if isinstance(ball, Interval):
         return _box(table, ball, is_open, name_row, used.ravel(), unlisted_rewards)
     metric = ball.metric if isinstance(ball, Wasserstein) else None
@@ -69,9 +79,26 @@ def sets_of(
         if len(metric) != table.width:
             raise InputError(f"metric is for {len(metric)} states, but there are {table.width}")
         _require_distinct(table, name_row, "a ground metric")
-    return Sets(
-        ball.name, table, _radii(ball.radius, used.shape, table.width), is_open, metric=metric
-    )
+    radii = _radii(ball.radius, used.shape, table.width)
+    return Sets(solved_as(ball), table, radii, is_open, metric=metric)
+
+
+def _constrained(
+    table: Table, ball: Ball, is_open: bool, used: Bools, unlisted_rewards: Floats | None
+) -> Sets:
+    """A user's ball, in rows that list every outcome which nature may use."""
+    radii = _radii(ball.radius, used.shape, table.width)
+    if not np.isfinite(radii).all():
+        raise InputError("a ball that is given by its constraints needs a finite radius")
+    size = int(used.sum()) * table.width if is_open else len(table.columns)
+    advice = 'CVXPY solves each of them. Pass support="nominal", or use a built-in ball'
+    limits.check_count(size, _MOST_CONSTRAINED_OUTCOMES, "possible transitions", advice)
+    if is_open:
+        keys = np.flatnonzero(used)[:, None] * table.width + np.arange(table.width)
+        table = table.listing(keys.ravel(), unlisted_rewards)
+    elif not ball.leaves_support:
+        table = table.positive
+    return Sets(Ball, table, radii, constraints=ball.constraints)
 
 
 def _radii(radius: Floats, batch: tuple[int, ...], width: int) -> Floats:
@@ -127,7 +154,7 @@ def _box(
     empty = empty & used
     if empty.any():
         raise InputError(f"no distribution fits the interval for {name_row(int(empty.argmax()))}")
-    return Sets(ball.name, table, np.zeros(table.n_rows), lower=lows, upper=highs)
+    return Sets(Interval, table, np.zeros(table.n_rows), lower=lows, upper=highs)
 
 
 def _require_distinct(table: Table, name_row: Callable[[int], str], user: str) -> None:

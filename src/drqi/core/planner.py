@@ -14,8 +14,7 @@ from drqi.core import policy as policies
 from drqi.core.arrays import Floats, Matrix
 from drqi.core.backend import Backend, Inner
 from drqi.core.balls import Ball
-from drqi.core.endless import NotFiniteError
-from drqi.core.errors import InputError, SolverError
+from drqi.core.errors import InputError, NotFiniteError, SolverError
 from drqi.core.mdp import MDP
 from drqi.core.problem import Sets
 from drqi.core.results import Extremum, Solution

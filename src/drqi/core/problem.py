@@ -3,25 +3,26 @@
 Models and logs are both reduced to a `Problem`, so a back end knows about neither.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from drqi.core.arrays import Bools, Floats
+from drqi.core.balls import Ball
 from drqi.core.table import Table
-
-NOMINAL = "nominal"
 
 
 @dataclass(frozen=True, eq=False)
 class Sets:
-    """One uncertainty set for each row of `table`.
+    """One ambiguity set for each row of `table`.
 
-    kind: a ball's name, or NOMINAL for the centre alone.
+    ball: a built-in ball, `Nominal` for the centre alone, or `Ball` for a user's `constraints`.
     table: the centres. A row may list a column more than once, for outcomes that differ in reward
         or ending, except with `metric`, `uniform` or `unlisted_upper`. Nature may move mass to a
         listed entry of weight 0 wherever the ball itself permits.
-    radius: one per row, possibly infinite. NOMINAL and intervals ignore it.
+    radius: one per row, possibly infinite. `Nominal` and intervals ignore it.
     open: nature may also use the columns that a row does not list.
     uniform: per row, a mass that the centre has on every column on top of the listed weights, as an
         add-L estimate does. It needs `open`, and a table without rewards or endings.
@@ -32,7 +33,7 @@ class Sets:
     A centre sums to 1 only up to rounding; what is meant is the row divided by its exact sum.
     """
 
-    kind: str
+    ball: type[Ball]
     table: Table
     radius: Floats
     open: bool = False
@@ -41,6 +42,7 @@ class Sets:
     lower: Floats | None = None
     upper: Floats | None = None
     unlisted_upper: Floats | None = None
+    constraints: Callable[[Any, Floats, float], Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,8 @@ class Extremum:
     """The extreme expectation over a ball: numbers for one row, arrays for many.
 
     `distribution` attains `value`, and is dense or sparse as the centre was. `dual` solves the
-    ball's one-dimensional dual problem (for a best case, that of the worst case of -v).
+    ball's one-dimensional dual problem (for a best case, that of the worst case of -v). It
+    is NaN for a ball that is known only by its constraints, whose `value` is not proved.
     """
 
     value: Any

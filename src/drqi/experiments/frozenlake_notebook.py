@@ -15,6 +15,7 @@ from scipy import sparse
 from drqi.confidence import penalties
 from drqi.confidence.sets import confidence_sets
 from drqi.core.arrays import Floats, Ints
+from drqi.core.balls import BALLS
 from drqi.core.problem import Problem
 from drqi.core.table import Table
 from drqi.experiments.experiment import Settings
@@ -56,7 +57,7 @@ def _robust_problem(kind: str, settings: Settings, gamma: float, counts: Floats)
     shape, width = counts.shape[:2], counts.shape[2]
     table = Table.of(sparse.csr_array(counts.reshape(-1, width)))
     level = settings["delta"] / (width * shape[1])
-    sets = confidence_sets(kind, table, level, delta=settings["delta"], independent=True)
+    sets = confidence_sets(BALLS[kind], table, level, delta=settings["delta"], independent=True)
     radius = settings["radius_scale"] * np.minimum(sets.radius, _LARGEST_RADIUS[kind])
     return Problem(
         replace(sets, radius=radius),

@@ -15,6 +15,7 @@ from drqi.confidence.budget import Budget
 from drqi.confidence.rewards import mean_lower_bound
 from drqi.confidence.sets import confidence_sets, scaled
 from drqi.core.arrays import Floats
+from drqi.core.balls import BALLS
 from drqi.core.problem import Problem
 from drqi.core.table import Table
 from drqi.core.tally import ENDED, UNKNOWN, Tally
@@ -51,7 +52,7 @@ def _robust_model(kind: str, task: Task, tally: Tally, level: float) -> Problem:
     known = tally.select(tally.next_states != UNKNOWN)
     needs_no_list = task.unbounded | task.has_unknown
     sets = confidence_sets(
-        kind,
+        BALLS[kind],
         _counts(task, known, task.n_states + extra),
         level,
         delta=task.delta,

@@ -4,6 +4,7 @@ import numpy as np
 
 from drqi.confidence.likelihood import likelihood_radius
 from drqi.core.arrays import Bools, Floats, Ints, row_pointers
+from drqi.core.balls import Likelihood
 from drqi.core.problem import Problem, Sets
 from drqi.core.table import Table
 from drqi.core.tally import ENDED, UNKNOWN, Tally
@@ -47,7 +48,7 @@ def mean_bounds(task: Task, tally: Tally, extreme: float, ln_inverse: float, upp
         np.append(tally.rewards, np.full(len(n), extreme))[order],
         np.ones(len(rows), dtype=np.bool_),
     )
-    sets = Sets("likelihood", table, likelihood_radius(n, ln_inverse))
+    sets = Sets(Likelihood, table, likelihood_radius(n, ln_inverse))
     every = np.ones(tally.visits.shape, dtype=np.bool_)
     one_step = Problem(sets, every, 0.0, np.zeros(len(n)), optimistic=upper)
     bounds = task.backend.bellman(one_step, np.zeros(tally.n_states)).ravel()
@@ -83,7 +84,7 @@ def problem(
     )
     clips = task.ranges.returns is not None
     return Problem(
-        Sets("likelihood", table, np.where(n > 0, radius, np.inf)),
+        Sets(Likelihood, table, np.where(n > 0, radius, np.inf)),
         task.allowed,
         task.gamma,
         np.zeros(len(n)),

@@ -12,7 +12,8 @@ import numpy as np
 from scipy import optimize
 
 from drqi.core.arrays import Floats, row_pointers
-from drqi.core.problem import NOMINAL, Problem, Sets
+from drqi.core.balls import KL, Nominal
+from drqi.core.problem import Problem, Sets
 from drqi.core.table import Table
 from drqi.core.tally import ENDED, Tally
 from drqi.learn import iteration
@@ -38,8 +39,8 @@ def problems(
 ) -> list[Problem]:
     """One problem per step, from one tally (and one penalty per pair) for each model."""
     size, ranges = task.allowed.size, task.ranges
-    kind, radius = (NOMINAL, np.zeros(size)) if sigma is None else ("kl", np.full(size, sigma))
-    sets = [Sets(kind, _table(task, with_rewards(task, stage)), radius) for stage in stages]
+    ball, radius = (Nominal, np.zeros(size)) if sigma is None else (KL, np.full(size, sigma))
+    sets = [Sets(ball, _table(task, with_rewards(task, stage)), radius) for stage in stages]
     # Only a penalty, or a log at odds with the declared returns, can push a value out of range.
     bounded = ranges.returns is not None
     return [
@@ -105,11 +106,11 @@ def _has_unlogged_pairs(problem: Problem) -> bool:
 
 def _anywhere(task: Task, problem: Problem, values: Floats) -> float:
     """The value of moving to every state alike."""
-    if problem.sets.kind == NOMINAL:
+    if problem.sets.ball is Nominal:
         return float(values.mean())
     size = task.n_states
     row = Table(np.array([0, size]), np.arange(size, dtype=np.int32), np.full(size, 1 / size), size)
-    return float(task.backend.inner(Sets("kl", row, problem.sets.radius[:1]), values).value[0])
+    return float(task.backend.inner(Sets(KL, row, problem.sets.radius[:1]), values).value[0])
 
 
 def _pinned(problem: Problem, anywhere: float) -> Problem:

@@ -10,6 +10,7 @@ from drqi.confidence.likelihood import likelihood_radius
 from drqi.confidence.revealed import revealed
 from drqi.confidence.sets import confidence_sets
 from drqi.core.arrays import Floats, Ints
+from drqi.core.balls import Interval, Likelihood, Wasserstein
 from drqi.core.problem import Sets
 from drqi.core.table import Table
 from drqi.learn.pairwise import INNER_ERROR
@@ -49,8 +50,8 @@ class Start:
             return self.for_whole_row(values, -float(np.log(level)))
         # The box is tighter for few start states, and total variation for many.
         candidates = [
-            confidence_sets(kind, _row(starts), level / 2, delta=level, independent=False)
-            for kind in ("interval", "wasserstein")
+            confidence_sets(ball, _row(starts), level / 2, delta=level, independent=False)
+            for ball in (Interval, Wasserstein)
         ]
         return max(self._worst(sets, values, self.task.ranges.floor()) for sets in candidates)
 
@@ -73,7 +74,7 @@ class Start:
     def _in_ball(self, values: Floats, counts: Ints, radius: Floats, upper: bool) -> float:
         sign, ranges = (-1, self.task.ranges.negated()) if upper else (1, self.task.ranges)
         centre = counts if counts.any() else np.ones(len(counts))
-        sets = Sets("likelihood", _row(centre / centre.sum()), radius, open=True)
+        sets = Sets(Likelihood, _row(centre / centre.sum()), radius, open=True)
         return sign * self._worst(sets, sign * values, ranges.floor())
 
     def _without_estimate(self, values: Floats, upper: bool) -> float:

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from drqi.core.arrays import Floats
-from drqi.core.balls import Ball, Interval, RadiusBall, Wasserstein
+from drqi.core.balls import Ball, Interval, Wasserstein
 from drqi.testing import strategies
 from drqi.testing.case import Case
 
@@ -60,7 +60,7 @@ def random_cases(
 
 
 def _case(p: Floats, v: Floats, ball: Ball) -> Case:
-    radius = np.full(len(p), ball.radius if isinstance(ball, RadiusBall) else 0.0)
+    radius = np.full(len(p), ball.radius)
     case = Case(ball.name, p, v, radius, ball.metric if isinstance(ball, Wasserstein) else None)
     if isinstance(ball, Interval):
         return case.but(lower=ball.lower.toarray(), upper=ball.upper.toarray())

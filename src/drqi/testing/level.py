@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from drqi.core.balls import BALL_NAMES
+from drqi.core.balls import BALLS
 from drqi.core.errors import InputError
 from drqi.testing.findings import Outcome
 from drqi.testing.options import Options, choose
@@ -39,7 +39,7 @@ class Level(ABC, Generic[Input]):
         self.ball, self.given, self.options = ball or "", given, Options(**given)
         choose(self.options.returns, "returns", self.answers)
         if "metric" in known:
-            choose(ball, "ball", BALL_NAMES)
+            choose(ball, "ball", BALLS)
         if self.options.metric and ball != "wasserstein":
             raise InputError(f"metric applies to the wasserstein ball, not to {ball}")
         if self.options.norm != "tv" and ball != "tv":

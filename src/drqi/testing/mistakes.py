@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drqi.core.balls import BALL_NAMES
+from drqi.core.balls import BALLS
 from drqi.testing.candidates import estimate
 from drqi.testing.case import Case
 
@@ -108,13 +108,13 @@ _TABLE: list[tuple[str, tuple[str, ...], Callable[[Case], float], str]] = [
     ),
     (
         "clipped-values",
-        BALL_NAMES,
+        tuple(BALLS),
         lambda row: estimate(row.but(v=np.maximum(row.v, 0))),
         "negative values are clipped at 0 (if v >= 0 is meant, pass nonnegative=True)",
     ),
     (
         "clipped-result",
-        BALL_NAMES,
+        tuple(BALLS),
         lambda row: max(estimate(row), 0),
         "a negative result is clipped at 0 (if v >= 0 is meant, pass nonnegative=True)",
     ),
@@ -162,11 +162,11 @@ _TABLE: list[tuple[str, tuple[str, ...], Callable[[Case], float], str]] = [
     ("halved", (*_CONFINED, "likelihood"), _with_radius(lambda r: r / 2), "the radius is halved"),
     ("squared", _WITH_RADIUS, _with_radius(lambda r: r * r), "the radius is squared"),
     ("rooted", _WITH_RADIUS, _with_radius(math.sqrt), "takes the square root of the radius"),
-    ("nominal", BALL_NAMES, _mean, "returns the nominal mean"),
-    ("extreme", BALL_NAMES, _extreme, "returns the extreme value of v, whatever the ball"),
+    ("nominal", tuple(BALLS), _mean, "returns the nominal mean"),
+    ("extreme", tuple(BALLS), _extreme, "returns the extreme value of v, whatever the ball"),
     (
         "opposite",
-        BALL_NAMES,
+        tuple(BALLS),
         lambda row: estimate(row.but(maximise=not row.maximise)),
         "minimum and maximum are exchanged (see the option sense)",
     ),

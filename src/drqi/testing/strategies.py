@@ -14,7 +14,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from drqi.core.arrays import Floats, whole_number
-from drqi.core.balls import BALL_NAMES, RADIUS_BALLS, Ball, Interval, Wasserstein
+from drqi.core.balls import BALLS, Ball, Interval, Wasserstein
 from drqi.core.log import Log
 from drqi.core.mdp import MDP
 from drqi.testing.designed import metric_of
@@ -76,8 +76,8 @@ def balls(draw: st.DrawFn, p: Floats, name: str | None = None, metric: bool | No
 
     `metric` says whether a Wasserstein ball has a ground metric; by default some do.
     """
-    choose(name, "name", (None, *BALL_NAMES))
-    name = name or draw(st.sampled_from(BALL_NAMES))
+    choose(name, "name", (None, *BALLS))
+    name = name or draw(st.sampled_from(list(BALLS)))
     radius, centre = draw(_RADII), np.asarray(p, dtype=np.float64)
     if name == "interval":
         random = draw(_generators())
@@ -87,7 +87,7 @@ def balls(draw: st.DrawFn, p: Floats, name: str | None = None, metric: bool | No
         order = draw(_generators()).permutation(centre.shape[-1])
         costs = metric_of(len(order), draw(st.integers(0, 3)))
         return Wasserstein(radius, costs[np.ix_(order, order)])
-    return RADIUS_BALLS[name](radius)
+    return BALLS[name](radius)
 
 
 @st.composite

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from drqi.core.balls import BALL_NAMES
+from drqi.core.balls import BALLS
 from drqi.io import outputs
 from drqi.io.atomic import atomic_path
 from drqi.testing import designed
@@ -44,7 +44,7 @@ _HAZARDS = {
 
 def cases() -> Iterator[tuple[str, str, Case]]:
     """Each vector's id, its group, and its input."""
-    for ball, has_metric in [*((name, False) for name in BALL_NAMES), ("wasserstein", True)]:
+    for ball, has_metric in [*((name, False) for name in BALLS), ("wasserstein", True)]:
         family = ball + "-metric" * has_metric
         is_like_tv = ball == "wasserstein" and not has_metric
         for group, rows in designed.ROWS.items():

@@ -3,7 +3,7 @@
 Without a discount the Bellman equation has many solutions, and a greedy policy may loop for ever.
 So strategies come from games with a discount ever nearer to 1. Nature's strategy then gives an
 upper bound and the agent's a lower bound, each as the other side's best response with a tiny bonus
-per step. Only the checks of `episodic_proof` are trusted.
+per step. Only the checks of `proof` are trusted.
 """
 
 from dataclasses import dataclass, replace
@@ -13,13 +13,13 @@ import numpy as np
 
 from drqi.core.arrays import Floats, entry_rows
 from drqi.core.backend import FixedPoint
-from drqi.core.endless import NotFiniteError
-from drqi.core.errors import SolverError
+from drqi.core.balls import Nominal
+from drqi.core.errors import NotFiniteError, SolverError
 from drqi.core.policy import one_hot
-from drqi.core.problem import NOMINAL, Problem
-from drqi.fast import episodic_proof as proof
+from drqi.core.problem import Problem
 from drqi.fast.compiling import ROUNDOFF
-from drqi.fast.episodic_moves import (
+from drqi.fast.episodic import proof
+from drqi.fast.episodic.moves import (
     MOST_ROUNDS,
     TOO_LONG,
     Moves,
@@ -33,7 +33,7 @@ from drqi.fast.progress import Progress
 _DISCOUNTS = (1 - 1e-6, 1 - 1e-9, 1 - 1e-12)
 _DEFAULT_TOL = 1e-8
 # Without a `tol`, a gap above this share of the values is a failed search, not rounding.
-_WIDEST_GAP = 1e-6
+_WIDEST_GAP, _WIDEST_UNPROVED_GAP = 1e-6, 1e-4
 # In rounding allowances: one for the check, one for ignored gains, and two for the arithmetic.
 _BONUS = 4
 _MOST_REPLIES = 100
@@ -72,7 +72,7 @@ class _Game:
         operator = self.operator
         _, choice = operator.choose(values, self.problem.allowed.astype(np.float64))
         self._progress.report("sweep %d without a discount", operator.sweeps)
-        if self.problem.sets.kind == NOMINAL:
+        if self.problem.sets.ball is Nominal:
             return self._centres
         table = operator.as_table(choice)
         return Moves.of(table.select(table.weights > _DUST), self.problem.pair_rewards)
@@ -107,7 +107,8 @@ def fixed_point(problem: Problem, policy: Floats | None, tol: float | None) -> F
     _require_model(problem)
     game = _Game(problem)
     found = _search(game, policy, tol or _DEFAULT_TOL)
-    limit = tol or max(_DEFAULT_TOL, _WIDEST_GAP * float(np.abs(found.values).max()))
+    widest = _WIDEST_UNPROVED_GAP if problem.sets.constraints else _WIDEST_GAP
+    limit = tol or max(_DEFAULT_TOL, widest * float(np.abs(found.values).max()))
     if found.gap > limit:
         raise SolverError(
             f"with gamma = 1 an error of {found.gap:.2g} can be proved, not {limit:.2g}: "

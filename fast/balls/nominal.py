@@ -5,8 +5,10 @@ import math
 import numpy as np
 
 from drqi.core.arrays import Floats
+from drqi.core.balls import Nominal
+from drqi.fast.balls import exits
 from drqi.fast.compiling import ROUNDOFF, add, helper, kernel
-from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, Task
+from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, SweepJob
 from drqi.fast.sweep import centre_mass, each_state, keep_centre
 
 
@@ -21,12 +23,12 @@ def _solve(row: Row, model: Model, field: Field, scratch: Scratch) -> Answer:
 
 
 @kernel
-def _sweep(model: Model, field: Field, task: Task, scratch: Scratch, a: int, b: int) -> Report:
-    return each_state(_solve, model, field, task, scratch, a, b)
+def _sweep(model: Model, field: Field, job: SweepJob, scratch: Scratch, a: int, b: int) -> Report:
+    return each_state(_solve, model, field, job, scratch, a, b)
 
 
 def _total_excess(worth: Floats) -> Floats:
     return np.full((1, 1), math.fsum(worth - worth.min()))
 
 
-KERNEL = Kernel(_sweep, _total_excess, leaves=False)
+KERNELS = {Nominal: lambda _: Kernel(_sweep, _total_excess, exits.mass, leaves=False)}

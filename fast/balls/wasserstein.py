@@ -8,12 +8,17 @@ Row i of the memo holds source i's number of corners and then their columns; its
 each column's target and outcome.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from drqi.core.arrays import Floats
+from drqi.core.arrays import Bools, Floats
+from drqi.core.balls import Wasserstein
+from drqi.core.problem import Sets
+from drqi.fast.balls import exits, tv
+from drqi.fast.balls.fill import Atoms, Cut, fill
 from drqi.fast.compiling import ROUNDOFF, helper, kernel, lesser
-from drqi.fast.fill import Atoms, Cut, fill
-from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, Task
+from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, SweepJob
 from drqi.fast.sweep import each_state, no_summary, pays_by_outcome, unlisted_reward
 
 
@@ -113,8 +118,26 @@ def _transport(row: Row, model: Model, scratch: Scratch, cut: Cut, left: float) 
 
 
 @kernel
-def _sweep(model: Model, field: Field, task: Task, scratch: Scratch, a: int, b: int) -> Report:
-    return each_state(_solve, model, field, task, scratch, a, b)
+def _sweep(model: Model, field: Field, job: SweepJob, scratch: Scratch, a: int, b: int) -> Report:
+    return each_state(_solve, model, field, job, scratch, a, b)
 
 
-KERNEL = Kernel(_sweep, no_summary, True, lambda sets: (sets.table.width + 2, sets.table.width + 1))
+def _exit_distance(sets: Sets, barred: Bools) -> Floats:
+    assert sets.metric is not None
+    table, costs = sets.table, exits.mass(sets, barred)
+    for row in np.flatnonzero(costs > 0):
+        span = slice(table.indptr[row], table.indptr[row + 1])
+        columns, weights, out = table.columns[span], table.weights[span], barred[span]
+        moved = out & (weights > 0)
+        costs[row] = weights[moved] @ sets.metric[np.ix_(columns[moved], columns[~out])].min(axis=1)
+    return costs
+
+
+def _kernel(sets: Sets) -> Kernel:
+    if sets.metric is None:
+        return replace(tv.KERNEL, has_relative_dual=True)
+    memo = (sets.table.width + 2, sets.table.width + 1)
+    return Kernel(_sweep, no_summary, _exit_distance, leaves=True, memo=memo)
+
+
+KERNELS = {Wasserstein: _kernel}

@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from drqi.core.arrays import Floats
+from drqi.fast.balls.panels import roundings
 from drqi.fast.compiling import ROUNDOFF, add, greater, helper, lesser, template
 from drqi.fast.layout import Field, Row, Scratch
-from drqi.fast.panels import roundings
 from drqi.fast.sweep import centre_mass
 
 # A narrower row counts as constant, since the inverse of its width would overflow.

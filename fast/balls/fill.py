@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from drqi.core.arrays import Floats
+from drqi.fast.balls.ranks import count_up_to
 from drqi.fast.compiling import add, greater, helper, lesser
-from drqi.fast.ranks import count_up_to
 
 
 class Atoms(NamedTuple):

@@ -7,12 +7,16 @@ The tilt is the range of y over lambda.
 
 import numpy as np
 
+from drqi.core.arrays import Bools, Floats
+from drqi.core.balls import KL
+from drqi.core.problem import Sets
+from drqi.fast.balls import exits
+from drqi.fast.balls.elementary import BOOST, VANISHING, decay
+from drqi.fast.balls.panels import TERMS, memo_shape, scaled, series
+from drqi.fast.balls.tilting import NARROWEST, Point, Scaled, scale_row, search
 from drqi.fast.compiling import add, helper, kernel, lesser
-from drqi.fast.elementary import BOOST, VANISHING, decay
-from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, Task
-from drqi.fast.panels import TERMS, memo_shape, scaled, series
+from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, SweepJob
 from drqi.fast.sweep import each_state, keep_centre
-from drqi.fast.tilting import NARROWEST, Point, Scaled, scale_row, search
 
 _LOG_BOOST = float(np.log(BOOST))
 
@@ -78,8 +82,14 @@ def _split(z: float, tilt: float) -> tuple[float, float, float]:
 
 
 @kernel
-def _sweep(model: Model, field: Field, task: Task, scratch: Scratch, a: int, b: int) -> Report:
-    return each_state(_solve, model, field, task, scratch, a, b)
+def _sweep(model: Model, field: Field, job: SweepJob, scratch: Scratch, a: int, b: int) -> Report:
+    return each_state(_solve, model, field, job, scratch, a, b)
 
 
-KERNEL = Kernel(_sweep, scaled, False, memo_shape)
+def _exit_distance(sets: Sets, barred: Bools) -> Floats:
+    return np.log1p(exits.odds(sets, barred))
+
+
+KERNELS = {
+    KL: lambda sets: Kernel(_sweep, scaled, _exit_distance, leaves=False, memo=memo_shape(sets))
+}

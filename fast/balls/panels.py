@@ -32,11 +32,6 @@ def scaled(worth: Floats) -> Floats:
     return np.append(z, (z.sum(), np.square(z).sum(), np.count_nonzero(z == 0)))[None]
 
 
-def memo_shape(sets: Sets) -> tuple[int, int]:
-    """A row for each panel, and two to work in."""
-    return (0, 0) if sets.uniform is None else (_HIGHEST - _LOWEST + 2, _BLOCK)
-
-
 @helper
 def roundings(field: Field) -> int:
     """How many roundings can lie between a sum over all columns and its true value."""
@@ -73,3 +68,8 @@ def _add_powers(sums: Floats, terms: Floats, ratios: Floats) -> None:
             total = add(total, terms[j])
             terms[j] *= ratios[j]
         sums[power] += total
+
+
+def memo_shape(sets: Sets) -> tuple[int, int]:
+    """A row for each panel, and two to work in."""
+    return (0, 0) if sets.uniform is None else (_HIGHEST - _LOWEST + 2, _BLOCK)

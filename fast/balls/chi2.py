@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from drqi.core.balls import ChiSquare
+from drqi.fast.balls import exits
+from drqi.fast.balls.ranks import SCALE, count_up_to, ranked
 from drqi.fast.compiling import ROUNDOFF, add, greater, helper, kernel, lesser
-from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, Task
-from drqi.fast.ranks import SCALE, count_up_to, ranked
+from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, SweepJob
 from drqi.fast.sweep import centre_mass, each_state, keep_centre
 
 # A narrower row counts as constant, since SCALE over its width would overflow.
@@ -108,8 +110,8 @@ def _reweigh(row: Row, active: _Active, origin: float, slope: float) -> None:
 
 
 @kernel
-def _sweep(model: Model, field: Field, task: Task, scratch: Scratch, a: int, b: int) -> Report:
-    return each_state(_solve, model, field, task, scratch, a, b)
+def _sweep(model: Model, field: Field, job: SweepJob, scratch: Scratch, a: int, b: int) -> Report:
+    return each_state(_solve, model, field, job, scratch, a, b)
 
 
-KERNEL = Kernel(_sweep, ranked, leaves=False)
+KERNELS = {ChiSquare: lambda _: Kernel(_sweep, ranked, exits.odds, leaves=False)}

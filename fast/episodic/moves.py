@@ -1,6 +1,6 @@
 """Finite menus of moves without a discount: end components, linear solves, best responses.
 
-Nothing here is trusted. It proposes vectors, which `episodic_proof` then checks.
+Nothing here is trusted. It proposes vectors, which `proof` then checks.
 """
 
 from collections.abc import Callable

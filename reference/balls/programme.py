@@ -1,11 +1,11 @@
 """What the primal programmes share: running a solver, and making its answer feasible.
 
-Each ball's module has a function `solve(rows, y) -> Proposal`. It stacks all rows in one CVXPY
-problem, whose objective is the sum of theirs. The targets `y` of each row span [0, 1].
+A programme stacks all rows in one CVXPY problem, whose objective is the sum of theirs. The targets
+`y` of each row span [0, 1].
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from drqi.core.arrays import Csr, Floats, Ints
+from drqi.reference.balls.precise_row import Answer, Row
 from drqi.reference.rows import Rows
 
 HIGHS = {
@@ -46,6 +47,28 @@ class Proposal:
     probabilities: Floats
     dual: Floats
     bound: Floats
+
+
+@dataclass(frozen=True)
+class Solvers:
+    """A ball, as the reference sees it.
+
+    precise: None for a ball that has no dual either, so that nothing judges the programme.
+    is_conic: the programme is not linear, and so is solved less accurately.
+    has_multiplier: the dual is no threshold, and stays put when a constant is added to `y`.
+    moves_between_outcomes: there is a variable for each pair of outcomes.
+    """
+
+    primal: Callable[[Rows, Floats], Proposal]
+    precise: Callable[[Row], Answer] | None
+    is_conic: bool = False
+    has_multiplier: bool = False
+    moves_between_outcomes: bool = False
+
+    @property
+    def gap(self) -> float:
+        """The widest gap that is accepted, as a share of the range of a row's targets."""
+        return 2e-9 if self.is_conic else 5e-12
 
 
 def sums(owners: Ints, n_rows: int) -> Csr:

@@ -7,12 +7,14 @@ The tilt is the range of y over m - eta.
 
 import numpy as np
 
+from drqi.core.balls import Likelihood
+from drqi.fast.balls import exits
+from drqi.fast.balls.elementary import logarithm
+from drqi.fast.balls.panels import TERMS, memo_shape, scaled, series
+from drqi.fast.balls.tilting import NARROWEST, STEEPEST, Point, Scaled, scale_row, search
 from drqi.fast.compiling import add, greater, helper, kernel, lesser
-from drqi.fast.elementary import logarithm
-from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, Task
-from drqi.fast.panels import TERMS, memo_shape, scaled, series
+from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, SweepJob
 from drqi.fast.sweep import each_state, keep_centre
-from drqi.fast.tilting import NARROWEST, STEEPEST, Point, Scaled, scale_row, search
 
 # A greater radius changes the value by less than exp(-100) of the range.
 _WIDEST = 100.0
@@ -84,8 +86,12 @@ def _measure(unit: Scaled, tilt: float, field: Field, scratch: Scratch) -> Point
 
 
 @kernel
-def _sweep(model: Model, field: Field, task: Task, scratch: Scratch, a: int, b: int) -> Report:
-    return each_state(_solve, model, field, task, scratch, a, b)
+def _sweep(model: Model, field: Field, job: SweepJob, scratch: Scratch, a: int, b: int) -> Report:
+    return each_state(_solve, model, field, job, scratch, a, b)
 
 
-KERNEL = Kernel(_sweep, scaled, True, memo_shape)
+KERNELS = {
+    Likelihood: lambda sets: Kernel(
+        _sweep, scaled, exits.all_or_nothing, leaves=True, memo=memo_shape(sets)
+    )
+}

@@ -4,10 +4,12 @@ least target m.
     min P.y = max over eta of E min(y, eta) - radius (eta - m)
 """
 
+from drqi.core.balls import TV
+from drqi.fast.balls import exits
+from drqi.fast.balls.fill import Atoms, fill, share_taken
+from drqi.fast.balls.ranks import ranked
 from drqi.fast.compiling import ROUNDOFF, helper, kernel
-from drqi.fast.fill import Atoms, fill, share_taken
-from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, Task
-from drqi.fast.ranks import ranked
+from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, SweepJob
 from drqi.fast.sweep import centre_mass, each_state, keep_centre
 
 
@@ -29,8 +31,9 @@ def _solve(row: Row, model: Model, field: Field, scratch: Scratch) -> Answer:
 
 
 @kernel
-def _sweep(model: Model, field: Field, task: Task, scratch: Scratch, a: int, b: int) -> Report:
-    return each_state(_solve, model, field, task, scratch, a, b)
+def _sweep(model: Model, field: Field, job: SweepJob, scratch: Scratch, a: int, b: int) -> Report:
+    return each_state(_solve, model, field, job, scratch, a, b)
 
 
-KERNEL = Kernel(_sweep, ranked, leaves=True)
+KERNEL = Kernel(_sweep, ranked, exits.mass, leaves=True)
+KERNELS = {TV: lambda _: KERNEL}

@@ -5,10 +5,16 @@
 A bound on the unlisted columns is laid on every column, and taken off the listed ones again.
 """
 
+import numpy as np
+
+from drqi.core.arrays import Bools, Floats
+from drqi.core.balls import Interval
+from drqi.core.problem import Sets
+from drqi.fast.balls import exits
+from drqi.fast.balls.fill import Atoms, fill, share_taken
+from drqi.fast.balls.ranks import ranked
 from drqi.fast.compiling import ROUNDOFF, add, greater, helper, kernel
-from drqi.fast.fill import Atoms, fill, share_taken
-from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, Task
-from drqi.fast.ranks import ranked
+from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, SweepJob
 from drqi.fast.sweep import centre_mass, each_state
 
 
@@ -31,8 +37,15 @@ def _solve(row: Row, model: Model, field: Field, scratch: Scratch) -> Answer:
 
 
 @kernel
-def _sweep(model: Model, field: Field, task: Task, scratch: Scratch, a: int, b: int) -> Report:
-    return each_state(_solve, model, field, task, scratch, a, b)
+def _sweep(model: Model, field: Field, job: SweepJob, scratch: Scratch, a: int, b: int) -> Report:
+    return each_state(_solve, model, field, job, scratch, a, b)
 
 
-KERNEL = Kernel(_sweep, ranked, leaves=False)
+def _exit_distance(sets: Sets, barred: Bools) -> Floats:
+    assert sets.lower is not None
+    assert sets.upper is not None
+    room = exits.total(sets, sets.upper * ~barred) * (1 + exits.ROUNDED_RADIUS)
+    return np.where((room >= 1) & (exits.total(sets, sets.lower * barred) == 0), 0, np.nan)
+
+
+KERNELS = {Interval: lambda _: Kernel(_sweep, ranked, _exit_distance, leaves=False)}

@@ -12,8 +12,8 @@ import numpy as np
 from drqi.core.arrays import Bools, Floats
 from drqi.core.problem import Problem
 from drqi.fast.compiling import ROUNDOFF
-from drqi.fast.episodic_moves import Moves
-from drqi.fast.episodic_support import can_cap, must_reach
+from drqi.fast.episodic.moves import Moves
+from drqi.fast.episodic.support import can_cap, must_reach
 from drqi.fast.operator import Operator
 
 

@@ -1,0 +1,1 @@
+"""The expected total reward, for gamma 1."""
