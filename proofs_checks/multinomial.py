@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse, special
 
-from drqi.confidence.likelihood import likelihood_radius
+from drqi.confidence.radii import likelihood_radius
 from drqi.confidence.sets import confidence_sets
 from drqi.core.arrays import Floats, frozen
 from drqi.core.balls import BALLS

@@ -15,8 +15,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-from drqi.core import arrays, lowering
-from drqi.core import policy as policies
+from drqi.core import arrays, lowering, policy as policies
 from drqi.core.arrays import Bools, Csr, Floats
 from drqi.core.backend import Backend
 from drqi.core.balls import Ball

@@ -70,7 +70,7 @@ class Size:
 
 
 def _with_paper_behaviour(mdp: MDP) -> tuple[MDP, Floats, Ints]:
-    best = drqi.solve(mdp).policy
+    best = drqi.solve(mdp).policy.astype(np.int64)
     return mdp, occupancy(mdp, worlds.paper_behaviour(mdp, best)), best
 
 

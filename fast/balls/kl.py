@@ -18,7 +18,7 @@ from drqi.fast.compiling import add, helper, kernel, lesser
 from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, SweepJob
 from drqi.fast.sweep import each_state, keep_centre
 
-_LOG_BOOST = float(np.log(BOOST))
+_LN_BOOST = float(np.log(BOOST))
 
 
 @helper
@@ -65,14 +65,14 @@ def _measure(unit: Scaled, tilt: float, field: Field, scratch: Scratch) -> Point
         first += unit.each * (1 - x) * slope
         second += unit.each * (1 - x) ** 2 * curve
     if lost > -0.5:
-        log_norm = np.log1p(lost)
+        ln_norm = np.log1p(lost)
     else:
-        log_norm = np.log(norm / BOOST) if norm > 1e-200 else np.log(norm) - _LOG_BOOST
+        ln_norm = np.log(norm / BOOST) if norm > 1e-200 else np.log(norm) - _LN_BOOST
     mean, square = first / norm, second / norm
     variance = square - mean * mean
     bend = 3 + lesser(tilt, VANISHING) if variance > 100 * unit.rounding * square else np.inf
-    dual = (-log_norm - unit.radius) / tilt
-    return Point(-log_norm - mean, variance, mean / tilt, dual, mean - log_norm, bend, norm)
+    dual = (-ln_norm - unit.radius) / tilt
+    return Point(-ln_norm - mean, variance, mean / tilt, dual, mean - ln_norm, bend, norm)
 
 
 @helper

@@ -77,12 +77,12 @@ def _measure(unit: Scaled, tilt: float, field: Field, scratch: Scratch) -> Point
         norm, logs = norm + unit.each * all_w, logs + unit.each * all_logs
         lost, both = lost + unit.each * (1 - x) * all_v, both + unit.each * (1 - x) * all_both
     if tilt > 1:
-        log_norm, dual = np.log(norm * tilt), np.exp(logs - unit.radius) - 1 / tilt
+        ln_norm, dual = np.log(norm * tilt), np.exp(logs - unit.radius) - 1 / tilt
     else:
-        log_norm, dual = np.log1p(-lost), np.expm1(logs - unit.radius) / tilt
-    slope, size = lost - both / norm, abs(logs) + abs(log_norm) + (tilt > 1)
+        ln_norm, dual = np.log1p(-lost), np.expm1(logs - unit.radius) / tilt
+    slope, size = lost - both / norm, abs(logs) + abs(ln_norm) + (tilt > 1)
     bend = 5.0 if slope > 100 * unit.rounding * lost else np.inf
-    return Point(logs + log_norm, slope, lost / (norm * tilt), dual, size, bend, norm)
+    return Point(logs + ln_norm, slope, lost / (norm * tilt), dual, size, bend, norm)
 
 
 @kernel

@@ -39,7 +39,7 @@ def _models(count: int, uniform: bool) -> Iterator[tuple[MDP, Ints, Floats, dict
             shares = np.full(shares.shape, 1 / shares.size)
         elif seed % 3 == 0:
             shares = occupancy(mdp, best)
-        yield mdp, best, shares, {"S": states, "A": actions, "seed": seed}
+        yield mdp, best.astype(np.int64), shares, {"S": states, "A": actions, "seed": seed}
 
 
 def check_order(quick: bool, *, names: tuple[str, ...], uniform: bool = False) -> Finding:

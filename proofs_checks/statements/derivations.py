@@ -12,7 +12,7 @@ from scipy import optimize, special
 from sympy import E, Max, exp, log, sqrt
 
 from drqi.confidence import radii
-from drqi.confidence.likelihood import likelihood_radius
+from drqi.confidence.radii import likelihood_radius
 from drqi.proofs_checks.claim import Claim, Finding, Table
 from drqi.proofs_checks.formulas import (
     FORMULAS,

@@ -149,7 +149,9 @@ def _gaps(ball: str, dual: Any, cases: int) -> Iterator[Case]:
         worst = drqi.worst_case(centre, values, shape)
         box = (centre * (1 - radius), 2 * centre * radius)
         value = function(values, centre, *box, radius, worst.dual, worst.dual)
-        yield Case(value, worst.value, {"v": values.tolist(), "q": centre.tolist(), "rho": radius})
+        yield Case(
+            value, float(worst.value), {"v": values.tolist(), "q": centre.tolist(), "rho": radius}
+        )
 
 
 def check_dual(quick: bool, *, ball: str, error: Any = 0) -> Finding:

@@ -42,7 +42,7 @@ def check_dual_value(quick: bool, *, printed_range: bool, sign: int = -1) -> Fin
                 ends = [0, 2 * _HORIZON / rho] if printed_range else []
                 dual = sign * min(_objective(eta, q, v, rho) for eta in [*v, *ends])
                 inputs = {"q": q.tolist(), "V": v.tolist(), "rho": rho}
-                yield Case(dual, drqi.worst_case(q, v, drqi.TV(rho)).value, inputs)
+                yield Case(dual, float(drqi.worst_case(q, v, drqi.TV(rho)).value), inputs)
 
     return equality(cases())
 

@@ -75,7 +75,7 @@ def _one_gamble(size: Size) -> tuple[World, float]:
     rows[-2, :, -2] = rows[-1, :, -1] = 1
     rewards = np.outer(np.arange(size.states) == deciding, [1, 1])
     mdp = MDP(rows, rewards, size.gamma, start=(np.arange(size.states) < deciding) / deciding)
-    better, worse = drqi.worst_case(gambles, [size.horizon, 0], drqi.KL(sigma)).value
+    better, worse = np.ravel(drqi.worst_case(gambles, [size.horizon, 0], drqi.KL(sigma)).value)
     return _world(mdp, deciding, share, sigma), error * size.gamma * (better - worse)
 
 

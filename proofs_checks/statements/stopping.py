@@ -14,7 +14,7 @@ import numpy as np
 
 import drqi
 from drqi.confidence import radii
-from drqi.confidence.likelihood import likelihood_radius
+from drqi.confidence.radii import likelihood_radius
 from drqi.core.arrays import Bools, Floats
 from drqi.proofs_checks.claim import Claim, Finding, Plot, Table
 from drqi.proofs_checks.judging import Case, inequality

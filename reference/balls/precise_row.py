@@ -76,8 +76,8 @@ def crossing(divergence: Callable[[Real], Real], radius: Real) -> Real:
     """The tilt at which a divergence that rises from 0 meets the radius."""
 
     @cache
-    def excess(log_tilt: Real) -> Real:
-        return mp.log(max(divergence(mp.exp(log_tilt)) / radius, mp.eps))
+    def excess(ln_tilt: Real) -> Real:
+        return mp.log(max(divergence(mp.exp(ln_tilt)) / radius, mp.eps))
 
     low, high = -2.0, 2.0
     while excess(low) > 0:

@@ -5,14 +5,11 @@ from dataclasses import replace
 import cvxpy as cp
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy import optimize, sparse, stats
 
-from drqi.confidence import bets as bets_module
-from drqi.confidence import joint
-from drqi.confidence.bets import Bets, choose_bets
-from drqi.confidence.draws import Draws
+from drqi.confidence import bets as bets_module, joint
+from drqi.confidence.bets import Bets, Draws, choose_bets
 from drqi.confidence.joint import joint_lower_bound
 
 LOG_INVERSE = np.log(20)

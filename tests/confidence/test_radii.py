@@ -10,8 +10,7 @@ from tests.confidence.membership import centres, holds
 
 import drqi
 from drqi.confidence import radii
-from drqi.confidence.likelihood import likelihood_radius
-from drqi.confidence.rewards import mean_lower_bound
+from drqi.confidence.radii import likelihood_radius, mean_lower_bound
 from drqi.confidence.sets import BUILDERS, confidence_sets, scaled
 from drqi.core.balls import BALLS
 from drqi.core.table import Table

@@ -15,8 +15,7 @@ from drqi.core.lowering import problem_of
 from drqi.fast import backend, lcb, progress, threads
 from drqi.fast.balls import ranks
 from drqi.fast.operator import Operator
-from drqi.reference import backend as reference
-from drqi.reference import lcb as reference_lcb
+from drqi.reference import backend as reference, lcb as reference_lcb
 from drqi.simulate.worlds import random_mdp
 
 MASK = np.array([[1, 1], [0, 1], [1, 0], [0, 0]], bool)

@@ -3,8 +3,7 @@
 import csv
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import drqi
 from drqi.core.labels import ByState, plain

@@ -11,7 +11,7 @@ from tests.learn import traps
 import drqi
 from drqi.core.balls import BALLS
 from drqi.core.tally import Tally
-from drqi.learn.coarsening import coarsened
+from drqi.learn.bounds.joint import coarsened
 from drqi.learn.ranges import Ranges
 from drqi.simulate.worlds import random_mdp
 

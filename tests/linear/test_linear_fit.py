@@ -12,7 +12,7 @@ from drqi.confidence import linear as confidence
 from drqi.core.linear import FORMS, LinearMDP
 from drqi.io.features import read_features
 from drqi.io.logs import write_log
-from drqi.learn import linear_features
+from drqi.learn.methods import linear_features
 from drqi.simulate.linear import random_linear_mdp, sample_linear, true_values
 
 MODEL = random_linear_mdp(12, 3, 4, 0.8, seed=5)

@@ -9,7 +9,7 @@ from scipy import stats
 from tests.methods.logs import DEFAULTS, actions, log_of, values, world
 
 import drqi
-from drqi.learn.vi_lcb import folds
+from drqi.learn.methods.vi_lcb import folds
 
 H, DELTA, STATES, PAIRS = 5, 0.05, 4, 12
 

@@ -12,8 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from tests.oracle import correct
 from tests.oracle.correct import tv_sorting
 from tests.oracle.zoo import l1_for_tv

@@ -92,8 +92,7 @@ def storm(task: Task) -> Peer:
 
 def _storm_model(task: Task) -> Any:
     """Storm does not discount interval models, so each step ends with probability 1 - gamma."""
-    from stormpy import Interval as Range
-    from stormpy import datastructures, models
+    from stormpy import Interval as Range, datastructures, models
 
     assert isinstance(task.ball, Interval)
     mdp, done = task.mdp, sparse.csr_array(np.ones((1, 1)))

@@ -25,7 +25,7 @@ from drqi.core.log import Log
 from drqi.core.mdp import MDP
 from drqi.fast import bellman
 from drqi.fast.operator import Operator
-from drqi.learn.fitting import fit
+from drqi.learn.fit import fit
 from drqi.simulate.sampling import sample
 
 # How far values move between warm sweeps, as a share of their range.

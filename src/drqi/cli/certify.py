@@ -53,8 +53,8 @@ def command(
 ) -> None:
     """Bound the true value of a given policy from a log, and compare it with a baseline."""
     from drqi.io.results import check_result_path
-    from drqi.learn.certifying import LOGGED, certify
-    from drqi.learn.saved_policies import read
+    from drqi.learn.certify import LOGGED, certify
+    from drqi.learn.loading import read
 
     options.check_outputs(() if output is None else (output,), context.params)
     if output is not None:

@@ -62,8 +62,8 @@ def command(
 ) -> None:
     """Learn a policy from a log, with a lower bound on its true value."""
     from drqi.io.results import saved_pair
-    from drqi.learn.fitting import fit
-    from drqi.learn.saved_policies import check_pair
+    from drqi.learn.fit import fit
+    from drqi.learn.loading import check_pair
 
     paths = None if output is None else saved_pair(output)
     options.check_outputs(paths or (), context.params)
@@ -104,6 +104,8 @@ def _save(result: "Fit", result_path: Path, policy_path: Path) -> None:
 
 
 def _show(result: "Fit") -> None:
+    from drqi.learn.results import first_step
+
     settings, bound = result.settings, result.lower_bound
     say(f"Method {settings['method']}, {settings['transitions']:,} transitions.")
     if result.is_withheld:
@@ -117,9 +119,7 @@ def _show(result: "Fit") -> None:
             f"{sentences.confidence(settings['delta'])}, the policy's expected return from the "
             f"start is at least {sentences.down(bound)} (its lower bound)."
         )
-    policy, values = result.policy, result.values
-    if settings["horizon"] is not None:
-        policy, values = policy[0], values[0]
+    policy, values = first_step(result.policy), first_step(result.values)
     say("\nThe policy:" if settings["horizon"] is None else "\nThe policy's first step:")
     shown = islice(policy, _STATES_SHOWN)
     rows = [(s, "-" if policy[s] is None else policy[s], sentences.down(values[s])) for s in shown]

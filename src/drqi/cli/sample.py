@@ -97,7 +97,7 @@ def _arguments(pairs: list[str]) -> dict[str, Any]:
 
 
 def _policy(name: str | None, world: Any, clinicians: Any, gamma: float) -> Any:
-    from drqi.learn.saved_policies import read
+    from drqi.learn.loading import read
 
     if name is None or name == "uniform":
         return None

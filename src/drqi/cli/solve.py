@@ -43,9 +43,9 @@ def command(
     """Solve a known model, or evaluate a policy in it, against the worst case in a ball."""
     from importlib import import_module
 
+    from drqi.core.errors import choose
     from drqi.io.models import read_model
     from drqi.io.results import header
-    from drqi.learn.setup import choose
 
     choose(backend, "--backend", ("fast", "reference"))
     _check_ball_options(ball, radius, support, metric)
@@ -83,7 +83,7 @@ def _check_ball_options(
     ball: str | None, radius: float | None, support: str | None, metric: Path | None
 ) -> None:
     from drqi.core.balls import BALLS
-    from drqi.learn.setup import choose
+    from drqi.core.errors import choose
 
     if ball is None:
         if (radius, support, metric) != (None, None, None):
@@ -103,10 +103,10 @@ def _check_ball_options(
 def _ball(mdp: "MDP", name: str, radius: float, support: Any, metric: Path | None) -> "Ball":
     from drqi.core import balls
     from drqi.io.declared import read_metric
-    from drqi.learn import knowledge
+    from drqi.learn import declarations
 
     if metric is not None:
-        costs = knowledge.metric(read_metric(metric), mdp.state_space)
+        costs = declarations.metric(read_metric(metric), mdp.state_space)
         return balls.Wasserstein(radius, costs, support=support)
     if balls.BALLS[name] is not balls.Interval:
         return balls.BALLS[name](radius, support=support)
@@ -123,7 +123,7 @@ def _ball(mdp: "MDP", name: str, radius: float, support: Any, metric: Path | Non
 
 
 def _read_policy(path: Path) -> Any:
-    from drqi.learn.saved_policies import read
+    from drqi.learn.loading import read
 
     return read(path)
 

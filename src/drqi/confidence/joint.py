@@ -20,8 +20,7 @@ The minimum is bounded from below by a tangent plane, so an inexact search only 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from drqi.confidence.bets import Bets
-from drqi.confidence.draws import Draws
+from drqi.confidence.bets import Bets, Draws
 from drqi.core.arrays import Floats
 
 _NEWTON_STEPS = 60
@@ -33,7 +32,7 @@ _ROUNDING = 1e-9
 
 
 def joint_lower_bound(
-    draws: Draws, bets: Bets, weights: Floats, top: float, log_inverse_level: float
+    draws: Draws, bets: Bets, weights: Floats, top: float, ln_inverse_level: float
 ) -> float:
     """A lower bound on `weights @ x`, given that no x exceeds `top`."""
     live = draws.paying(bets.stakes.max(axis=0) > 0)
@@ -41,7 +40,7 @@ def joint_lower_bound(
         return 0.0
     # The other nodes could be worth 0, and can at worst have lost every stake.
     lost = _mixed(draws.by_node(draws.counts) * np.log1p(-bets.stakes))[~live].sum()
-    budget = log_inverse_level - float(lost)
+    budget = ln_inverse_level - float(lost)
     wealth = _Wealth(draws.among(live), bets.stakes[:, live], weights[live])
     u = np.log(np.maximum(bets.guess[live], 1e-12 * top))
     return min(float(np.exp(_best_over_prices(wealth, u, bets.price, budget, top))), top)
@@ -57,24 +56,24 @@ def _best_over_prices(
         too_low = False
         if found := wealth.minimise(u, price):
             u, slope = found
-            excess, log_value = wealth.objective(u, 0) - budget, np.log(wealth.weights @ np.exp(u))
+            excess, ln_value = wealth.objective(u, 0) - budget, np.log(wealth.weights @ np.exp(u))
             tangent = excess + slope @ (np.log(top) - u)
-            best = max(best, float(log_value + tangent / price - _ROUNDING))
+            best = max(best, float(ln_value + tangent / price - _ROUNDING))
             too_low = excess < 0
-            sides[too_low] = (excess, log_value + (tangent - excess) / price)
+            sides[too_low] = (excess, ln_value + (tangent - excess) / price)
         # By convexity no price can beat the chord between the two sides.
         if len(sides) == 2:
-            excesses, log_values = np.transpose([sides[True], sides[False]])
-            if np.interp(0, excesses, log_values) < best + _GAP:
+            excesses, ln_values = np.transpose([sides[True], sides[False]])
+            if np.interp(0, excesses, ln_values) < best + _GAP:
                 break
         low, high = (price, high) if too_low else (low, price)
         price = float(np.clip(np.sqrt(max(low, 1e-300) * high), price / 1.6, price * 1.6))
     return best
 
 
-def _mixed(log_wealth: Floats) -> Floats:
+def _mixed(ln_wealth: Floats) -> Floats:
     """Each node's log wealth, from that of its stakes."""
-    return np.asarray(np.logaddexp.reduce(log_wealth) - np.log(len(log_wealth)))
+    return np.asarray(np.logaddexp.reduce(ln_wealth) - np.log(len(ln_wealth)))
 
 
 class _Wealth:
@@ -121,8 +120,8 @@ class _Wealth:
         draws, x, owners = self.draws, np.exp(u), self.draws.owners
         ratios = self._ratios(x)
         factors = 1 + self.stakes * (ratios - 1)
-        log_wealth = self._by_stake(np.log(factors))
-        posterior = np.exp(log_wealth - np.logaddexp.reduce(log_wealth))
+        ln_wealth = self._by_stake(np.log(factors))
+        posterior = np.exp(ln_wealth - np.logaddexp.reduce(ln_wealth))
         # An outcome's log factor changes by `scales` times `change(v)` along a direction v.
         scales = self.stakes / factors
         weighted = draws.counts * posterior[:, owners] * scales

@@ -81,8 +81,8 @@ def ridge(batches: Iterable[Rows], n_columns: int, regulariser: float = 1.0) -> 
 
 def l1_radii(estimate: Ridge, level: float, *, independent: bool) -> Floats:
     """Form A: bounds on |centre_i - nu_i|_1, by a union over the 2^k sign patterns of k columns."""
-    log_events = estimate.centres.shape[1] * np.log(2) - np.log(level)
-    return estimate.bias + 2 * _noise(estimate, log_events, independent)
+    ln_events = estimate.centres.shape[1] * np.log(2) - np.log(level)
+    return estimate.bias + 2 * _noise(estimate, ln_events, independent)
 
 
 def least_l1_radii(estimate: Ridge) -> Floats:
@@ -99,10 +99,10 @@ def value_radii(estimate: Ridge, level: float, *, independent: bool) -> Floats:
     outcomes, which a union over N pays for.
     """
     n = max(estimate.transitions, 1)
-    log_events = estimate.dimension * np.log(n) - np.log(level)
-    log_events += np.log(2) if independent else np.log(n * (n + 1.0))
+    ln_events = estimate.dimension * np.log(n) - np.log(level)
+    ln_events += np.log(2) if independent else np.log(n * (n + 1.0))
     off_grid = (1 + estimate.masses) / (2 * n)
-    return estimate.bias + _noise(estimate, log_events, independent) + off_grid
+    return estimate.bias + _noise(estimate, ln_events, independent) + off_grid
 
 
 def theta_lower_bound(
@@ -118,12 +118,12 @@ def theta_lower_bound(
 
 def start_radius(episodes: int, dimension: int, level: float) -> float:
     """How far the mean of V over first states may exceed its expectation; see `value_radii`."""
-    log_events = dimension * np.log(episodes) + np.log(episodes * (episodes + 1.0) / level)
-    return float(np.sqrt(log_events / (2 * episodes)) + 1 / episodes)
+    ln_events = dimension * np.log(episodes) + np.log(episodes * (episodes + 1.0) / level)
+    return float(np.sqrt(ln_events / (2 * episodes)) + 1 / episodes)
 
 
-def _noise(estimate: Ridge, log_events: float, independent: bool) -> Floats:
-    """For logged values within a range of 1: one-sided, failing with probability exp(-log_events).
+def _noise(estimate: Ridge, ln_events: float, independent: bool) -> Floats:
+    """For logged values within a range of 1: one-sided, failing with probability exp(-ln_events).
 
     Independent rows: Hoeffding's inequality for each coordinate. Otherwise the self-normalised
     bound of Abbasi-Yadkori, Pal and Szepesvari, which covers all coordinates, signs and N at once.
@@ -131,6 +131,6 @@ def _noise(estimate: Ridge, log_events: float, independent: bool) -> Floats:
     inverse, regulariser = estimate.inverse, estimate.regulariser
     if independent:
         squares = np.maximum(np.diag(inverse) - regulariser * (inverse**2).sum(axis=1), 0)
-        return np.asarray(np.sqrt(squares * (log_events + np.log(estimate.dimension)) / 2))
-    log_volume = -np.linalg.slogdet(regulariser * inverse)[1]
-    return np.asarray(np.sqrt(np.diag(inverse) * (2 * log_events + log_volume)) / 2)
+        return np.asarray(np.sqrt(squares * (ln_events + np.log(estimate.dimension)) / 2))
+    ln_volume = -np.linalg.slogdet(regulariser * inverse)[1]
+    return np.asarray(np.sqrt(np.diag(inverse) * (2 * ln_events + ln_volume)) / 2)

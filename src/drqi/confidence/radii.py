@@ -10,12 +10,14 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
+from scipy.special import rel_entr
 
 from drqi.core.arrays import Floats, entry_rows, reduce_rows
 from drqi.core.table import Table
 
 # Lower and upper bounds for each entry, and for each row the upper bound of an entry that it lacks.
 Box: TypeAlias = tuple[Floats, Floats, Floats]
+_BISECTIONS = 60
 
 
 class Divergence(NamedTuple):
@@ -47,8 +49,8 @@ def tv_radius(n: ArrayLike, k: ArrayLike, level: ArrayLike) -> Floats:
 def wasserstein_radius(n: ArrayLike, k: ArrayLike, level: ArrayLike, diameter: float = 1) -> Floats:
     """Hoeffding's inequality for each of the 2^k - 2 proper subsets, times the longest move."""
     sizes = np.maximum(k, 2)
-    log_subsets = sizes * np.log(2) + np.log1p(-np.exp2(1.0 - sizes))
-    moved = np.sqrt((log_subsets - np.log(level)) / (2 * _at_least_one(n)))
+    ln_subsets = sizes * np.log(2) + np.log1p(-np.exp2(1.0 - sizes))
+    moved = np.sqrt((ln_subsets - np.log(level)) / (2 * _at_least_one(n)))
     return diameter * np.where(np.asarray(n) > 0, np.minimum(1, moved), 1)
 
 
@@ -170,3 +172,38 @@ def radius_around_box(
 
 def _at_least_one(n: ArrayLike) -> Floats:
     return np.maximum(np.asarray(n, dtype=np.float64), 1)
+
+
+def likelihood_radius(n: ArrayLike, ln_inverse_level: ArrayLike) -> Floats:
+    """A radius for KL(q, P), where q is the empirical law and P may also use the least target.
+
+    For targets fixed in advance, the worst case exceeds the true mean at some n with probability at
+    most the level, which is passed as log(1/level) because a union over policies underflows. The
+    ball need not hold the true distribution. The last two terms are the regret of a Beta(1/2, 1/2)
+    mixture of bets.
+    """
+    draws = np.asarray(n, dtype=np.float64)
+    budget = np.asarray(ln_inverse_level) + np.log(2) + np.log1p(draws) / 2
+    return np.where(draws > 0, budget / np.maximum(draws, 1), np.inf)
+
+
+def mean_lower_bound(mean: Floats, n: Floats, level: Floats, low: float, high: float) -> Floats:
+    """Exceeds the true mean with probability at most `level`, for n draws within [low, high].
+
+    This is Hoeffding's inequality in its sharp form: n kl(sample mean, true mean) <= log(1/level),
+    with both means mapped to [0, 1].
+    """
+    bound = np.full(len(mean), float(low))
+    informative = (n > 0) & (mean > low)
+    if high == low:
+        return bound
+    share = np.minimum((mean[informative] - low) / (high - low), 1)
+    budget = -np.log(level[informative]) / n[informative]
+    rejected, accepted = np.zeros(len(share)), share
+    for _ in range(_BISECTIONS):
+        middle = (rejected + accepted) / 2
+        too_low = rel_entr(share, middle) + rel_entr(1 - share, 1 - middle) > budget
+        rejected = np.where(too_low, middle, rejected)
+        accepted = np.where(too_low, accepted, middle)
+    bound[informative] += (high - low) * rejected
+    return bound

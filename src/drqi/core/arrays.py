@@ -95,7 +95,8 @@ def csr(matrix: Any, name: str) -> Csr:
     result: Csr = sparse.csr_array(rows).astype(np.float64, copy=True)
     if 0 in result.shape:
         raise InputError(f"{name} must be a non-empty vector or matrix")
-    for entry in np.flatnonzero(~np.isfinite(result.data))[:1]:
+    if found := first(~np.isfinite(result.data)):
+        (entry,) = found
         where = [int(entry_rows(result.indptr)[entry]), int(result.indices[entry])]
         raise InputError(f"{name} holds {result.data[entry]} at index {where}")
     result.sum_duplicates()
@@ -143,3 +144,8 @@ def distribution(values: Any, size: int, name: str) -> Floats:
     if weights.shape != (size,):
         raise InputError(f"{name} must have shape ({size},), not {weights.shape}")
     return normalised(np.array([0, size]), weights, lambda _: name)
+
+
+def first(mask: Bools) -> tuple[int, ...]:
+    """The index of the first true entry; empty if there is none."""
+    return tuple(map(int, np.unravel_index(mask.argmax(), mask.shape))) if mask.any() else ()

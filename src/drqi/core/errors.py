@@ -1,5 +1,7 @@
 """The errors that drqi raises on purpose."""
 
+from collections.abc import Iterable
+
 
 class InputError(ValueError):
     """The input is malformed, contradictory or past a stated limit."""
@@ -24,3 +26,8 @@ class NotFiniteError(InputError):
             f"with gamma = 1 the value of state {self.state!r} is not finite: its total reward "
             f"{self.trend} without limit; pass a discount or a horizon"
         )
+
+
+def choose(value: object, name: str, choices: Iterable[object]) -> None:
+    if value not in list(choices):
+        raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")

@@ -7,13 +7,17 @@ from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from drqi.core.arrays import Ints, whole_number
 from drqi.core.errors import InputError
 
 Labels: TypeAlias = Sequence[Hashable]
 Value = TypeVar("Value")
+# What users may give: a size or the labels; a table by label, or an array by index.
+Space: TypeAlias = int | Iterable[Hashable]
+ByStates: TypeAlias = Mapping[Any, Value] | ArrayLike
+ByPairs: TypeAlias = Mapping[tuple[Any, Any], Value] | ArrayLike
 
 _WHOLE = re.compile(r"([-+]?[0-9]{1,30})(\.0*)?")
 _FRACTION = re.compile(r"[-+]?[0-9]*\.[0-9]+")
@@ -95,7 +99,7 @@ def in_order(labels: Iterable[Hashable]) -> tuple[Hashable, ...]:
     return tuple(sorted(labels, key=key))
 
 
-def space(given: int | Iterable[Any], name: str) -> Labels:
+def space(given: Space, name: str) -> Labels:
     """The labels of a space that is given by its size or by its members."""
     if not isinstance(given, Iterable):
         return range(whole_number(given, name))

@@ -105,6 +105,27 @@ class Log(Source):
         log.meaning = _listed(source.meaning, in_batches(log._rows))
         return log
 
+    def beginning(self, size: int | None, spaces: tuple[Labels, Labels] | None) -> "Log":
+        """The first rows, in these spaces or else in those of their own labels."""
+        rows = joined(self.batches()).take(slice(size))
+        if self.meaning.order == "trajectories":
+            closes = np.append(rows["opens"][1:], True)
+            rows = rows.plus(truncated=rows["truncated"] | (closes & ~rows["terminated"]))
+        reached = np.setdiff1d(np.append(rows["state"], rows["next_state"]), -1)
+        states, actions = spaces or (
+            tuple(self.state_space[at] for at in reached.tolist()),
+            tuple(self.action_space[at] for at in np.unique(rows["action"]).tolist()),
+        )
+        index = np.append(labels.find(self.state_space, states), -1)
+        rows = rows.plus(
+            state=index[rows["state"]],
+            next_state=index[rows["next_state"]],
+            action=labels.find(self.action_space, actions)[rows["action"]],
+        )
+        form = replace(self.form, state_space=states)
+        meaning = replace(self.meaning, batches=[rows], notes=(), as_written=None)
+        return Log.of(Source(states, actions, bool(spaces), form, meaning, self.others))
+
     def _hold(self, rows: Rows) -> None:
         self._rows = rows
         self.state_indices: Ints = frozen(rows["state"].astype(np.int64, copy=False))

@@ -9,8 +9,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drqi.core import arrays, lowering
-from drqi.core import policy as policies
+from drqi.core import arrays, lowering, policy as policies
 from drqi.core.arrays import Floats, Matrix
 from drqi.core.backend import Backend, Inner
 from drqi.core.balls import Ball

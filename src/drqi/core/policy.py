@@ -1,14 +1,20 @@
-"""The forms in which users write a policy, turned into a table of probabilities."""
+"""The forms in which users write a policy, and the table of probabilities that they mean."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from drqi.core import arrays, labels
 from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.errors import InputError
-from drqi.core.labels import ByState, Labels
+from drqi.core.labels import ByState, ByStates, Labels
+from drqi.core.source import Source
+
+# An action's label, or {action: probability}.
+Action: TypeAlias = Hashable | Mapping[Hashable, float]
+Policy: TypeAlias = ByStates[Action] | Sequence[Mapping[Any, Action]]
+Rules: TypeAlias = dict[Hashable, dict[Hashable, float]]
 
 
 def probabilities(policy: Any, states: Labels, actions: Labels, horizon: int | None) -> Floats:
@@ -49,7 +55,7 @@ def one_hot(actions: Ints, n_actions: int) -> Floats:
 def _by_step(policy: Any, n_states: int, n_actions: int, horizon: int) -> bool:
     if isinstance(policy, Mapping):
         return False
-    if isinstance(policy, Sequence) and len(policy) and isinstance(policy[0], Mapping):
+    if _is_by_step(policy):
         return True
     shape = arrays.shape_of(policy, "policy")
     if shape == (horizon, n_states) == (n_states, n_actions):
@@ -95,3 +101,60 @@ def _from_mapping(policy: Mapping[Any, Any], states: Labels, actions: Labels) ->
         columns = labels.indices(chosen, actions, "action")
         np.add.at(weights, (list(at), columns), arrays.floats(shares, "policy"))
     return weights
+
+
+def by_label(policy: Any, horizon: int | None, by_position: Source | None = None) -> list[Rules]:
+    """Once, or for each step. An array holds labels, or else positions in a log's spaces."""
+    policy = labels.with_its_index(policy)
+    if isinstance(policy, Mapping):
+        steps = [policy]
+    elif _is_by_step(policy):
+        steps = list(policy)
+    else:
+        steps = [dict(enumerate(rows)) for rows in _array_steps(policy, horizon)]
+        if by_position is not None:
+            spaces = (by_position.state_space, by_position.action_space)
+            table = probabilities(policy, *spaces, horizon if len(steps) > 1 else None)
+            steps = [labelled(step, *spaces) for step in table.reshape(-1, *table.shape[-2:])]
+    if len(steps) not in (1, horizon):
+        raise InputError(f"the policy has {len(steps)} steps, so it needs that horizon")
+    return [
+        {labels.plain(s): _shares(s, choice) for s, choice in step.items() if choice is not None}
+        for step in steps
+    ]
+
+
+def labelled(weights: Floats, states: Labels, actions: Labels) -> dict[Hashable, Action]:
+    """(S, A) probabilities by label: a sure action as itself, and None where there is none."""
+    found: dict[Hashable, Action] = {}
+    for state, row in zip(states, weights.tolist(), strict=True):
+        shares = {action: share for action, share in zip(actions, row, strict=True) if share}
+        found[state] = shares if len(shares) > 1 else next(iter(shares), None)
+    return found
+
+
+def _shares(state: Hashable, choice: Any) -> dict[Hashable, float]:
+    if isinstance(choice, Mapping):
+        return {labels.plain(action): share for action, share in choice.items()}
+    if getattr(choice, "size", None) == 1:  # As a network's `predict` gives it.
+        choice = choice.item()
+    if not isinstance(choice, Hashable):
+        raise InputError(
+            f"the policy gives {choice!r} for state {state!r}: give one action, or "
+            "{action: probability}"
+        )
+    return {labels.plain(choice): 1.0}
+
+
+def _is_by_step(policy: Any) -> bool:
+    return isinstance(policy, Sequence) and len(policy) > 0 and isinstance(policy[0], Mapping)
+
+
+def _array_steps(policy: Any, horizon: int | None) -> list[list[Any]]:
+    table = np.asarray(policy)
+    if table.dtype.kind not in "iufb" or not 1 <= table.ndim <= 3:
+        raise InputError("a policy must be a mapping from states, or an array of numbers")
+    if table.ndim == 1 or (table.ndim == 2 and horizon is not None and table.dtype.kind in "iu"):
+        return [[a if a >= 0 else None for a in row] for row in np.atleast_2d(table).tolist()]
+    steps = table.reshape(-1, *table.shape[-2:]).tolist()
+    return [[dict(enumerate(row)) for row in step] for step in steps]

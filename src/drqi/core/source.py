@@ -1,7 +1,7 @@
 """A log as learners see it, whether it is held in memory or read as a stream."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from drqi.core.rows import Rows
 from drqi.core.tally import ENDED, UNKNOWN, Tally
 
 
+@dataclass(eq=False, repr=False)
 class Source:
     """Transitions in order, which are counted batch by batch.
 

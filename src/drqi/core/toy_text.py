@@ -141,7 +141,8 @@ def _outcomes(env: Any) -> Floats:
             f"P of {name_of(env)} must list (probability, next state, reward, terminated) for "
             f"each state and action, both numbered from 0: {error!r}"
         ) from error
-    for target in next_states[~np.isin(next_states, np.arange(n_states))][:1]:
+    if len(outside := next_states[~np.isin(next_states, np.arange(n_states))]):
+        target = outside[0]
         raise InputError(f"P of {name_of(env)} leads to {target:g}, which is not one of its states")
     return outcomes
 

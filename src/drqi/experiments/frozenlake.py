@@ -14,7 +14,7 @@ from drqi.core.log import Log
 from drqi.core.mdp import MDP
 from drqi.experiments import frozenlake_notebook
 from drqi.experiments.experiment import Case, Experiment, Panel, Point, Settings
-from drqi.learn.fitting import fit
+from drqi.learn.fit import fit
 from drqi.simulate import worlds
 from drqi.simulate.sampling import sample
 
@@ -75,7 +75,7 @@ def _as_in_the_text(
             ties=settings["ties"],
             seed=seed,
         )
-        yield method, np.array([action or 0 for action in result.policy.values()])
+        yield method, np.array([action or 0 for action in np.asarray(result.policy)])
 
 
 EXPERIMENT = Experiment(

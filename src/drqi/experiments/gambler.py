@@ -15,7 +15,7 @@ from drqi.core.balls import KL
 from drqi.core.log import Log
 from drqi.core.mdp import MDP
 from drqi.experiments.experiment import Case, Experiment, Panel, Point, Settings
-from drqi.learn.fitting import fit
+from drqi.learn.fit import fit
 from drqi.simulate.worlds import gambler
 
 _NOTEBOOK = "drvi-lcb, notebook's penalty"
@@ -98,7 +98,7 @@ def _fitted(settings: Settings, game: MDP, log: Log, method: str, sigma: float) 
         reward_range=(0, 1),
         allowed=game.allowed,
     )
-    return np.array([[_index(action) for action in step.values()] for step in result.policy])
+    return np.array([[_index(action) for action in step] for step in np.asarray(result.policy)])
 
 
 def _index(action: Any) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from drqi.core.linear import LinearMDP
 from drqi.core.log import Log
 from drqi.experiments.experiment import Case, Experiment, Panel, Point, Settings
-from drqi.learn.fitting import fit
+from drqi.learn.fit import fit
 from drqi.simulate.linear import random_linear_mdp, sample_linear, true_values
 
 _VARIANTS = {

@@ -5,13 +5,15 @@ ICU-Sepsis is a benchmark. Nothing here is clinical advice.
 
 from functools import cache
 
+import numpy as np
+
 from drqi import fast
 from drqi.core.arrays import Floats
 from drqi.core.mdp import MDP
 from drqi.experiments.experiment import Case, Experiment, Panel, Point, Settings
 from drqi.io import sepsis
-from drqi.learn.fitting import fit
-from drqi.learn.methods import METHODS
+from drqi.learn.fit import fit
+from drqi.learn.methods import OPTIONS
 from drqi.simulate.sampling import sample
 
 
@@ -30,12 +32,12 @@ def run(settings: Settings, kind: str, n: int, seed: int) -> list[Point]:
             gamma=model.gamma,
             delta=settings["delta"],
             reward_range=(0, 1),
-            sigma=settings["sigma"] if "sigma" in METHODS[method].options else None,
+            sigma=settings["sigma"] if "sigma" in OPTIONS[method] else None,
             seed=seed,
         )
         points.append(Point("value", method, n, fast.evaluate(model, result.policy).start_value))
         if result.lower_bound is None:
-            claimed = float(model.start @ list(result.values.values()))
+            claimed = float(model.start @ np.asarray(result.values))
             points.append(Point("estimate", method, n, claimed))
         else:
             points.append(Point("bound", method, n, result.lower_bound))
@@ -61,7 +63,7 @@ EXPERIMENT = Experiment(
         "gamma": 0.99,
         "delta": 0.05,
         "sigma": 0.01,
-        "methods": [name for name, method in METHODS.items() if "features" not in method.options],
+        "methods": [name for name, own in OPTIONS.items() if "features" not in own],
     },
     quick={"seeds": 2, "sizes": [3000, 20_000]},
     cases=cases,

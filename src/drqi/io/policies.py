@@ -95,3 +95,8 @@ def _in_step_order(table: Table, policies: Mapping[Any, Any]) -> tuple[Any, ...]
         if step not in policies:
             raise InputError(f"{table.name} has no rows for step {step}")
     return tuple(policies[step] for step in steps)
+
+
+def as_policy(given: Any) -> Any:
+    """A data frame with a column of actions is read as a policy file would be."""
+    return read_policy(given) if "action" in getattr(given, "columns", ()) else given

@@ -1,10 +1,13 @@
-"""The assumptions and warnings that follow from a task and its checks, whatever the method."""
+"""The assumptions and warnings that follow from a dataset and its checks, whatever the method."""
 
 import warnings
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from drqi.core.arrays import Floats
 from drqi.learn.checks.findings import Check
-from drqi.learn.task import Task
+from drqi.learn.dataset import Dataset
 
 WITHHELD = "The log contradicts an assumption of the bound, so the bound is withheld; see checks."
 _ONLY_THE_FLOOR = (
@@ -13,10 +16,10 @@ _ONLY_THE_FLOOR = (
 )
 
 
-def of_task(task: Task, checks: Sequence[Check]) -> tuple[str, ...]:
+def of_dataset(data: Dataset, checks: Sequence[Check]) -> tuple[str, ...]:
     """What every bound needs."""
-    ranges = task.ranges
-    model = "state and action" if task.stationary else "state, action and step"
+    ranges = data.ranges
+    model = "state and action" if data.stationary else "state, action and step"
     notes = [
         f"Each row's reward, next state and ending are a fresh draw from a law that depends only "
         f"on its {model}, and that will stay the same. Nothing unrecorded affects both the logged "
@@ -26,29 +29,29 @@ def of_task(task: Task, checks: Sequence[Check]) -> tuple[str, ...]:
         if check.status == "assumed":
             finding = check.message.partition(". ")[0]
             notes.append(f"The log contradicts this, and {check.id} was overruled. {finding}.")
-    if task.rewards is not None:
+    if data.rewards is not None:
         notes.append("The expected rewards are as declared; the logged rewards are not used.")
     notes.append("Every reward lies in [{:g}, {:g}].".format(*ranges.reward))
     if ranges.returns is not None:
         notes.append("Every return-to-go lies in [{:g}, {:g}].".format(*ranges.returns))
-    if task.independent:
+    if data.independent:
         notes.append("How often each pair was logged did not depend on any outcome.")
-    if task.support is not None:
+    if data.support is not None:
         notes.append("Each pair leads only to its declared next states, or ends the episode.")
-    if not task.source.meaning.may_end:
+    if not data.source.meaning.may_end:
         notes.append("No transition ends the episode, as the log has no column for endings.")
     return tuple(notes)
 
 
 def warned(
-    task: Task, checks: Sequence[Check], lower_bound: float | None, more: Iterable[str] = ()
+    data: Dataset, checks: Sequence[Check], lower_bound: float | None, more: Iterable[str] = ()
 ) -> tuple[str, ...]:
     """A result's warnings, each of which is also raised at the caller of `fit` or `certify`."""
-    found = [*task.source.notes, *task.remarks]
+    found = [*data.source.notes, *data.remarks]
     found += [f"Check {c.id} refuted. {c.message}" for c in checks if c.status == "refuted"]
-    if lower_bound is not None and _is_floor(task, lower_bound):
+    if lower_bound is not None and _is_floor(data, lower_bound):
         found.append(_ONLY_THE_FLOOR)
-        if task.source.meaning.order == "unlinked" and not task.independent:
+        if data.source.meaning.order == "unlinked" and not data.independent:
             found[-1] += (
                 " If the rows were sorted, put them back in the order in which they happened."
             )
@@ -58,6 +61,20 @@ def warned(
     return tuple(found)
 
 
-def _is_floor(task: Task, value: float) -> bool:
-    floor = task.ranges.floor()
-    return value - floor <= 1e-9 * (task.ranges.ceiling() - floor)
+def _is_floor(data: Dataset, value: float) -> bool:
+    floor = data.ranges.floor()
+    return value - floor <= 1e-9 * (data.ranges.ceiling() - floor)
+
+
+def omissions(data: Dataset, policy: Floats) -> tuple[str, ...]:
+    """Warnings that usually mean that the policy and the log spell their labels differently."""
+    used = policy.reshape(-1, *data.allowed.shape).max(axis=0) > 0
+    visits, found = data.tally.visits, []
+    if len(silent := np.flatnonzero(visits.any(axis=1) & ~used.any(axis=1))):
+        found.append(
+            f"The policy gives no action for {len(silent):,} of the logged states, such as "
+            f"{data.state_space[silent[0]]!r}. The bounds allow for any action there."
+        )
+    if len(unknown := np.flatnonzero(used.any(axis=0) & ~visits.any(axis=0))):
+        found.append(f"The log never takes the policy's action {data.action_space[unknown[0]]!r}.")
+    return tuple(found)

@@ -1,4 +1,4 @@
-"""`load`: a saved result as the object that it was."""
+"""Saved results, as the objects that they were, and the policy files beside them."""
 
 import json
 from collections.abc import Hashable, Mapping, Sequence
@@ -12,10 +12,12 @@ import numpy as np
 from drqi.confidence.budget import Spending
 from drqi.core.errors import InputError
 from drqi.core.labels import ByState, plain
+from drqi.io import outputs
 from drqi.io.cells import read_label
-from drqi.io.results import RESULT_VERSION, Origin, with_origin
+from drqi.io.policies import read_policy
+from drqi.io.results import RESULT_VERSION, Origin, check_result_path, result_beside, with_origin
 from drqi.learn.checks.findings import Check
-from drqi.learn.linear_policy import LinearPolicy
+from drqi.learn.methods.linear_features import LinearPolicy
 from drqi.learn.ranges import Ranges
 from drqi.learn.results import BOUNDS, Certificate, Fit
 from drqi.learn.shortfalls import Shortfall
@@ -101,6 +103,8 @@ def _by_state(states: Sequence[Hashable], table: Any, default: Any) -> Any:
 
 
 def _plain(entry: Any) -> Any:
+    if isinstance(entry, dict):
+        return {plain(action): share for action, share in entry["probabilities"]}
     return entry if isinstance(entry, float) else plain(entry)
 
 
@@ -122,3 +126,42 @@ def _remarks(document: Mapping[str, Any]) -> dict[str, Any]:
         "data_hash": str(document["data_hash"]),
         "_shortfalls": partial(tuple, shortfalls),
     }
+
+
+def read(path: Path) -> Any:
+    """The policy in a file. If it is as `drqi fit` wrote it, it knows its origin."""
+    if path.is_dir() or (path.is_file() and "format_version" in outputs.json_object(path)):
+        saved = load(path)
+        if not isinstance(saved, Fit):
+            raise InputError(f"{path} is a certificate, which holds no policy")
+        return saved.policy
+    policy = read_policy(path)
+    return _as_saved(policy, result_beside(path)) or policy
+
+
+def check_pair(result: Path, policy: Path) -> None:
+    """Refuse to replace anything but an earlier fit, and its policy as it was saved."""
+    check_result_path(result, "fit")
+
+    def is_own(path: Path) -> bool:
+        try:
+            return _as_saved(read_policy(path), result) is not None
+        except InputError:
+            return False
+
+    outputs.check_replaceable(policy, f"the policy of a fit saved in {result}", is_own)
+
+
+def _as_saved(policy: Any, result: Path | None) -> Any:
+    """The policy of the result, if that is this one."""
+    if result is None or not result.is_file() or not outputs.is_document("fit")(result):
+        return None
+    saved = load(result)
+    return saved.policy if isinstance(saved, Fit) and _text(saved.policy) == _text(policy) else None
+
+
+def _text(policy: Any) -> Any:
+    if not isinstance(policy, Mapping):
+        return [_text(step) for step in policy]
+    rules = {str(state): str(action) for state, action in policy.items()}
+    return rules, str(getattr(policy, "default", None))

@@ -49,6 +49,9 @@ class Ranges:
         """The greatest value that any policy can have from `step` on."""
         return 0.0 - self._extreme(step, -self.reward[1], self.returns and -self.returns[1])
 
+    def extreme_reward(self, upper: bool) -> float:
+        return self.reward[1] if upper else self.reward[0]
+
     def negated(self) -> "Ranges":
         returns = self.returns and (-self.returns[1], -self.returns[0])
         return Ranges(self.gamma, self.horizon, (-self.reward[1], -self.reward[0]), returns)

@@ -1,34 +1,67 @@
 """What `fit` and `certify` return, in the user's own labels."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypedDict, TypeVar
 
 from drqi.confidence.budget import Spending
+from drqi.core.arrays import Floats
 from drqi.core.labels import ByState
+from drqi.core.policy import Action
 from drqi.io.results import Origin, defaults, header, keyed, origin_of, write_result
 from drqi.learn.checks.findings import Check
+from drqi.learn.dataset import Dataset
 from drqi.learn.shortfalls import Shortfall
-from drqi.learn.task import Task
+from drqi.learn.workings import ByPair
 
 Value = TypeVar("Value")
+# With a horizon, each of these is a tuple by step.
+States: TypeAlias = ByState[Value] | tuple[ByState[Value], ...]
+Pairs: TypeAlias = ByPair[Value] | tuple[ByPair[Value], ...]
+Radii: TypeAlias = Pairs[float] | Floats
+Centres: TypeAlias = Pairs[Floats] | Floats
+
+
+class Settings(TypedDict, total=False):
+    """The arguments of a call. A fit also has its method's own options."""
+
+    gamma: float
+    delta: float
+    reward_range: tuple[float, float]
+    return_range: tuple[float, float] | None
+    horizon: int | None
+    stationary: bool
+    sampling: str
+    declared: list[str]
+    backend: str
+    tol: float | None
+    seed: int | None
+    transitions: int
+    method: str
+    iterations: int | None
+    ties: str
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Result:
-    """assumptions: what the bounds need, or why there are none.
-    checks: those assumptions that the log can refute, each with its verdict.
-    ledger: what delta was spent on.
-    data_hash: SHA-256 of the log's counts, the same for every format of one log.
+class Result:
+    """What a fit and a certificate both have.
+
+    Attributes:
+        assumptions: What the bounds need, in sentences, or why there are none.
+        checks: Those assumptions that the log can refute, each with its verdict.
+        warnings: Each was also raised through `warnings.warn`.
+        ledger: What delta was spent on.
+        settings: The arguments, and the seed of any random split.
+        data_hash: SHA-256 of the log's counts, the same for every format of one log.
     """
 
     assumptions: tuple[str, ...]
     checks: tuple[Check, ...]
     warnings: tuple[str, ...]
     ledger: tuple[Spending, ...]
-    settings: Mapping[str, Any]
+    settings: Settings
     data_hash: str
     _shortfalls: Callable[[], tuple[Shortfall, ...]] = field(repr=False, default=tuple)
 
@@ -46,7 +79,7 @@ class _Result:
         """Write the result as versioned JSON. It replaces only a result of the same kind."""
         write_result(self.document(), path)
 
-    def document(self) -> dict[str, Any]:
+    def document(self) -> dict[str, object]:
         """The result as JSON data."""
         return {
             "assumptions": list(self.assumptions),
@@ -60,37 +93,38 @@ class _Result:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit(_Result):
+class Fit(Result):
     """A learned policy, and what is proved about it.
 
-    policy, values: mappings from state labels (with a horizon, a tuple of them by step), whose
-        `default` holds for states never seen. Where there is a `lower_bound`, each value is a lower
-        bound for its state; otherwise it is the method's estimate.
-    lower_bound: on the policy's true value from the start, or None where nothing is proved.
-    q: by (state, action), the table for which the policy is greedy.
-    radii, centres: DRQI's confidence sets by (state, action), or LM-DRQI's by feature.
+    With a horizon, each mapping is a tuple of mappings by step.
 
-    The last three are None where a method has none, and are not saved.
+    Attributes:
+        policy: The action for each state's label. Its `default` holds for states never seen.
+        values: Where there is a `lower_bound`, a lower bound for each state; else an estimate.
+        lower_bound: On the policy's true value from the start, or None where nothing is proved.
+        q: By (state, action), the table for which the policy is greedy. It is not saved.
+        radii: Of DRQI's sets by (state, action), or LM-DRQI's by feature. They are not saved.
+        centres: Of the same sets, with one entry for each outcome.
     """
 
-    policy: Any
-    values: Any
+    policy: States[Action]
+    values: States[float]
     lower_bound: float | None
-    q: Any = field(default=None, repr=False)
-    radii: Any = field(default=None, repr=False)
-    centres: Any = field(default=None, repr=False)
+    q: Pairs[float] | None = field(default=None, repr=False)
+    radii: Radii | None = field(default=None, repr=False)
+    centres: Centres | None = field(default=None, repr=False)
 
     @property
     def origin(self) -> Origin | None:
         """Which rows the policy was learned from."""
         return origin_of(self.policy)
 
-    def document(self) -> dict[str, Any]:
+    def document(self) -> dict[str, object]:
         weights = getattr(self.policy, "weights", None)
         return {
             **header("fit"),
             "lower_bound": self.lower_bound,
-            "policy": keyed(self.policy),
+            "policy": _listing_mixtures(keyed(self.policy)),
             "default_action": defaults(self.policy),
             "values": keyed(self.values),
             **_labels(self.values),
@@ -101,16 +135,19 @@ class Fit(_Result):
 
 
 @dataclass(frozen=True, eq=False)
-class Certificate(_Result):
+class Certificate(Result):
     """Bounds that all hold together with probability at least 1 - delta, under `assumptions`.
 
-    lower_bound, upper_bound: on the policy's true value from the start.
-    optimum_upper_bound: on the best value that any policy has; loss_upper_bound: on how far the
-        policy is below that.
-    lower_values: for each state, as in a fit's `values`.
-    verdict: "better" if the lower bound exceeds `baseline_upper_bound`, otherwise "not shown".
+    Whatever rests on a refuted assumption is None.
 
-    Whatever rests on a refuted assumption is None, as are the last two without a baseline.
+    Attributes:
+        lower_bound: On the policy's true value from the start.
+        upper_bound: On the same value.
+        optimum_upper_bound: On the best value that any policy has.
+        loss_upper_bound: On how far the policy is below that.
+        baseline_upper_bound: On the baseline's value, if there is one.
+        verdict: "better" if the lower bound exceeds that, and otherwise "not shown".
+        lower_values: For each state, as in a fit's `values`.
     """
 
     lower_bound: float | None = None
@@ -119,9 +156,9 @@ class Certificate(_Result):
     loss_upper_bound: float | None = None
     baseline_upper_bound: float | None = None
     verdict: str | None = None
-    lower_values: Any = None
+    lower_values: States[float] | None = None
 
-    def document(self) -> dict[str, Any]:
+    def document(self) -> dict[str, object]:
         values = self.lower_values
         return {
             **header("certificate"),
@@ -138,35 +175,54 @@ BOUNDS = (
 )
 
 
-def _labels(values: Any) -> dict[str, Any]:
+def _listing_mixtures(policy: Any) -> Any:
+    """Probabilities as pairs, since JSON's keys would lose the types of the actions."""
+    if isinstance(policy, list):
+        return [_listing_mixtures(step) for step in policy]
+    return {
+        state: {"probabilities": list(choice.items())} if isinstance(choice, dict) else choice
+        for state, choice in policy.items()
+    }
+
+
+def _labels(values: States[float]) -> dict[str, Any]:
     """What JSON's keys cannot hold: the states with their types, and the value of any other."""
-    first = values if isinstance(values, Mapping) else values[0]
-    return {"states": list(first), "default_value": defaults(values)}
+    return {"states": list(first_step(values)), "default_value": defaults(values)}
 
 
-def by_state(task: Task, steps: Sequence[Sequence[Value]], defaults: Sequence[Value]) -> Any:
+def by_state(
+    data: Dataset, steps: Sequence[Sequence[Value]], defaults: Sequence[Value]
+) -> States[Value]:
     tables = [
-        ByState(dict[Hashable, Value](zip(task.state_space, step, strict=True)), default)
+        ByState(dict[Hashable, Value](zip(data.state_space, step, strict=True)), default)
         for step, default in zip(steps, defaults, strict=True)
     ]
-    return tables[0] if task.horizon is None else tuple(tables)
+    return tables[0] if data.horizon is None else tuple(tables)
 
 
-def settings(task: Task) -> dict[str, Any]:
-    known = {"rewards": task.rewards, "support": task.support, "start": task.start}
-    declared = [name for name, value in known.items() if value is not None]
-    declared += ["spaces"] * task.declared + ["allowed"] * (not task.allowed.all())
+def first_step(table: States[Value]) -> ByState[Value]:
+    return table if isinstance(table, ByState) else table[0]
+
+
+def settings(data: Dataset) -> Settings:
+    is_declared = {
+        "rewards": data.rewards is not None,
+        "support": data.support is not None,
+        "start": data.start is not None,
+        "spaces": data.declared,
+        "allowed": not data.allowed.all(),
+    }
     return {
-        "gamma": task.gamma,
-        "delta": task.delta,
-        "reward_range": task.ranges.reward,
-        "return_range": task.ranges.returns,
-        "horizon": task.horizon,
-        "stationary": task.stationary,
-        "sampling": "independent" if task.independent else "adaptive",
-        "declared": declared,
-        "backend": task.backend_name,
-        "tol": task.tol,
-        "seed": task.seed.value,
-        "transitions": len(task.source),
+        "gamma": data.gamma,
+        "delta": data.delta,
+        "reward_range": data.ranges.reward,
+        "return_range": data.ranges.returns,
+        "horizon": data.horizon,
+        "stationary": data.stationary,
+        "sampling": "independent" if data.independent else "adaptive",
+        "declared": [name for name, is_given in is_declared.items() if is_given],
+        "backend": data.backend_name,
+        "tol": data.tol,
+        "seed": data.seed.value,
+        "transitions": len(data.source),
     }

@@ -4,13 +4,15 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from drqi.core.arrays import Floats
+from drqi.core.arrays import Csr, Floats
 from drqi.core.tally import Tally
-from drqi.learn import empirical
-from drqi.learn.task import Task
+from drqi.learn.dataset import Dataset
 
 _SHOWN = 5
+_MAX_STEPS = 2_000
+_NEGLIGIBLE = 1e-6
 
 
 class Shortfall(NamedTuple):
@@ -22,27 +24,27 @@ class Shortfall(NamedTuple):
     share: float
 
 
-def shortfalls(task: Task, policy: Floats, values: Floats) -> tuple[Shortfall, ...]:
+def shortfalls(data: Dataset, policy: Floats, values: Floats) -> tuple[Shortfall, ...]:
     """The gap between the empirical value and the bound is the sum over states of the visits times
     what one empirical step adds to the bound. A state's part goes to its actions by 1 / sqrt(n).
     """
-    tally, stages = task.tally, task.stages(task.tally)
+    tally, stages = data.tally, data.stages(data.tally)
     now = np.atleast_2d(values)
-    later = now if task.horizon is None else np.vstack((now[1:], np.zeros(task.n_states)))
-    visits = empirical.occupancy(task, tally, policy).reshape(len(now), *task.allowed.shape)
-    costs = np.zeros(task.allowed.shape)
+    later = now if data.horizon is None else np.vstack((now[1:], np.zeros(data.n_states)))
+    visits = occupancy(data, tally, policy).reshape(len(now), *data.allowed.shape)
+    costs = np.zeros(data.allowed.shape)
     for step, acting in enumerate(visits):
         stage = stages[step % len(stages)]
         # For a pair never logged, the best bound stands in for what data might show.
-        q = np.where(stage.visits > 0, _empirical_q(task, stage, later[step]), now[step].max())
+        q = np.where(stage.visits > 0, _empirical_q(data, stage, later[step]), now[step].max())
         lost = np.maximum((acting * (q - now[step][:, None])).sum(axis=1, keepdims=True), 0)
         blame = acting / np.sqrt(np.maximum(stage.visits, 0.01))
         costs += lost * blame / np.maximum(blame.sum(axis=1, keepdims=True), np.finfo(float).tiny)
     worst = np.argsort(-costs, axis=None, kind="stable")[:_SHOWN]
     return tuple(
         Shortfall(
-            task.state_space[state],
-            task.action_space[action],
+            data.state_space[state],
+            data.action_space[action],
             int(tally.visits[state, action]),
             float(costs[state, action] / costs.sum()),
         )
@@ -51,8 +53,38 @@ def shortfalls(task: Task, policy: Floats, values: Floats) -> tuple[Shortfall, .
     )
 
 
-def _empirical_q(task: Task, tally: Tally, values: Floats) -> Floats:
-    shape = task.allowed.shape
-    paid = np.bincount(tally.pairs, tally.rewards * tally.counts, task.allowed.size).reshape(shape)
-    rewards = paid / np.maximum(tally.visits, 1) if task.rewards is None else task.rewards
-    return np.asarray(rewards + task.gamma * (empirical.moves(tally) @ values).reshape(shape))
+def _empirical_q(data: Dataset, tally: Tally, values: Floats) -> Floats:
+    shape = data.allowed.shape
+    paid = np.bincount(tally.pairs, tally.rewards * tally.counts, data.allowed.size).reshape(shape)
+    rewards = paid / np.maximum(tally.visits, 1) if data.rewards is None else data.rewards
+    return np.asarray(rewards + data.gamma * (moves(tally) @ values).reshape(shape))
+
+
+def moves(tally: Tally) -> Csr:
+    """The empirical (S * A, S) transition matrix; endings and unvisited pairs lead nowhere."""
+    going = tally.select(tally.next_states >= 0)
+    shares = going.counts / tally.visits.ravel()[going.pairs]
+    shape = (tally.visits.size, tally.n_states)
+    return sparse.csr_array((shares, (going.pairs, going.next_states)), shape=shape)
+
+
+def first_states(data: Dataset, tally: Tally) -> Floats:
+    """The declared start, or else the logged one, or else the logged states."""
+    if data.start is not None:
+        return data.start
+    seen = tally.starts if tally.starts is not None and tally.starts.any() else tally.visits.sum(1)
+    return np.asarray(seen / max(seen.sum(), 1))
+
+
+def occupancy(data: Dataset, tally: Tally, policy: Floats) -> Floats:
+    """The expected discounted visits to each pair, shaped like `policy`."""
+    backwards = [moves(stage).T for stage in data.stages(tally)]
+    here, visits = first_states(data, tally), np.zeros(policy.shape)
+    for step in range(data.horizon or _MAX_STEPS):
+        at = ... if data.horizon is None else step
+        acting = here[:, None] * policy[at]
+        visits[at] += acting
+        here = data.gamma * np.asarray(backwards[step % len(backwards)] @ acting.ravel())
+        if here.sum() < _NEGLIGIBLE:
+            break
+    return visits

@@ -19,7 +19,7 @@ Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs:
+class PairIndex:
     """Finds a pair's row, s * A + a, from its labels."""
 
     states: Labels
@@ -49,12 +49,12 @@ class Pairs:
 class ByPair(Mapping[tuple[Hashable, Hashable], Value], Generic[Value]):
     """A read-only mapping from (state, action). As an array, its first two axes are (S, A).
 
-    >>> q = ByPair(Pairs(["a"], ["left", "right"], True), np.array([0.5, 1.0]).take)
+    >>> q = ByPair(PairIndex(["a"], ["left", "right"], True), np.array([0.5, 1.0]).take)
     >>> q["a", "right"], np.asarray(q).shape
     (1.0, (1, 2))
     """
 
-    def __init__(self, pairs: Pairs, of_rows: Callable[[Ints], Floats]) -> None:
+    def __init__(self, pairs: PairIndex, of_rows: Callable[[Ints], Floats]) -> None:
         self._pairs, self._of_rows = pairs, of_rows
 
     def __getitem__(self, pair: tuple[Hashable, Hashable]) -> Value:
@@ -77,13 +77,13 @@ class ByPair(Mapping[tuple[Hashable, Hashable], Value], Generic[Value]):
         return np.asarray(table.reshape(*shape, *table.shape[1:]), dtype=dtype)
 
 
-def q_by_pair(pairs: Pairs, q: Floats) -> ByPair[float] | tuple[ByPair[float], ...]:
+def q_by_pair(pairs: PairIndex, q: Floats) -> ByPair[float] | tuple[ByPair[float], ...]:
     if q.ndim == 2:
         return ByPair(pairs, q.take)
     return tuple(ByPair(pairs, step.take) for step in q)
 
 
-def sets_by_pair(pairs: Pairs, models: Sequence[Sets], horizon: int | None) -> tuple[Any, Any]:
+def sets_by_pair(pairs: PairIndex, models: Sequence[Sets], horizon: int | None) -> tuple[Any, Any]:
     """The radii and the centres; with a horizon, by step."""
     radii = [ByPair[float](pairs, radii_of(sets).take) for sets in models]
     middles = [ByPair[Floats](pairs, partial(centres, sets)) for sets in models]

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from drqi.core import arrays
-from drqi.core import policy as policies
+from drqi.core import arrays, policy as policies
 from drqi.core.arrays import Floats, Ints
 from drqi.core.errors import InputError
 from drqi.core.linear import LinearMDP, name_pair

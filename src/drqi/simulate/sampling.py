@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drqi.core import arrays, toy_text
-from drqi.core import policy as policies
+from drqi.core import arrays, policy as policies, toy_text
 from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.errors import InputError
 from drqi.core.log import Log

@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from drqi.core import arrays, toy_text
-from drqi.core import policy as policies
+from drqi.core import arrays, policy as policies, toy_text
 from drqi.core.arrays import Floats
 from drqi.core.errors import InputError
 from drqi.core.mdp import MDP

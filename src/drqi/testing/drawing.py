@@ -8,8 +8,7 @@ from typing import TypeVar
 
 import hypothesis
 import numpy as np
-from hypothesis import HealthCheck, Phase, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, Phase, given, settings, strategies as st
 
 from drqi.core.arrays import Floats
 from drqi.core.balls import Ball, Interval, Wasserstein

@@ -7,8 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from drqi.core import arrays
-from drqi.core import policy as policies
+from drqi.core import arrays, policy as policies
 from drqi.core.arrays import Floats
 from drqi.core.errors import InputError
 from drqi.testing import designed, drawing, findings, planning

@@ -80,7 +80,7 @@ def questions(found: Census, form: Form) -> list[Question]:
         )
         return [Question("endings", message, "myopic")]
     # The last episode may simply have met the end of the log.
-    unmarked = found.unmarked - Counter([found.last_length] * found.is_last_unmarked)
+    unmarked = found.unmarked - Counter([found.last_length] if found.is_last_unmarked else [])
     longest = max(found.lengths)
     if not unmarked or (list(unmarked) == [longest] and longest > 1):
         return []

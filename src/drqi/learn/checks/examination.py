@@ -1,4 +1,4 @@
-"""Which checks a task needs, and what they say of its log."""
+"""Which checks a dataset needs, and what they say of its log."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from drqi.learn.checks import findings, linear, scores, suspects
 from drqi.learn.checks.columns import Column
 from drqi.learn.checks.contest import Finding, Groups, Null, Scores, Suspect, alarm, contest
 from drqi.learn.checks.findings import Check
-from drqi.learn.task import Task
+from drqi.learn.dataset import Dataset
 
 # Of sound logs, at most this share is stopped by all checks together. A tenth of it pays for the
 # intervals at which debts are charged.
@@ -43,13 +43,14 @@ _PASSED = {
 class Examination:
     """The tests of one log.
 
-    features: of some states and actions of the task, if the method takes the model to be linear.
-    values: of the task's states under that model.
+    features: of some states and actions of the dataset, if the method takes the model to be linear.
+    values: of the dataset's states under that model. knows_rewards: it has its own rewards.
     """
 
-    task: Task
+    data: Dataset
     features: Callable[[Ints, Ints], Floats] | None = None
     values: Floats | None = None
+    knows_rewards: bool = False
 
     def checks(self) -> list[Check]:
         """Those that every bound needs."""
@@ -84,11 +85,11 @@ class Examination:
 
     @property
     def _source(self) -> Source:
-        return self.task.source
+        return self.data.source
 
     @property
     def _is_ordered(self) -> bool:
-        return self._source.ordered and not self.task.independent
+        return self._source.ordered and not self.data.independent
 
     @property
     def _level(self) -> float:
@@ -120,26 +121,26 @@ class Examination:
     def _state_values(self) -> Floats:
         if self.values is not None:
             return self.values[self._indices[0]]
-        return scores.logged_values(self.task.logged, self.task.gamma)
+        return scores.logged_values(self.data.logged, self.data.gamma)
 
     @cached_property
     def _indices(self) -> tuple[Ints, Ints]:
-        """The task's index of each of the log's states and actions."""
-        source, task = self._source, self.task
-        if (source.state_space, source.action_space) == (task.state_space, task.action_space):
-            return np.arange(task.n_states), np.arange(task.n_actions)
-        states = labels.find(source.state_space, task.state_space)
-        return states, labels.find(source.action_space, task.action_space)
+        """The dataset's index of each of the log's states and actions."""
+        source, data = self._source, self.data
+        if (source.state_space, source.action_space) == (data.state_space, data.action_space):
+            return np.arange(data.n_states), np.arange(data.n_actions)
+        states = labels.find(source.state_space, data.state_space)
+        return states, labels.find(source.action_space, data.action_space)
 
     @cached_property
     def _scores(self) -> Scores:
-        values = None if self.task.is_myopic else self._state_values
-        are_logged = self.task.rewards is None and "theta" not in self.task.options
-        return scores.of_outcomes(self.task.logged, values, with_rewards=are_logged)
+        values = None if self.data.is_myopic else self._state_values
+        are_logged = self.data.rewards is None and not self.knows_rewards
+        return scores.of_outcomes(self.data.logged, values, with_rewards=are_logged)
 
     @cached_property
     def _pairs(self) -> scores.Grouping:
-        return scores.grouping(self.task.as_logged, "state", "action")
+        return scores.grouping(self.data.as_logged, "state", "action")
 
     @cached_property
     def _nulls(self) -> list[Null]:
@@ -148,7 +149,7 @@ class Examination:
             states, actions = self._indices
             width = self.features(states[:0], actions[:0]).shape[1]
             rows = _stretches(self._batches, min(_SAMPLE_ROWS, linear.MOST_ENTRIES // width))
-            rows = rows.take(self.task.allowed[states[rows["state"]], actions[rows["action"]]])
+            rows = rows.take(self.data.allowed[states[rows["state"]], actions[rows["action"]]])
             features = self.features(states[rows["state"]], actions[rows["action"]])
             nulls += (
                 [linear.Linear(rows, features, self._scores)]
@@ -161,12 +162,12 @@ class Examination:
         return Groups(batches, sum(map(len, batches)), scoring, groups, groups.size, groups.warm_up)
 
     def _actions(self, batches: Batches) -> Groups:
-        tally = self.task.as_logged if batches is self._batches else self.task.logged
+        tally = self.data.as_logged if batches is self._batches else self.data.logged
         return self._grouped(batches, scores.of_actions(tally), scores.grouping(tally, "state"))
 
     def _suspects(self, null: Null) -> list[Suspect]:
         found = null.suspects() if isinstance(null, linear.Linear) else []
-        if self._source.meaning.has_steps and self.task.stationary:
+        if self._source.meaning.has_steps and self.data.stationary:
             found += suspects.of_step()[: 3 if self._is_ordered else 2]
         if self._is_ordered:
             found.append(suspects.of_place(null.size))
@@ -186,9 +187,9 @@ class Examination:
         return found
 
     def _on_starts(self) -> list[Finding]:
-        scoring = scores.of_starts(self.task.logged, self._state_values)
-        counts = self.task.logged.starts
-        if counts is None or not (self.task.estimates_start and scoring.names):
+        scoring = scores.of_starts(self.data.logged, self._state_values)
+        counts = self.data.logged.starts
+        if counts is None or not (self.data.estimates_start and scoring.names):
             return []
         starts = mapped(lambda rows: rows.take(rows["start"]), self._source.meaning.batches)
         null = Groups(starts, int(counts.sum()), scoring, _one_group, 1)
@@ -196,7 +197,7 @@ class Examination:
 
     def _on_cuts(self) -> list[Finding]:
         """If a reset takes no step of its own, a cut row may show the new start as its outcome."""
-        starts = self.task.logged.starts
+        starts = self.data.logged.starts
         if starts is None:
             return []
         cuts = joined(r.take(r["truncated"] & ~r["terminated"]) for r in self._source.batches())
@@ -258,7 +259,7 @@ class Examination:
         if column.is_propensity:
             return "is the chance of the action, so the behaviour saw more than the state"
         scoring = column.scoring(self._nulls[-1])
-        states = scores.grouping(self.task.as_logged, "state")
+        states = scores.grouping(self.data.as_logged, "state")
         null = self._grouped(self._batches, scoring, states)
         if 2 * states.repeats < self._size:  # Few states recur, as is usual with features.
             null = Groups(self._batches, self._size, scoring, _one_group, 1)
@@ -272,7 +273,7 @@ class Examination:
     def _verdict(self, name: str, found: Sequence[Finding]) -> Check:
         if strongest := alarm(found, self._level):
             return findings.refutation(name, strongest, self._source)
-        if name == "step" and not self.task.stationary:
+        if name == "step" and not self.data.stationary:
             return Check(name, "untested", "Each step has a model of its own.")
         if name == "step" and not self._source.meaning.has_steps:
             return Check(name, "untested", "The log does not show the steps.")
@@ -293,7 +294,7 @@ class Examination:
         rows = mapped(lambda batch: batch.take(batch["action"] >= 0), written)
         if not alarm(contest(self._actions(rows), [suspects.on_schedule()]), self._level):
             return
-        pairs = scores.grouping(self.task.logged, "state", "action")
+        pairs = scores.grouping(self.data.logged, "state", "action")
         outcomes = self._grouped(rows, self._scores, pairs)
         if alarm(contest(outcomes, [suspects.on_schedule()]), self._level):
             return  # The rows are sorted by their outcomes, so theirs is not the order of time.

@@ -1,22 +1,28 @@
-"""The user's features, as an array, a mapping or a function, looked up by index and checked."""
+"""The user's features, as an array, a mapping or a function, and the policy that they give."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from drqi.core import arrays, labels
 from drqi.core.arrays import Floats, Ints
 from drqi.core.errors import InputError
+from drqi.core.labels import ByPairs, ByState, Labels
 from drqi.core.linear import in_simplex, name_pair
-from drqi.learn.task import Task
+from drqi.io.results import LearnedPolicy, Origin
+from drqi.learn.dataset import Dataset
 
+GivenFeatures: TypeAlias = ByPairs[ArrayLike] | Callable[[Any, Any], ArrayLike]
 MAX_DIMENSION = 5_000
 MAX_ENTRIES = 1_000_000_000
 # A function's features are kept as float32 from this many numbers on.
 _COMPACT_FROM = 50_000_000
 _BLOCK_ENTRIES = 2**19
+Value = TypeVar("Value")
 
 
 def labels_of(given: Any) -> tuple[list[Hashable], list[Hashable]]:
@@ -29,17 +35,17 @@ def labels_of(given: Any) -> tuple[list[Hashable], list[Hashable]]:
 
 
 class Features:
-    """phi(s, a) for the allowed pairs of a task, of which there is at least one."""
+    """phi(s, a) for the allowed pairs of a dataset, of which there is at least one."""
 
-    def __init__(self, given: Any, task: Task) -> None:
-        self._states, self._actions = task.state_space, task.action_space
-        self._allowed = task.allowed
+    def __init__(self, given: Any, data: Dataset) -> None:
+        self._states, self._actions = data.state_space, data.action_space
+        self._allowed = data.allowed
         self.function: Callable[[Any, Any], Any] | None = given if callable(given) else None
         if self.function is None:
             self._table = self._tabulated(given)
             self.dimension: int = self._table.shape[-1]
         else:
-            state, action = divmod(int(task.allowed.argmax()), task.n_actions)
+            state, action = divmod(int(data.allowed.argmax()), data.n_actions)
             first = self.function(self._states[state], self._actions[action])
             self.dimension = max(arrays.floats(first, "features", allow_inf=True).size, 1)
         if self.dimension > MAX_DIMENSION:
@@ -79,7 +85,7 @@ class Features:
         return table
 
     def of_unlisted(self, state: Hashable) -> Floats | None:
-        """(A, d) for a state outside the task's space, which only a function knows."""
+        """(A, d) for a state outside the dataset's space, which only a function knows."""
         if self.function is None:
             return None
         return self._called(self.function, [state] * len(self._actions), self._actions)
@@ -136,3 +142,82 @@ class Features:
     def _name(self, pair: int) -> str:
         state, action = divmod(pair, len(self._actions))
         return name_pair(self._states[state], self._actions[action])
+
+
+@dataclass(frozen=True, eq=False)
+class Greedy:
+    """The rule for states outside the dataset's space; None where their features are unknown.
+
+    Among the actions within `slack` of the best, the greatest `preference` wins.
+    """
+
+    features: Features
+    weights: Floats
+    actions: Labels
+    preference: Ints
+    slack: float
+    error: float
+    floor: float
+
+    def action(self, state: Hashable) -> Hashable:
+        if (phi := self.features.of_unlisted(state)) is None:
+            return None
+        q = phi @ self.weights
+        return self.actions[int(np.where(q >= q.max() - self.slack, self.preference, -1).argmax())]
+
+    def value(self, state: Hashable) -> float | None:
+        if (phi := self.features.of_unlisted(state)) is None:
+            return None
+        return max(float((phi @ self.weights).max()) - self.error, self.floor)
+
+
+class Computed(ByState[Value]):
+    """Lists `states`, and asks `elsewhere` about any other. The index is built when first used."""
+
+    def __init__(
+        self,
+        states: Labels,
+        entries: list[Value],
+        default: Value,
+        elsewhere: Callable[[Hashable], Value | None],
+    ) -> None:
+        self._states, self._listed, self._rule = states, entries, elsewhere
+        self.default = default
+
+    @cached_property
+    def _by_text(self) -> dict[str, Value]:
+        return dict(zip(map(str, self._states), self._listed, strict=True))
+
+    def _listed_as(self, label: Hashable) -> str | None:
+        return str(label) if str(label) in self._by_text else None
+
+    def _elsewhere(self, state: Hashable) -> Value:
+        found = self._rule(state)
+        return self.default if found is None else found
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._states)
+
+    def __len__(self) -> int:
+        return len(self._states)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(<{len(self):,} states listed>)"
+
+
+class LinearPolicy(Computed[Any], LearnedPolicy):
+    """In each state, the action with the greatest features(state, action) . `weights`.
+
+    It has no default action: the bound is for this rule in every state.
+    """
+
+    def __init__(
+        self,
+        states: Labels,
+        actions: list[Any],
+        weights: Floats,
+        elsewhere: Callable[[Hashable], Hashable],
+        origin: Origin,
+    ) -> None:
+        super().__init__(states, actions, None, elsewhere)
+        self.weights, self.origin = weights, origin

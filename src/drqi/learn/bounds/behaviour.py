@@ -12,10 +12,10 @@ from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.errors import InputError
 from drqi.core.policy import one_hot
 from drqi.core.tally import ENDED, Tally
-from drqi.learn import pairwise
-from drqi.learn.evidence import FixedPolicy
-from drqi.learn.holdout import Parts
-from drqi.learn.task import Task
+from drqi.learn.bounds import pairwise
+from drqi.learn.bounds.holdout import Parts
+from drqi.learn.bounds.policy_bound import FixedPolicy
+from drqi.learn.dataset import Dataset
 
 # Past this share of the whole range, cut tails make the returns a poor bound.
 _LONG_TAILS = 0.05
@@ -40,22 +40,22 @@ class _Episodes(NamedTuple):
 class LoggedBehaviour:
     """It is judged by its returns, and as a Markov chain where those say too little."""
 
-    def __init__(self, task: Task) -> None:
-        acting = task.tally.visits.any(axis=1) & ~task.allowed.any(axis=1)
+    def __init__(self, data: Dataset) -> None:
+        acting = data.tally.visits.any(axis=1) & ~data.allowed.any(axis=1)
         if acting.any():
             raise InputError(
-                f"the log acts in state {task.state_space[int(acting.argmax())]!r}, which allows "
+                f"the log acts in state {data.state_space[int(acting.argmax())]!r}, which allows "
                 "no action and so ends an episode; the logged behaviour cannot be compared under "
                 "that rule"
             )
-        self._task, self._known, self.notes = task, task.rewards, []
+        self._task, self._known, self.notes = data, data.rewards, []
         # With a mean in place of the reward, a target need not lie in the range of returns. And the
         # behaviour may take an action that is not allowed, whose reward need not be declared.
-        if task.rewards is not None and (task.ranges.returns is not None or not task.allowed.all()):
+        if data.rewards is not None and (data.ranges.returns is not None or not data.allowed.all()):
             self._known = None
-            task.check_rewards()
+            data.check_rewards()
             self.notes.append("The logged behaviour alone is judged by the logged rewards.")
-        self.has_returns = task.source.has_episodes and not task.independent
+        self.has_returns = data.source.has_episodes and not data.independent
 
     def upper_bound(self, budget: Budget, parts: Parts | None, is_markov: bool) -> float:
         if not self.has_returns:
@@ -67,39 +67,39 @@ class LoggedBehaviour:
 
     def _by_returns(self, budget: Budget) -> tuple[float, bool]:
         """The bound, and whether tails or a declared start leave much of it to the ceiling."""
-        task, ceiling = self._task, self._task.ranges.ceiling()
-        width = ceiling - task.ranges.floor()
+        data, ceiling = self._task, self._task.ranges.ceiling()
+        width = ceiling - data.ranges.floor()
         parts, tails = [], 0.0
         for episodes in self._episodes():
-            groups = episodes.starts * (task.start is not None)
+            groups = episodes.starts * (data.start is not None)
             best = np.minimum(episodes.returns + episodes.tails, ceiling)
-            parts.append(_as_tally(task, groups, _rounded_up(best, ceiling)))
+            parts.append(_as_tally(data, groups, _rounded_up(best, ceiling)))
             tails += episodes.tails.sum()
         fields = ("states", "rewards", "counts")
-        tally = _as_tally(task, *(np.concatenate([getattr(p, f) for p in parts]) for f in fields))
-        weights = one_hot(np.array(0), task.n_states) if task.start is None else task.start
-        if task.start is not None:
-            weights = weights * task.allowed.any(axis=1)  # Elsewhere an episode is worth 0.
+        tally = _as_tally(data, *(np.concatenate([getattr(p, f) for p in parts]) for f in fields))
+        weights = one_hot(np.array(0), data.n_states) if data.start is None else data.start
+        if data.start is not None:
+            weights = weights * data.allowed.any(axis=1)  # Elsewhere an episode is worth 0.
         ln_inverse = budget.spend(np.log(max(int(np.count_nonzero(weights)), 1)))
-        bounds = pairwise.mean_bounds(task, tally, ceiling, ln_inverse, upper=True)
+        bounds = pairwise.mean_bounds(data, tally, ceiling, ln_inverse, upper=True)
         self.notes.append(_BY_RETURNS)
         has_tails = tails > _LONG_TAILS * width * tally.counts.sum()
         is_scattered = np.count_nonzero(weights) > 1 or weights @ tally.visits[:, 0] < 100
         return float(weights @ bounds), bool(has_tails or is_scattered)
 
     def _episodes(self) -> Iterator[_Episodes]:
-        task, source = self._task, self._task.source
-        states = labels.find(source.state_space, task.state_space)
-        actions = labels.find(source.action_space, task.action_space)
-        horizon = np.inf if task.horizon is None else task.horizon
+        data, source = self._task, self._task.source
+        states = labels.find(source.state_space, data.state_space)
+        actions = labels.find(source.action_space, data.action_space)
+        horizon = np.inf if data.horizon is None else data.horizon
         # The episode that is still open at the end of a batch.
         held = _Episodes(np.full(1, -1), np.zeros(1), np.zeros(1))
         for rows in source.batches():
-            paid = np.clip(rows["reward"], *task.ranges.reward)
+            paid = np.clip(rows["reward"], *data.ranges.reward)
             if self._known is not None:
                 paid = self._known[states[rows["state"]], actions[rows["action"]]]
             steps, opens = rows["step"], np.flatnonzero(rows["opens"])
-            terms = np.append(held.returns, task.gamma**steps * paid * (steps < horizon))
+            terms = np.append(held.returns, data.gamma**steps * paid * (steps < horizon))
             closes = np.append(opens, len(rows)) - 1
             tails = self._tails(steps[closes] + 1) * ~rows["terminated"][closes]
             found = _Episodes(
@@ -122,35 +122,35 @@ class LoggedBehaviour:
 
     def _as_a_chain(self, budget: Budget, parts: Parts | None) -> float:
         """The behaviour's chain is the log with the actions of each state taken as one."""
-        task, known = self._task, self._known
-        one = task.allowed.argmax(axis=1)
+        data, known = self._task, self._known
+        one = data.allowed.argmax(axis=1)
 
         def as_one(tally: Tally) -> Tally:
             paid = tally.rewards if known is None else known.ravel()[tally.pairs]
             return replace(tally, actions=one[tally.states], rewards=paid).merged()
 
-        policy = one_hot(one, task.n_actions) * task.allowed
-        tally = as_one(task.tally)
+        policy = one_hot(one, data.n_actions) * data.allowed
+        tally = as_one(data.tally)
         if parts is not None:
             by_state = parts.expected[:-1].reshape(policy.shape).sum(axis=1, keepdims=True)
             expected = np.append(policy * by_state, parts.expected[-1])
             parts = replace(
                 parts, earlier=as_one(parts.earlier), later=as_one(parts.later), expected=expected
             )
-        n_events = task.n_mean_events(policy > 0, tally)
-        if task.horizon is not None:
-            policy = np.broadcast_to(policy, (task.horizon, *policy.shape))
+        n_events = data.n_mean_events(policy > 0, tally)
+        if data.horizon is not None:
+            policy = np.broadcast_to(policy, (data.horizon, *policy.shape))
         self.notes += [_BY_STATES, *(parts.assumptions if parts else ())]
         chain = FixedPolicy(policy, tally, policy > 0, n_events, parts)
-        return chain.bounds(replace(task, rewards=None, support=None), budget, upper=True).start
+        return chain.bounds(replace(data, rewards=None, support=None), budget, upper=True).start
 
 
-def _as_tally(task: Task, starts: Ints, returns: Floats, counts: Ints | None = None) -> Tally:
+def _as_tally(data: Dataset, starts: Ints, returns: Floats, counts: Ints | None = None) -> Tally:
     """Each episode as one row of a single action."""
     ones = np.ones(len(starts), dtype=np.int64)
     counts = ones if counts is None else counts
     return Tally(
-        task.state_space, range(1), starts, 0 * ones, ENDED * ones, returns, counts
+        data.state_space, range(1), starts, 0 * ones, ENDED * ones, returns, counts
     ).merged()
 
 

@@ -10,11 +10,11 @@ from drqi.confidence.budget import Budget
 from drqi.core.arrays import Bools, Floats
 from drqi.core.policy import one_hot
 from drqi.core.tally import Tally
-from drqi.learn import iteration, pairwise, pooled
-from drqi.learn.holdout import Parts
-from drqi.learn.start import Start
-from drqi.learn.task import Task
-from drqi.learn.whole_rows import WholeRows
+from drqi.learn.bounds import joint, pairwise, planning
+from drqi.learn.bounds.holdout import Parts
+from drqi.learn.bounds.start import Start
+from drqi.learn.bounds.whole_rows import WholeRows
+from drqi.learn.dataset import Dataset
 
 _JOINT_SHARE = 0.9
 
@@ -27,7 +27,7 @@ class Bounds(NamedTuple):
 
 
 class PolicyBound(Protocol):
-    def bounds(self, task: Task, budget: Budget, *, upper: bool = False) -> Bounds: ...
+    def bounds(self, data: Dataset, budget: Budget, *, upper: bool = False) -> Bounds: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,18 +46,18 @@ class FixedPolicy:
     n_events: float
     parts: Parts | None = None
 
-    def bounds(self, task: Task, budget: Budget, *, upper: bool = False) -> Bounds:
-        policy = None if self.policy is None else _completed(task, self.policy)
-        joint, share = None, 1.0
-        if self.parts is not None and policy is not None and pooled.applies(task, upper):
+    def bounds(self, data: Dataset, budget: Budget, *, upper: bool = False) -> Bounds:
+        policy = None if self.policy is None else _completed(data, self.policy)
+        jointly, share = None, 1.0
+        if self.parts is not None and policy is not None and joint.applies(data, upper):
             ln_inverse = budget.share("joint", _JOINT_SHARE).spend(np.log(self.parts.candidates))
-            joint = pooled.bound(task, self.parts, policy, self.trusted, ln_inverse, upper)
+            jointly = joint.bound(data, self.parts, policy, self.trusted, ln_inverse, upper)
             share -= _JOINT_SHARE
         ln_inverse = budget.share("pairwise", share).spend(np.log(self.n_events))
-        problems = pairwise.problems(task, self.tally, self.trusted, ln_inverse, upper)
-        values = iteration.bound(task, problems, policy)
-        start = Start(task).for_fixed_values(values, self.tally.starts, ln_inverse, upper)
-        return Bounds(values, _tighter(start, joint, upper))
+        problems = pairwise.problems(data, self.tally, self.trusted, ln_inverse, upper)
+        values = planning.bound(data, problems, policy)
+        start = Start(data).for_fixed_values(values, self.tally.starts, ln_inverse, upper)
+        return Bounds(values, _tighter(start, jointly, upper))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,23 +67,23 @@ class AnyPolicy:
     policy: Floats
     parts: Parts | None
 
-    def bounds(self, task: Task, budget: Budget, *, upper: bool = False) -> Bounds:
-        policy, joint, share = _completed(task, self.policy), None, 1.0
-        if self.parts is not None and pooled.applies(task, upper):
-            joint = self._joint(task, self.parts, budget.share("joint", 0.5), upper)
+    def bounds(self, data: Dataset, budget: Budget, *, upper: bool = False) -> Bounds:
+        policy, jointly, share = _completed(data, self.policy), None, 1.0
+        if self.parts is not None and joint.applies(data, upper):
+            jointly = self._joint(data, self.parts, budget.share("joint", 0.5), upper)
             share = 0.5
-        model = WholeRows(task, budget.share("whole rows", share), self.policy > 0, upper)
-        values = iteration.bound(task, model.problems, policy)
-        return Bounds(values, _tighter(model.at_start(values), joint, upper))
+        model = WholeRows(data, budget.share("whole rows", share), self.policy > 0, upper)
+        values = planning.bound(data, model.problems, policy)
+        return Bounds(values, _tighter(model.at_start(values), jointly, upper))
 
-    def _joint(self, task: Task, parts: Parts, budget: Budget, upper: bool) -> float | None:
+    def _joint(self, data: Dataset, parts: Parts, budget: Budget, upper: bool) -> float | None:
         """A union over the deterministic policies on the pairs of the earlier part."""
         if ((self.policy > 0) & (self.policy < 1)).any():
             return None
-        named = (parts.earlier.visits > 0) & task.allowed
+        named = (parts.earlier.visits > 0) & data.allowed
         trusted = named & (self.policy > 0)
         ln_inverse = budget.spend(ln_policies(named, trusted) + np.log(parts.candidates))
-        return pooled.bound(task, parts, _completed(task, self.policy), trusted, ln_inverse, upper)
+        return joint.bound(data, parts, _completed(data, self.policy), trusted, ln_inverse, upper)
 
 
 def ln_policies(named: Bools, chosen: Bools) -> float:
@@ -104,7 +104,7 @@ def _tighter(bound: float, other: float | None, upper: bool) -> float:
     return min(bound, other) if upper else max(bound, other)
 
 
-def _completed(task: Task, policy: Floats) -> Floats:
+def _completed(data: Dataset, policy: Floats) -> Floats:
     """The solver needs an action in every state; one that is not trusted counts as the worst."""
-    filler = one_hot(task.allowed.argmax(axis=1), task.n_actions) * task.allowed
+    filler = one_hot(data.allowed.argmax(axis=1), data.n_actions) * data.allowed
     return np.where(policy.any(axis=-1, keepdims=True), policy, filler)

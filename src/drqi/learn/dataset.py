@@ -1,26 +1,25 @@
-"""What a method is given, and what it hands back."""
+"""What a method is given: a log, and all that the user declared about it."""
 
 import secrets
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 
+from drqi.core import arrays, policy
 from drqi.core.arrays import Bools, Csr, Floats, Ints
 from drqi.core.backend import Backend
 from drqi.core.errors import InputError
-from drqi.core.labels import ByState, Labels
+from drqi.core.labels import Labels
+from drqi.core.policy import Rules
 from drqi.core.source import Source
 from drqi.core.tally import ENDED, UNKNOWN, Tally
+from drqi.fast import backend as fast
 from drqi.learn import contradictions
 from drqi.learn.ranges import Ranges
-from drqi.learn.workings import Pairs
-
-if TYPE_CHECKING:
-    from drqi.learn.holdout import Parts
+from drqi.learn.workings import PairIndex
 
 
 @dataclass
@@ -36,7 +35,7 @@ class Seed:
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class Dataset:
     """A log and all that the user declared about it, checked and indexed.
 
     declared: the two spaces were stated, and not merely collected from the log.
@@ -45,7 +44,6 @@ class Task:
     rewards: the known expected rewards, (S, A). support: the possible next states, (S * A, S).
     remarks: warnings about the declarations.
     keeps_unknown: the method can use rows whose next state is unknown.
-    options: those of the method's own options that the user gave.
     """
 
     source: Source
@@ -67,7 +65,6 @@ class Task:
     seed: Seed = field(default_factory=Seed)
     remarks: tuple[str, ...] = ()
     keeps_unknown: bool = True
-    options: Mapping[str, Any] = field(default_factory=dict)
     # Shared with the copies that `replace` makes, so that a large file is counted once.
     _counted: dict[tuple[int, bool], tuple[Tally, Tally]] = field(default_factory=dict, repr=False)
 
@@ -88,8 +85,8 @@ class Task:
         return len(self.action_space)
 
     @cached_property
-    def pairs(self) -> Pairs:
-        return Pairs(self.state_space, self.action_space, self.declared)
+    def pairs(self) -> PairIndex:
+        return PairIndex(self.state_space, self.action_space, self.declared)
 
     @property
     def is_myopic(self) -> bool:
@@ -103,7 +100,11 @@ class Task:
 
     @property
     def backend(self) -> Backend:
-        return cast(Backend, import_module(f"drqi.{self.backend_name}.backend"))
+        if self.backend_name == "fast":
+            return fast
+        from drqi.reference import backend  # CVXPY takes a second to import.
+
+        return backend
 
     @property
     def logged(self) -> Tally:
@@ -174,6 +175,20 @@ class Task:
             return np.full(self.allowed.size, not self.declared)
         return np.asarray(np.diff(self.support.indptr) == self.n_states)
 
+    def probabilities(self, steps: Sequence[Rules]) -> Floats:
+        """A user's policy as a table."""
+        states, actions = self.state_space, self.action_space
+        given = steps[0] if len(steps) == 1 else steps
+        weights = policy.probabilities(given, states, actions, self.horizon)
+        if forbidden := arrays.first(
+            (weights > 0) & ~self.allowed & self.allowed.any(1, keepdims=True)
+        ):
+            raise InputError(
+                f"the policy uses action {actions[forbidden[-1]]!r} in state "
+                f"{states[forbidden[-2]]!r}, where it is not allowed"
+            )
+        return np.asarray(weights * self.allowed)
+
     def generator(self) -> np.random.Generator:
         """Seeded by the log too: the same draws for every log would bias a split the same way."""
         return np.random.default_rng([self.seed.drawn(), int(self.logged.digest, 16)])
@@ -214,36 +229,11 @@ class Task:
         if self.support is not None:
             moves = tally.select(tally.next_states >= 0)
             listed: Any = self.support[moves.pairs, moves.next_states] if len(moves.pairs) else []
-            for entry in np.flatnonzero(np.asarray(listed) == 0)[:1]:
+            if outside := arrays.first(np.asarray(listed) == 0):
+                (entry,) = outside
                 raise InputError(
                     f"the log moves from state {self.state_space[moves.states[entry]]!r} to "
                     f"{self.state_space[moves.next_states[entry]]!r} under action "
                     f"{self.action_space[moves.actions[entry]]!r}, outside the declared support"
                 )
         return tally
-
-
-@dataclass(frozen=True, eq=False)
-class Learned:
-    """A method's answer, by index: (S,) arrays, or (horizon, S).
-
-    q: the table for which the actions are greedy, if there is one.
-    lower_bound: on the policy's true value from the start, or None where nothing is proved.
-    assumptions: sentences on what the bound needs, or on why there is none. `fit` adds those that
-        follow from the task alone (see `assumptions.py`).
-    parts: the division of the log, if the policy saw only the earlier part.
-    by_label: the policy and the values, for a method that also answers for states never logged.
-    features: of some states and actions, if the bound takes the model to be linear in them.
-    radii, centres: of the method's confidence sets, as a fit shows them.
-    """
-
-    actions: Ints
-    values: Floats
-    q: Floats | None
-    lower_bound: float | None = None
-    assumptions: tuple[str, ...] = ()
-    parts: "Parts | None" = None
-    by_label: tuple[ByState[Hashable], ByState[float]] | None = None
-    features: Callable[[Ints, Ints], Floats] | None = None
-    radii: Any = None
-    centres: Any = None

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from drqi.confidence.likelihood import likelihood_radius
+from drqi.confidence.radii import likelihood_radius
 from drqi.core.arrays import Bools, Floats, Ints, row_pointers
 from drqi.core.balls import Likelihood
 from drqi.core.problem import Problem, Sets
 from drqi.core.table import Table
 from drqi.core.tally import ENDED, UNKNOWN, Tally
-from drqi.learn.task import Task
+from drqi.learn.dataset import Dataset
 
 # The radius, times n, for estimates that prove nothing and only have to be cautious.
 _CAUTION = 2.0
@@ -17,25 +17,27 @@ INNER_ERROR = 1e-8
 
 
 def problems(
-    task: Task, tally: Tally, trusted: Bools, ln_inverse: float | None, upper: bool = False
+    data: Dataset, tally: Tally, trusted: Bools, ln_inverse: float | None, upper: bool = False
 ) -> list[Problem]:
     """One problem per step. Pairs that are not `trusted` sit at the floor, or at the ceiling.
 
     Without a level the radius is small, and the values are cautious estimates.
     """
-    stages, found = task.stages(tally), []
-    for step, used in enumerate(np.broadcast_to(trusted, (task.horizon or 1, *task.allowed.shape))):
+    stages, found = data.stages(tally), []
+    for step, used in enumerate(np.broadcast_to(trusted, (data.horizon or 1, *data.allowed.shape))):
         stage = stages[step % len(stages)]
         n = stage.visits.ravel()
         if ln_inverse is None:
             radius = np.where(n > 0, _CAUTION / np.maximum(n, 1), np.inf)
         else:
             radius = likelihood_radius(n, ln_inverse)
-        found.append(problem(task, stage, radius, used.ravel(), step, upper))
+        found.append(problem(data, stage, radius, used.ravel(), step, upper))
     return found
 
 
-def mean_bounds(task: Task, tally: Tally, extreme: float, ln_inverse: float, upper: bool) -> Floats:
+def mean_bounds(
+    data: Dataset, tally: Tally, extreme: float, ln_inverse: float, upper: bool
+) -> Floats:
     """Lemma 1 for each pair's mean reward, given that no reward lies beyond `extreme`."""
     n = tally.visits.ravel()
     rows = np.append(tally.pairs, np.arange(len(n)))
@@ -51,7 +53,7 @@ def mean_bounds(task: Task, tally: Tally, extreme: float, ln_inverse: float, upp
     sets = Sets(Likelihood, table, likelihood_radius(n, ln_inverse))
     every = np.ones(tally.visits.shape, dtype=np.bool_)
     one_step = Problem(sets, every, 0.0, np.zeros(len(n)), optimistic=upper)
-    bounds = task.backend.bellman(one_step, np.zeros(tally.n_states)).ravel()
+    bounds = data.backend.bellman(one_step, np.zeros(tally.n_states)).ravel()
     error = INNER_ERROR * np.abs(tally.rewards - extreme).max(initial=0)
     if upper:
         return np.asarray(np.minimum(bounds + error, extreme))
@@ -59,58 +61,58 @@ def mean_bounds(task: Task, tally: Tally, extreme: float, ln_inverse: float, upp
 
 
 def problem(
-    task: Task, tally: Tally, radius: Floats, trusted: Bools, step: int, upper: bool
+    data: Dataset, tally: Tally, radius: Floats, trusted: Bools, step: int, upper: bool
 ) -> Problem:
     """Balls of these radii around the tally's frequencies."""
     seen = tally.select(trusted[tally.pairs])
     n = tally.visits.ravel() * trusted
-    paid = seen.rewards if task.rewards is None else task.rewards.ravel()[seen.pairs]
+    paid = seen.rewards if data.rewards is None else data.rewards.ravel()[seen.pairs]
     is_unknown = seen.next_states == UNKNOWN
-    paid = np.where(is_unknown, _with_worst_future(task, paid, step, upper), paid)
-    unseen_rows, unseen_targets, unseen_paid = _unseen_outcomes(task, trusted, step, upper)
+    paid = np.where(is_unknown, _with_worst_future(data, paid, step, upper), paid)
+    unseen_rows, unseen_targets, unseen_paid = _unseen_outcomes(data, trusted, step, upper)
     rows = np.concatenate((seen.pairs, unseen_rows))
     targets = np.concatenate((seen.next_states, unseen_targets))
     columns = np.maximum(targets, 0)
-    order = np.argsort(rows * task.n_states + columns, kind="stable")
+    order = np.argsort(rows * data.n_states + columns, kind="stable")
     # An unvisited row needs some centre; its infinite radius makes the choice irrelevant.
     spare = (n[unseen_rows] == 0) / np.bincount(unseen_rows)[unseen_rows]
     table = Table(
         row_pointers(rows[order], len(n)),
         columns[order].astype(np.int32),
         np.concatenate((seen.counts / n[seen.pairs], spare))[order],
-        task.n_states,
+        data.n_states,
         np.concatenate((paid, unseen_paid))[order],
         (targets < 0)[order],
     )
-    clips = task.ranges.returns is not None
+    clips = data.ranges.returns is not None
     return Problem(
         Sets(Likelihood, table, np.where(n > 0, radius, np.inf)),
-        task.allowed,
-        task.gamma,
+        data.allowed,
+        data.gamma,
         np.zeros(len(n)),
-        floor=task.ranges.floor(step) if clips and not upper else -np.inf,
-        ceiling=task.ranges.ceiling(step) if clips and upper else np.inf,
+        floor=data.ranges.floor(step) if clips and not upper else -np.inf,
+        ceiling=data.ranges.ceiling(step) if clips and upper else np.inf,
         optimistic=upper,
     )
 
 
 def _unseen_outcomes(
-    task: Task, trusted: Bools, step: int, upper: bool
+    data: Dataset, trusted: Bools, step: int, upper: bool
 ) -> tuple[Ints, Ints, Floats]:
     """Rows, next states and rewards of outcomes that include the most extreme one possible."""
-    limit = task.ranges.ceiling if upper else task.ranges.floor
+    limit = data.ranges.ceiling if upper else data.ranges.floor
     rows = np.arange(len(trusted))
     ended = np.full(len(rows), ENDED)
-    paid = np.full(len(rows), task.ranges.reward[upper])
-    if task.rewards is not None:
-        paid = task.rewards.ravel()
-    extreme = np.where(trusted, _with_worst_future(task, paid, step, upper), limit(step))
-    if task.support is None:
+    paid = np.full(len(rows), data.ranges.extreme_reward(upper))
+    if data.rewards is not None:
+        paid = data.rewards.ravel()
+    extreme = np.where(trusted, _with_worst_future(data, paid, step, upper), limit(step))
+    if data.support is None:
         return rows, ended, extreme
-    listed = trusted & ~task.unbounded
-    moving, successors = task.support.nonzero()
+    listed = trusted & ~data.unbounded
+    moving, successors = data.support.nonzero()
     moving, successors = moving[listed[moving]], successors[listed[moving]]
-    ending = rows[~listed | task.may_end]
+    ending = rows[~listed | data.may_end]
     return (
         np.concatenate((moving, ending)),
         np.concatenate((successors, ended[ending])),
@@ -118,10 +120,10 @@ def _unseen_outcomes(
     )
 
 
-def _with_worst_future(task: Task, paid: Floats, step: int, upper: bool) -> Floats:
+def _with_worst_future(data: Dataset, paid: Floats, step: int, upper: bool) -> Floats:
     """The least targets that can go with these rewards; the greatest if `upper`."""
-    limit = task.ranges.ceiling if upper else task.ranges.floor
+    limit = data.ranges.ceiling if upper else data.ranges.floor
     outer, inner = (np.maximum, np.minimum) if upper else (np.minimum, np.maximum)
-    targets = paid + task.gamma * outer(limit(step + 1), 0)
+    targets = paid + data.gamma * outer(limit(step + 1), 0)
     # With a mean in place of the reward, a target is no return.
-    return np.asarray(inner(targets, limit(step)) if task.rewards is None else targets)
+    return np.asarray(inner(targets, limit(step)) if data.rewards is None else targets)

@@ -6,28 +6,28 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from drqi.confidence.likelihood import likelihood_radius
+from drqi.confidence.radii import likelihood_radius
 from drqi.confidence.revealed import revealed
 from drqi.confidence.sets import confidence_sets
 from drqi.core.arrays import Floats, Ints
 from drqi.core.balls import Interval, Likelihood, Wasserstein
 from drqi.core.problem import Sets
 from drqi.core.table import Table
-from drqi.learn.pairwise import INNER_ERROR
-from drqi.learn.task import Task
+from drqi.learn.bounds.pairwise import INNER_ERROR
+from drqi.learn.dataset import Dataset
 
 
 @dataclass(frozen=True)
 class Start:
     """The start distribution: declared, estimated from the episodes, or unknown."""
 
-    task: Task
+    data: Dataset
 
     @property
     def assumption(self) -> str:
-        if self.task.start is not None:
+        if self.data.start is not None:
             return "Episodes start as declared."
-        if self.task.estimates_start:
+        if self.data.estimates_start:
             return (
                 "Each logged episode shows its first step, and new episodes start like the logged "
                 "ones. The start distribution is estimated, and the bound pays for that."
@@ -45,20 +45,20 @@ class Start:
 
     def for_any_values(self, values: Floats, level: float) -> float:
         """DRQI's bound from `values`, which may depend on the data in any way."""
-        starts = self.task.tally.starts
-        if not self.task.estimates_start or not self.task.declared or starts is None:
+        starts = self.data.tally.starts
+        if not self.data.estimates_start or not self.data.declared or starts is None:
             return self.for_whole_row(values, -float(np.log(level)))
         # The box is tighter for few start states, and total variation for many.
         candidates = [
             confidence_sets(ball, _row(starts), level / 2, delta=level, independent=False)
             for ball in (Interval, Wasserstein)
         ]
-        return max(self._worst(sets, values, self.task.ranges.floor()) for sets in candidates)
+        return max(self._worst(sets, values, self.data.ranges.floor()) for sets in candidates)
 
     def for_whole_row(self, values: Floats, ln_inverse: float, upper: bool = False) -> float:
         """The same from a likelihood ball, which needs no list of the states."""
-        starts = self.task.tally.starts
-        if not self.task.estimates_start or starts is None:
+        starts = self.data.tally.starts
+        if not self.data.estimates_start or starts is None:
             return self._without_estimate(values, upper)
         radius = revealed(_row(starts), ln_inverse, np.array([starts.sum() * 1.0])).radius
         return self._in_ball(values, np.maximum(starts - 1, 0), radius, upper)
@@ -67,23 +67,23 @@ class Start:
         self, values: Floats, starts: Ints | None, ln_inverse: float, upper: bool = False
     ) -> float:
         """The bound from `values` that bound a vector which does not depend on `starts`."""
-        if not self.task.estimates_start or starts is None:
+        if not self.data.estimates_start or starts is None:
             return self._without_estimate(values, upper)
         return self._in_ball(values, starts, likelihood_radius([starts.sum()], ln_inverse), upper)
 
     def _in_ball(self, values: Floats, counts: Ints, radius: Floats, upper: bool) -> float:
-        sign, ranges = (-1, self.task.ranges.negated()) if upper else (1, self.task.ranges)
+        sign, ranges = (-1, self.data.ranges.negated()) if upper else (1, self.data.ranges)
         centre = counts if counts.any() else np.ones(len(counts))
         sets = Sets(Likelihood, _row(centre / centre.sum()), radius, open=True)
         return sign * self._worst(sets, sign * values, ranges.floor())
 
     def _without_estimate(self, values: Floats, upper: bool) -> float:
-        task = self.task
-        if task.start is not None:
-            return float(task.start @ _first(values))
-        candidates = _first(values)[task.tally.visits.any(axis=1)]
+        data = self.data
+        if data.start is not None:
+            return float(data.start @ _first(values))
+        candidates = _first(values)[data.tally.visits.any(axis=1)]
         if self._may_be_unlogged():
-            candidates = np.append(candidates, (task.ranges.floor(), task.ranges.ceiling()))
+            candidates = np.append(candidates, (data.ranges.floor(), data.ranges.ceiling()))
         return float(candidates.max() if upper else candidates.min())
 
     def _may_be_unlogged(self) -> bool:
@@ -91,8 +91,8 @@ class Start:
 
         Some episode begins in each set of states that no other leads to.
         """
-        tally = self.task.tally
-        if self.task.declared:
+        tally = self.data.tally
+        if self.data.declared:
             return False
         going = tally.select(tally.next_states >= 0)
         edges = (np.ones(len(going.states)), (going.states, going.next_states))
@@ -109,7 +109,7 @@ class Start:
 
     def _worst(self, sets: Sets, values: Floats, floor: float) -> float:
         targets = np.append(_first(values), floor)
-        worst = float(self.task.backend.inner(sets, targets).value[0])
+        worst = float(self.data.backend.inner(sets, targets).value[0])
         return max(worst - INNER_ERROR * float(np.ptp(targets)), float(targets.min()))
 
 

@@ -1,12 +1,17 @@
 """Dividing a log into a part to choose with and a part that knows nothing of the choice."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from drqi.core.arrays import Floats
-from drqi.core.tally import Tally
-from drqi.learn.task import Task
+from drqi.core.log import Log
+from drqi.core.meaning.terms import Meaning
+from drqi.core.rows import Rows
+from drqi.core.source import Source
+from drqi.core.tally import ENDED, Tally
+from drqi.learn.dataset import Dataset
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +30,13 @@ class Parts:
     rows: int | None = None
 
 
-def divide(task: Task, share: float) -> Parts | None:
+def divide(data: Dataset, share: float) -> Parts | None:
     """About `share` of the log and the rest, or None for counts that have lost their order."""
-    if task.independent:
-        return _at_random(task, share)
-    if not task.source.ordered:
+    if data.independent:
+        return _at_random(data, share)
+    if not data.source.ordered:
         return None
-    return after(task, cut(len(task.source), share), (1 - share) / share)
+    return after(data, cut(len(data.source), share), (1 - share) / share)
 
 
 def cut(size: int, share: float) -> int:
@@ -40,14 +45,14 @@ def cut(size: int, share: float) -> int:
     return int(np.ceil(2 ** (np.round(2 * np.log2(share * size)) / 2)))
 
 
-def after(task: Task, rows: int, ratio: float) -> Parts:
+def after(data: Dataset, rows: int, ratio: float) -> Parts:
     """The first rows and the rest, which is expected to be `ratio` times as long."""
-    earlier, later = task.split(rows)
+    earlier, later = data.split(rows)
     order = (
         f"The first {rows:,} rows are set apart from the rest, with the episodes in the order of "
         "their times, their ids or the rows. That order does not depend on what happened in them, "
         "and no episode's actions depended on a later episode."
-        if task.source.has_episodes
+        if data.source.has_episodes
         else f"The first {rows:,} rows are set apart from the rest, so the rows must be in the "
         "order in which they happened: not sorted, and not shuffled from trajectories."
     )
@@ -58,8 +63,37 @@ def after(task: Task, rows: int, ratio: float) -> Parts:
     return Parts(earlier, later, _sizes(earlier) * ratio, 2, (order, size), rows)
 
 
-def _at_random(task: Task, share: float) -> Parts:
-    whole, rng = task.tally, task.generator()
+def earlier_log(data: Dataset, parts: Parts | None) -> Log:
+    """What a learner may see. Unless the spaces are declared, it names no label of a later row."""
+    spaces = (data.state_space, data.action_space) if data.declared else None
+    if parts is None or parts.rows is not None:
+        return Log.of(data.source).beginning(None if parts is None else parts.rows, spaces)
+    half, source = parts.earlier, data.source
+    at = np.arange(len(half.counts))
+    if source.ordered:
+        at = data.generator().permutation(np.repeat(at, half.counts))
+    drawn = Rows(
+        {
+            "row": np.arange(len(at)),
+            "state": half.states[at],
+            "action": half.actions[at],
+            "reward": half.rewards[at],
+            "next_state": np.maximum(half.next_states[at], -1),
+            "terminated": half.next_states[at] == ENDED,
+            "step": np.zeros_like(at) if half.steps is None else half.steps[at],
+            **dict.fromkeys(("truncated", "opens", "start"), np.zeros(len(at), dtype=np.bool_)),
+            **({} if source.ordered else {"count": half.counts}),
+        }
+    )
+    order: Literal["unlinked", "counts"] = "unlinked" if source.ordered else "counts"
+    meaning = Meaning([drawn], order, False, half.steps is not None, source.meaning.may_end)
+    form = replace(source.form, parts=source.form.parts - {"episode"})
+    whole = Source(data.state_space, data.action_space, data.declared, form, meaning, {})
+    return Log.of(whole).beginning(None, spaces)
+
+
+def _at_random(data: Dataset, share: float) -> Parts:
+    whole, rng = data.tally, data.generator()
     taken = rng.binomial(whole.counts, share)
     earlier, later = (replace(whole, counts=n).select(n > 0) for n in (taken, whole.counts - taken))
     if whole.starts is None:

@@ -1,0 +1,1 @@
+"""From a divided log and a policy to bounds on its value."""

@@ -1,0 +1,84 @@
+"""Running a back end on a dataset's problems: one if the horizon is infinite, else one per step."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from drqi.core.arrays import Floats, Ints
+from drqi.core.policy import one_hot
+from drqi.core.problem import Problem
+from drqi.core.tally import Tally
+from drqi.learn.dataset import Dataset
+
+# Without a discount every iterate is already a valid bound, so stopping early only loosens it.
+_UNDISCOUNTED_SWEEPS = 20_000
+_UNDISCOUNTED_STEP = 1e-10
+# Without a discount, a free loop would tie with the action that gets somewhere.
+_NEARLY_ONE = 1 - 1e-7
+
+
+class Plan(NamedTuple):
+    """Actions that are greedy for `q`, and their values."""
+
+    actions: Ints
+    values: Floats
+    q: Floats
+
+
+def plan(data: Dataset, problems: Sequence[Problem], tally: Tally) -> Plan:
+    """Its values are at most those of its actions under `problems`."""
+    backend, first = data.backend, problems[0]
+    if data.horizon is not None:
+        run = backend.backward(problems, None)
+    elif data.iterations is not None:
+        run = backend.iterate(first, None, _outermost(data, first), data.iterations)
+        # Iterates from the floor only rise, so each is a lower bound for its own greedy policy.
+        # Without a discount that policy could wait for ever, and it has to be evaluated.
+        if data.gamma < 1:
+            values = _safe(data, first, run.values, run.error_bound)
+            return Plan(data.greedy(run.q, tally), values, run.q)
+    elif data.gamma == 1:
+        impatient = replace(first, gamma=_NEARLY_ONE)
+        run = backend.iterate(impatient, None, _outermost(data, first), *_patience(data))
+    else:
+        point = backend.fixed_point(first, None, data.tol)
+        q = backend.bellman(first, point.values)
+        actions = data.greedy(q, tally, 2 * point.error_bound)
+        return Plan(actions, bound(data, problems, one_hot(actions, data.n_actions)), q)
+    actions = data.greedy(run.q, tally, 2 * run.error_bound / run.sweeps)
+    return Plan(actions, bound(data, problems, one_hot(actions, data.n_actions)), run.q)
+
+
+def bound(data: Dataset, problems: Sequence[Problem], policy: Floats | None) -> Floats:
+    """A policy's values under `problems`, rounded down; rounded up if they are optimistic."""
+    backend, first = data.backend, problems[0]
+    if data.horizon is None and data.gamma < 1:
+        point = backend.fixed_point(first, policy, data.tol)
+        return _safe(data, first, point.values, point.error_bound)
+    if data.horizon is None:
+        run = backend.iterate(first, policy, _outermost(data, first), *_patience(data))
+    else:
+        run = backend.backward(problems, policy)
+    return _safe(data, first, run.values, run.error_bound)
+
+
+def _patience(data: Dataset) -> tuple[int, float]:
+    width = data.ranges.ceiling() - data.ranges.floor()
+    return _UNDISCOUNTED_SWEEPS, data.tol or _UNDISCOUNTED_STEP * (width or 1)
+
+
+def _outermost(data: Dataset, problem: Problem) -> Floats:
+    limit = data.ranges.ceiling() if problem.optimistic else data.ranges.floor()
+    return np.where(data.allowed.any(axis=1), limit, 0.0)
+
+
+def _safe(data: Dataset, problem: Problem, values: Floats, error: float) -> Floats:
+    limit = data.ranges.ceiling if problem.optimistic else data.ranges.floor
+    limits = np.reshape([limit(step) for step in range(data.horizon or 1)], (*values.shape[:-1], 1))
+    if problem.optimistic:
+        safe = np.minimum(values + error, limits)
+    else:
+        safe = np.maximum(values - error, limits)
+    return np.where(data.allowed.any(axis=1), safe, 0.0)

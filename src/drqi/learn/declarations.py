@@ -1,0 +1,255 @@
+"""What users declare about a log, by label or as arrays, checked and turned into a Dataset."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from drqi.core import arrays, labels, limits
+from drqi.core.arrays import Bools, Csr, Floats, Ints
+from drqi.core.balls import ground_metric
+from drqi.core.errors import InputError, choose
+from drqi.core.labels import ByPairs, ByStates, Labels, Space, with_its_index
+from drqi.core.source import Source
+from drqi.learn import contradictions
+from drqi.learn.dataset import Dataset, Seed
+from drqi.learn.ranges import Ranges
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """The arguments that `fit` and `certify` share.
+
+    more_states, more_actions: labels that exist although the log may lack them.
+    tabular: the method keeps a table of the pairs, so the limits on states and actions apply.
+    """
+
+    gamma: float
+    reward_range: tuple[float, float] | None
+    return_range: tuple[float, float] | None
+    delta: float
+    horizon: int | None
+    stationary: bool
+    sampling: str
+    states: Space | None
+    actions: Space | None
+    allowed: ByStates[Iterable[Hashable]] | None
+    rewards: ByPairs[float] | None
+    support: "ByPairs[Iterable[Hashable]] | Csr | None"
+    start: ByStates[float] | Hashable
+    backend: str
+    tol: float | None
+    seed: int | None
+    more_states: Sequence[Hashable] = ()
+    more_actions: Sequence[Hashable] = ()
+    tabular: bool = True
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "Declarations":
+        return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
+
+    def __post_init__(self) -> None:
+        if not 0 < self.delta < 1:
+            raise InputError(f"delta must lie strictly between 0 and 1, not {self.delta}")
+        if self.tol is not None and not self.tol > 0:
+            raise InputError(f"tol must be positive, not {self.tol}")
+        if self.stationary not in (True, False):
+            raise InputError(f"stationary must be True or False, not {self.stationary!r}")
+        for name, table in (("allowed", self.allowed), ("support", self.support)):
+            for key, listed in table.items() if isinstance(table, Mapping) else ():
+                if isinstance(listed, str) or not isinstance(listed, Iterable):
+                    raise InputError(f"{name}[{key!r}] must be a list of labels, not {listed!r}")
+        if not self.stationary and self.horizon is None:
+            raise InputError("a model that depends on the step needs a horizon")
+        choose(self.sampling, "sampling", ("adaptive", "independent"))
+        choose(self.backend, "backend", ("fast", "reference"))
+
+
+def dataset_of(log: Source, given: Declarations) -> Dataset:
+    if not isinstance(log, Source):
+        raise InputError(f"log must come from drqi.read_log or drqi.Log, not be a {type(log)}")
+    states, actions, declared = _spaces(log, given)
+    mask, reward_range = _allowed(given.allowed, states, actions), given.reward_range
+    known = None if given.rewards is None else _rewards(given.rewards, states, actions, mask)
+    if known is not None and reward_range is None and declared:
+        reward_range = (known[mask].min(), known[mask].max())
+    ranges = Ranges.of(given.gamma, given.horizon, reward_range, given.return_range)
+    if known is not None and ((known < ranges.reward[0]) | (known > ranges.reward[1]))[mask].any():
+        raise InputError(f"a known reward lies outside the range of rewards, {ranges.reward}")
+    independent, remarks = given.sampling == "independent", []
+    if independent and contradictions.is_trajectories(log):
+        independent = False
+        remarks.append(
+            "The log consists of trajectories, in which each outcome decides which pair comes "
+            "next. So sampling is not independent, and the bound is the one for trajectories."
+        )
+    contradictions.ask(log, myopic=ranges.is_myopic, independent=independent)
+    data = Dataset(
+        log,
+        states,
+        actions,
+        declared,
+        ranges,
+        float(given.delta),
+        independent,
+        given.stationary,
+        mask,
+        known,
+        None if given.support is None else _support(given.support, states, actions),
+        None if given.start is None else _start(with_its_index(given.start), states),
+        given.backend,
+        tol=given.tol,
+        seed=Seed(None if given.seed is None else arrays.whole_number(given.seed, "seed", 0)),
+        remarks=tuple(remarks),
+    )
+    if known is None:
+        data.check_rewards()
+    return data
+
+
+def _spaces(log: Source, given: Declarations) -> tuple[Labels, Labels, bool]:
+    """The two spaces, and whether both were declared."""
+    tables: tuple[Any, ...] = (given.rewards, given.allowed)
+    for table in tables:
+        if not isinstance(table, Mapping) and np.ndim(table) == 2:
+            given = sized(given, log, np.shape(table))
+    most = (limits.MAX_STATES, limits.MAX_ACTIONS) if given.tabular else (limits.MAX_PAIRS,) * 2
+    sizes = {"states": given.states, "actions": given.actions}
+    for (name, size), limit in zip(sizes.items(), most, strict=True):
+        if isinstance(size, Integral) and int(size) > limit:
+            raise InputError(f"{size:,} {name} are declared, and the limit is {limit:,}")
+    states = log.state_space if given.states is None else labels.space(given.states, "states")
+    actions = log.action_space if given.actions is None else labels.space(given.actions, "actions")
+    declared = log.declared or (given.states is not None and given.actions is not None)
+    if not declared:
+        named_states, named_actions = _named(given.allowed, given.rewards, given.support)
+        states = _extended(states, [*given.more_states, *named_states])
+        actions = _extended(actions, [*given.more_actions, *named_actions])
+    if given.tabular:
+        limits.check_spaces(states, actions)
+    limits.check_count(len(states) * len(actions), limits.MAX_PAIRS, "state-action pairs")
+    return states, actions, declared
+
+
+def sized(given: Declarations, log: Source, shape: tuple[int, ...]) -> Declarations:
+    """An array whose first axes are (S, A) declares the spaces, since it is indexed by number."""
+    if log.declared:
+        return given
+    return replace(
+        given,
+        states=shape[0] if given.states is None else given.states,
+        actions=shape[1] if given.actions is None else given.actions,
+    )
+
+
+def _named(allowed: Any, rewards: Any, support: Any) -> tuple[list[Any], list[Any]]:
+    """The states and actions that declarations by label mention."""
+    pairs = [pair for table in (rewards, support) if isinstance(table, Mapping) for pair in table]
+    if isinstance(allowed, Mapping):
+        pairs += [(state, action) for state, listed in allowed.items() for action in listed]
+    pairs = [pair for pair in pairs if isinstance(pair, tuple) and len(pair) == 2]
+    targets = support.values() if isinstance(support, Mapping) else ()
+    successors = [state for listed in targets for state in listed]
+    states = [*(allowed if isinstance(allowed, Mapping) else ()), *successors]
+    return states + [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+
+
+def _extended(space: Labels, more: Iterable[Any]) -> Labels:
+    """The space with those of `more` that it lacks."""
+    wanted = list({str(label): label for label in map(labels.plain, more)}.values())
+    new = [label for label, at in zip(wanted, labels.find(wanted, space), strict=True) if at < 0]
+    return labels.in_order([*space, *new]) if new else space
+
+
+def _allowed(given: Any, states: Labels, actions: Labels) -> Bools:
+    """(S, A) booleans, or {state: actions}, where a state left out allows every action."""
+    mask = np.ones((len(states), len(actions)), dtype=np.bool_)
+    if isinstance(given, Mapping):
+        mask[labels.indices(given, states, "state")] = False
+        pairs = [(state, action) for state, listed in given.items() for action in listed]
+        mask.flat[_rows(pairs, states, actions)] = True
+    elif given is not None:
+        mask = arrays.flags(_shaped(given, mask.shape, "allowed"), "allowed")
+    return mask
+
+
+def _rewards(given: Any, states: Labels, actions: Labels, needed: Bools) -> Floats:
+    """(S, A) expected rewards, or {(state, action): reward} for every allowed pair."""
+    if not isinstance(given, Mapping):
+        return _shaped(given, needed.shape, "rewards")
+    table = np.full(needed.shape, np.nan)
+    table.flat[_rows(given, states, actions)] = arrays.floats(list(given.values()), "rewards")
+    if missing := arrays.first(np.isnan(table) & needed):
+        state, action = missing
+        raise InputError(f"no reward is given for state {states[state]!r}, {actions[action]!r}")
+    return np.where(np.isnan(table), 0.0, table)
+
+
+def _support(given: Any, states: Labels, actions: Labels) -> Csr:
+    """A mask shaped like transitions, or {(state, action): next states}.
+
+    A pair without any next state may lead anywhere.
+    """
+    shape = (len(states) * len(actions), len(states))
+    if isinstance(given, Mapping):
+        moves = [(pair, target) for pair, targets in given.items() for target in targets]
+        rows = _rows([pair for pair, _ in moves], states, actions)
+        columns = labels.indices([target for _, target in moves], states, "state")
+        given = sparse.csr_array((np.ones(len(moves)), (rows, columns)), shape=shape)
+    mask = arrays.csr(given, "support")
+    if mask.shape != shape:
+        raise InputError(f"support must have shape (S, A, S) or {shape}, not {np.shape(given)}")
+    free = np.flatnonzero(np.diff(mask.indptr) == 0)
+    if len(free) * len(states) > limits.MAX_OUTCOMES:
+        raise InputError(f"the support leaves {len(free):,} pairs open, which is too many to list")
+    anywhere = (np.repeat(free, len(states)), np.tile(np.arange(len(states)), len(free)))
+    return arrays.csr(mask + sparse.csr_array((np.ones(len(anywhere[0])), anywhere), shape), "mask")
+
+
+def start_labels(given: Any) -> list[Any]:
+    """The states that a start names: one label, or the keys of {state: probability}."""
+    if given is None or isinstance(given, list | np.ndarray):
+        return []
+    return list(given) if isinstance(given, Mapping) else [given]
+
+
+def _start(given: Any, states: Labels) -> Floats:
+    """A state's label, {state: probability}, or a list or array of S probabilities."""
+    if named := start_labels(given):
+        shares = list(given.values()) if isinstance(given, Mapping) else [1.0]
+        at = labels.indices(named, states, "start state")
+        given = np.bincount(at, arrays.floats(shares, "start"), len(states))
+    return arrays.distribution(given, len(states), "start")
+
+
+def metric(given: Any, states: Labels) -> Floats:
+    """(S, S) distances, or {(state, state): distance}, where one direction stands for both."""
+    if isinstance(given, Mapping):
+        origins, targets = (
+            labels.indices(side, states, "state") for side in zip(*given, strict=True)
+        )
+        table = np.where(np.eye(len(states)), 0, np.nan)
+        table[targets, origins] = table[origins, targets] = list(given.values())
+        if missing := arrays.first(np.isnan(table)):
+            origin, target = missing
+            raise InputError(f"no distance from {states[origin]!r} to {states[target]!r} is given")
+        given = table
+    return ground_metric(_shaped(given, (len(states), len(states)), "metric"))
+
+
+def _rows(pairs: Iterable[Any], states: Labels, actions: Labels) -> Ints:
+    listed = list(pairs)
+    if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in listed):
+        raise InputError("each key must be a (state, action) pair")
+    state = labels.indices([pair[0] for pair in listed], states, "state")
+    return state * len(actions) + labels.indices([pair[1] for pair in listed], actions, "action")
+
+
+def _shaped(given: Any, shape: tuple[int, ...], name: str) -> Floats:
+    array = arrays.floats(given, name)
+    if array.shape != shape:
+        raise InputError(f"{name} must have shape {shape}, not {array.shape}")
+    return array

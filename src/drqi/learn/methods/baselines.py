@@ -1,0 +1,115 @@
+"""Methods that state no bound, and serve for comparison."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from drqi.confidence import penalties
+from drqi.confidence.budget import Budget
+from drqi.core.arrays import Floats, reduce_rows, row_pointers
+from drqi.core.errors import InputError
+from drqi.core.policy import one_hot
+from drqi.core.tally import ENDED, Tally
+from drqi.learn.dataset import Dataset
+from drqi.learn.methods import plug_in
+from drqi.learn.methods.method import Learned, Method
+
+_NO_BOUND = (
+    "The log's frequencies are taken for the truth, so nothing is proved, and the values are "
+    "often too high."
+)
+_COPIED = (
+    "The policy copies the log, and its values are those in the log's own model, so nothing is "
+    "proved."
+)
+_AIM = "The values estimate the worst case within KL distance {:g} of each row."
+
+
+@dataclass(frozen=True, eq=False)
+class Evi(Method):
+    """Empirical value iteration: plan as if the log's frequencies were the truth."""
+
+    def learn(self, data: Dataset, budget: Budget) -> Learned:
+        plan = plug_in.plan(data, plug_in.problems(data, data.stages(data.tally)))
+        return Learned(*plan, None, (_NO_BOUND,))
+
+
+@dataclass(frozen=True, eq=False)
+class Clone(Method):
+    """Behaviour cloning: in each state, the action logged most often."""
+
+    def learn(self, data: Dataset, budget: Budget) -> Learned:
+        stages = data.stages(data.tally)
+        visits = np.stack([stage.visits for stage in stages]).astype(np.float64)
+        chosen = one_hot(data.greedy(visits, data.tally), data.n_actions) > 0
+        problems = [
+            replace(problem, allowed=chosen[step % len(chosen)])
+            for step, problem in enumerate(plug_in.problems(data, stages))
+        ]
+        plan = plug_in.plan(data, problems)
+        return Learned(plan.actions, plan.values, None, None, (_COPIED,))
+
+
+@dataclass(frozen=True, eq=False)
+class Drvi(Method):
+    """Robust value iteration in a KL ball of fixed radius around the log's model.
+
+    From Shi and Chi, "Distributionally Robust Model-Based Offline Reinforcement Learning with
+    Near-Optimal Sample Complexity". The ball stands for a change of environment, not for the error
+    of the estimate, so the aim is the robust value of the true model.
+    """
+
+    sigma: float | None = None
+
+    @property
+    def radius(self) -> float:
+        if self.sigma is None:
+            raise InputError("drvi and drvi-lcb need sigma, the radius of the KL ball")
+        return float(self.sigma)
+
+    def learn(self, data: Dataset, budget: Budget) -> Learned:
+        sigma = self.radius
+        plan = plug_in.plan(data, plug_in.problems(data, _stages(data), None, sigma))
+        reason = "Nothing allows for the error of the log's frequencies, so nothing is proved."
+        return Learned(*plan, None, (_AIM.format(sigma), reason))
+
+
+@dataclass(frozen=True, eq=False)
+class DrviLcb(Drvi):
+    penalty_constant: float = penalties.KL_CONSTANT
+
+    def learn(self, data: Dataset, budget: Budget) -> Learned:
+        sigma, constant = self.radius, self.penalty_constant
+        if constant == 0:
+            return super().learn(data, budget)
+        if sigma == 0:
+            raise InputError("the penalty of drvi-lcb divides by sigma, so sigma must be positive")
+        stages = _stages(data)
+        subtracted = [_penalty(data, stage, constant, sigma) for stage in stages]
+        plan = plug_in.plan(data, plug_in.problems(data, stages, subtracted, sigma))
+        reason = "No penalty constant has been published for this method, so nothing is proved."
+        return Learned(*plan, None, (_AIM.format(sigma), reason))
+
+
+def _stages(data: Dataset) -> list[Tally]:
+    """As in a model, a move pays its mean reward: nature shifts transitions, not reward noise.
+
+    Endings stay apart by reward, which is all that a tally keeps of where they led.
+    """
+    stages = []
+    for stage in data.stages(plug_in.with_rewards(data, data.tally)):
+        keys = stage.pairs * (data.n_states + 1) + stage.next_states
+        _, move = np.unique(keys, return_inverse=True)
+        means = np.bincount(move, stage.counts * stage.rewards) / np.bincount(move, stage.counts)
+        rewards = np.where(stage.next_states == ENDED, stage.rewards, means[move])
+        stages.append(replace(stage, rewards=rewards).merged())
+    return stages
+
+
+def _penalty(data: Dataset, stage: Tally, constant: float, sigma: float) -> Floats:
+    pointers = row_pointers(stage.pairs, data.allowed.size)
+    rarest = reduce_rows(np.minimum, pointers, stage.counts.astype(np.float64))
+    shared = (rarest, constant, sigma, data.n_states, len(data.source))
+    if data.horizon is None:
+        return penalties.kl(*shared, plug_in.steps(data), plug_in.spread(data), data.delta)
+    return penalties.episodic_kl(*shared, plug_in.spread(data), data.delta)

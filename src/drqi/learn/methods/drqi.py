@@ -1,0 +1,118 @@
+"""DRQI: robust Q-iteration over confidence sets that hold the whole of each row.
+
+Algorithm 1 of Panaganti, Xu, Kalathil and Ghavamzadeh, "Bridging Distributionally Robust Learning
+and Offline RL". When every set holds its true row, the robust value of any policy is at most its
+true value, so the policy may be chosen from the same data.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from drqi.confidence import radii
+from drqi.confidence.budget import Budget
+from drqi.confidence.radii import mean_lower_bound
+from drqi.confidence.sets import confidence_sets, scaled
+from drqi.core.arrays import Floats
+from drqi.core.balls import Ball
+from drqi.core.labels import ByPairs
+from drqi.core.problem import Problem
+from drqi.core.table import Table
+from drqi.core.tally import ENDED, UNKNOWN, Tally
+from drqi.learn import declarations
+from drqi.learn.bounds import planning
+from drqi.learn.bounds.start import Start
+from drqi.learn.dataset import Dataset
+from drqi.learn.methods.method import Learned, Method
+from drqi.learn.workings import sets_by_pair
+
+
+@dataclass(frozen=True, eq=False)
+class Drqi(Method):
+    keeps_unknown = True
+    ball: type[Ball]
+    radius_scale: float = 1
+
+    def learn(self, data: Dataset, budget: Budget) -> Learned:
+        stages = data.stages(data.tally)
+        level = budget.share("rows and start").spend_on(data.n_row_events(len(stages)))
+        models = [self._robust_model(data, tally, level) for tally in stages]
+        problems = [
+            _at_step(data, models[step % len(models)], step) for step in range(data.horizon or 1)
+        ]
+        radii, centres = sets_by_pair(data.pairs, [model.sets for model in models], data.horizon)
+        learned = Learned(*planning.plan(data, problems, data.tally), radii=radii, centres=centres)
+        if self.radius_scale != 1:
+            return replace(learned, assumptions=("The radius was scaled, so nothing is proved.",))
+        start = Start(data)
+        bound = start.for_any_values(learned.values, level)
+        return replace(learned, lower_bound=bound, assumptions=(start.assumption,))
+
+    def _robust_model(self, data: Dataset, tally: Tally, level: float) -> Problem:
+        """The columns are the states, then the ending, then one for the states never seen."""
+        extra = int(data.may_end) + int(data.unbounded.any())
+        if data.rewards is None:
+            level /= 2
+            rewards = _reward_bounds(data, tally, level)
+        else:
+            rewards = data.rewards.ravel()
+        known = tally.select(tally.next_states != UNKNOWN)
+        needs_no_list = data.unbounded | data.has_unknown
+        sets = confidence_sets(
+            self.ball,
+            _counts(data, known, data.n_states + extra),
+            level,
+            delta=data.delta,
+            independent=data.independent,
+            open=data.support is None,
+            metric=self._metric(data, extra),
+            unlisted_draws=tally.visits.ravel() * 1.0 * needs_no_list,
+        )
+        if self.radius_scale != 1:
+            sets = scaled(sets, self.radius_scale)
+        return Problem(sets, data.allowed, data.gamma, rewards, fixed_values=np.zeros(extra))
+
+    def _metric(self, data: Dataset, extra: int) -> Floats | None:
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class WassersteinDrqi(Drqi):
+    metric: ByPairs[float] | None = None
+
+    def _metric(self, data: Dataset, extra: int) -> Floats | None:
+        """The user's metric, with the extra columns at its diameter from everything else."""
+        if self.metric is None:
+            return None
+        given = declarations.metric(self.metric, data.state_space)
+        metric = np.pad(given, (0, extra), constant_values=given.max() or 1)
+        np.fill_diagonal(metric, 0)
+        return metric
+
+
+def _at_step(data: Dataset, model: Problem, step: int) -> Problem:
+    fixed = np.full(len(model.fixed_values), data.ranges.floor(step + 1))
+    fixed[: int(data.may_end)] = 0
+    floor = -np.inf if data.ranges.returns is None else data.ranges.floor(step)
+    return replace(model, fixed_values=fixed, floor=floor)
+
+
+def _counts(data: Dataset, tally: Tally, width: int) -> Table:
+    columns = np.where(tally.next_states == ENDED, data.n_states, tally.next_states)
+    entries = (tally.counts.astype(np.float64), (tally.pairs, columns))
+    table = Table.of(sparse.csr_array(entries, shape=(data.allowed.size, width)))
+    if data.support is None:
+        return table
+    rows, successors = data.support.nonzero()
+    endings = np.arange(data.allowed.size if data.may_end else 0) * width + data.n_states
+    unseen = np.flatnonzero(data.unbounded) * width + width - 1
+    moves = rows.astype(np.int64) * width + successors
+    return table.listing(np.concatenate((moves, endings, unseen)))
+
+
+def _reward_bounds(data: Dataset, tally: Tally, level: float) -> Floats:
+    n = tally.visits.ravel().astype(np.float64)
+    means = np.bincount(tally.pairs, tally.rewards * tally.counts, len(n)) / np.maximum(n, 1)
+    levels = np.full(len(n), level) if data.independent else radii.any_time(level, n)
+    return mean_lower_bound(means, n, levels, *data.ranges.reward)
