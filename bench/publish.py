@@ -11,7 +11,7 @@ from drqi.benchmarks.cases import BALLS, SCALED, Setting, select
 from drqi.benchmarks.runs import OWN_SOLVER, read_run, write_run
 from drqi.benchmarks.targets import HEADER, figure, target_rows
 from drqi.core.errors import InputError
-from drqi.io.atomic import atomic_path
+from drqi.io.outputs import atomic_path
 
 BASELINE = Path(__file__).with_name("baseline.json")
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"

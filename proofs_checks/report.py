@@ -10,7 +10,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from drqi.io import outputs
-from drqi.io.atomic import atomic_path
+from drqi.io.outputs import atomic_path
 from drqi.proofs_checks.claim import MEANINGS, Plot, shown
 from drqi.proofs_checks.registry import FORMAT_VERSION, Result
 

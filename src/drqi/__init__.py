@@ -12,9 +12,8 @@ if TYPE_CHECKING:
     from drqi.core.log import Log
     from drqi.core.mdp import MDP
     from drqi.fast import bellman, best_case, evaluate, solve, worst_case
-    from drqi.io.environments import from_gymnasium
     from drqi.io.logs import read_log, scan_log
-    from drqi.io.models import read_model
+    from drqi.io.models import from_gymnasium, read_model
     from drqi.learn.certifying import certify
     from drqi.learn.fitting import fit
     from drqi.learn.loading import load
@@ -55,9 +54,8 @@ _HOMES = {
     "core.log": ("Log",),
     "core.mdp": ("MDP",),
     "fast": ("bellman", "best_case", "evaluate", "solve", "worst_case"),
-    "io.environments": ("from_gymnasium",),
     "io.logs": ("read_log", "scan_log"),
-    "io.models": ("read_model",),
+    "io.models": ("from_gymnasium", "read_model"),
     "learn.certifying": ("certify",),
     "learn.fitting": ("fit",),
     "learn.loading": ("load",),

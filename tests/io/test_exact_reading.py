@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 import drqi
-from drqi.io import database
 from drqi.io.policies import read_policy, write_policy
-from drqi.io.tables import Table
+from drqi.io.tables import database
+from drqi.io.tables.table import Table
 
 A, B = 2**62 + 1, 2**62 + 2
 HEADER = "state,action,reward,next_state,terminated\n"

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from drqi.io import database
+from drqi.io.tables import database
 
 LOG = """Ward study
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import drqi
 from drqi.core.labels import ByState, plain
-from drqi.io.cells import read_label, spell_label
 from drqi.io.logs import write_log
 from drqi.io.policies import read_policy, write_policy
+from drqi.io.tables.cells import read_label, spell_label
 
 FORMULAS = ["=1+1", "+1", "-x", "@SUM(A1)", "\t=1", "\r=1", " =1"]
 TEXTS = [

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import drqi
 from drqi.core import limits
-from drqi.io import database
 from drqi.io.logs import write_log
+from drqi.io.tables import database
 
 ARGUMENTS = {
     "state": "states",

@@ -10,7 +10,7 @@ from scipy import stats
 import drqi
 from drqi.confidence import linear as confidence
 from drqi.core.linear import FORMS, LinearMDP
-from drqi.io.features import read_features
+from drqi.io.declared import read_features
 from drqi.io.logs import write_log
 from drqi.learn import linear_features
 from drqi.simulate.linear import random_linear_mdp, sample_linear, true_values

@@ -12,7 +12,7 @@ from scipy import sparse
 from drqi.core.arrays import Csr, Floats, Ints, entry_rows
 from drqi.core.mdp import MDP
 from drqi.io import sepsis
-from drqi.io.environments import from_gymnasium
+from drqi.io.models import from_gymnasium
 from drqi.simulate.worlds import frozenlake, random_mdp
 
 _SEED = 0

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from drqi.benchmarks.runs import Run, read_run
 from drqi.core.errors import InputError
 from drqi.io import outputs
-from drqi.io.atomic import atomic_path
+from drqi.io.outputs import atomic_path
 
 _COLUMNS = 3
 _FORMATS = (".png", ".svg", ".pdf")

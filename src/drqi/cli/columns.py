@@ -8,7 +8,7 @@ import typer
 from drqi.core.errors import InputError
 
 if TYPE_CHECKING:
-    from drqi.io.streams import LogStream
+    from drqi.io.logs import LogStream
 
 ColumnOption = Annotated[
     list[str] | None,

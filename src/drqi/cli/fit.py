@@ -83,7 +83,7 @@ def command(
 
 
 def _linear_arguments(features: Path | None, theta: str | None) -> dict[str, Any]:
-    from drqi.io.features import read_features
+    from drqi.io.declared import read_features
 
     try:
         weights = None if theta is None else [float(part) for part in theta.split(",")]
@@ -93,7 +93,7 @@ def _linear_arguments(features: Path | None, theta: str | None) -> dict[str, Any
 
 
 def _save(result: "Fit", result_path: Path, policy_path: Path) -> None:
-    from drqi.io.atomic import atomic_path
+    from drqi.io.outputs import atomic_path
     from drqi.io.policies import write_policy
 
     # Neither file is replaced until both have been written.

@@ -1,5 +1,7 @@
 """The errors that drqi raises on purpose."""
 
+from collections.abc import Callable, Collection
+
 
 class InputError(ValueError):
     """The input is malformed, contradictory or past a stated limit."""
@@ -24,3 +26,12 @@ class NotFiniteError(InputError):
             f"with gamma = 1 the value of state {self.state!r} is not finite: its total reward "
             f"{self.trend} without limit; pass a discount or a horizon"
         )
+
+
+def choose(
+    value: object, name: str, choices: Collection[object], spell: Callable[[object], str] = str
+) -> None:
+    """Refuse a value that is none of the choices. None may be one, but is not listed."""
+    if not isinstance(value, str | bool | None) or value not in choices:
+        listed = ", ".join(spell(choice) for choice in choices if choice is not None)
+        raise InputError(f"{name} must be one of {listed}, not {value!r}")

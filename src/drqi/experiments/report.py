@@ -17,7 +17,7 @@ from scipy import special
 from drqi.experiments.experiment import Experiment, Panel, Point, Settings
 from drqi.experiments.sweep import Run, describe
 from drqi.io import outputs
-from drqi.io.atomic import atomic_path
+from drqi.io.outputs import atomic_path
 from drqi.io.results import write_result
 
 _CONFIDENCE = 0.95

@@ -1,12 +1,14 @@
-"""Tables of what a user knows beforehand, as the mappings by label that `fit` takes."""
+"""Tables of what a user knows beforehand, features included, as the mappings that `fit` takes."""
 
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from drqi.core.arrays import SUM_TOLERANCE
+import numpy as np
+
+from drqi.core.arrays import SUM_TOLERANCE, Floats
 from drqi.core.errors import InputError
-from drqi.io.blocks import Block
-from drqi.io.tables import Table
+from drqi.io.tables.blocks import Block
+from drqi.io.tables.table import Table
 
 
 def read_allowed(source: Any) -> dict[Hashable, list[Hashable]]:
@@ -42,6 +44,30 @@ def read_start(source: Any) -> dict[Hashable, float]:
 def read_metric(source: Any) -> dict[Hashable, float]:
     """{(state, state): distance}, from the columns state, next_state and distance."""
     return _values(Table(source, ("state", "next_state", "distance")), Block.numbers)
+
+
+def read_features(source: Any) -> dict[tuple[Hashable, Hashable], Floats]:
+    """{(state, action): features}, from the columns state and action and one for each feature.
+
+    Every other named column is a feature, in the order of the table.
+
+    >>> read_features({"state": ["a"], "action": [0], "calm": [0.25], "storm": [0.75]})
+    {('a', 0): array([0.25, 0.75])}
+    """
+    table = Table(source, ("state", "action"), others=True)
+    if not table.others:
+        raise InputError(f"{table.name} needs a column for each feature, after state and action")
+    found: dict[tuple[Hashable, Hashable], Floats] = {}
+    for block in table.blocks():
+        pairs = zip(
+            block.labels("state").expanded(), block.labels("action").expanded(), strict=True
+        )
+        vectors = np.column_stack([block.numbers(name) for name in table.others])
+        for row, pair, vector in zip(block.rows.tolist(), pairs, vectors, strict=True):
+            earlier = found.setdefault(pair, vector)
+            if earlier is not vector and not np.array_equal(earlier, vector):
+                raise table.fault(row, f"{pair!r} is listed again, with other features")
+    return found
 
 
 def _lists(

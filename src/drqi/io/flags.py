@@ -6,6 +6,7 @@ SCOPE-RL `terminal` is the time limit. In RLDS an `is_last` step holds only an o
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -13,8 +14,8 @@ import numpy as np
 from drqi.core.arrays import Bools
 from drqi.core.meaning.terms import Question, column_option
 from drqi.core.rows import Batches, Rows, head
-from drqi.io.headers import ColumnNames, simplified
-from drqi.io.tables import Table
+from drqi.io.tables.headers import ColumnNames, simplified
+from drqi.io.tables.table import Table
 
 Rule: TypeAlias = Callable[[Rows], Bools]
 
@@ -171,7 +172,7 @@ class Flags:
 
 def _any(keys: list[str]) -> Rule:
     def rule(rows: Rows) -> Bools:
-        return np.asarray(sum((rows[key] for key in keys), np.zeros(len(rows), np.bool_)))
+        return reduce(np.logical_or, (rows[key] for key in keys), np.zeros(len(rows), np.bool_))
 
     return rule
 

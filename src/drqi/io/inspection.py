@@ -6,8 +6,8 @@ import numpy as np
 
 from drqi.core.meaning import endings, links
 from drqi.core.tally import Tally
+from drqi.io.logs import LogStream
 from drqi.io.results import header
-from drqi.io.streams import LogStream
 
 FEW_VISITS = 10
 

@@ -1,16 +1,142 @@
-"""Reading and writing logs of transitions."""
+"""Reading and writing logs of transitions.
+
+A table is read once, batch by batch, in memory that need not grow with its length.
+"""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
-from drqi.core.labels import Coded
+import numpy as np
+
+from drqi.core import labels
+from drqi.core.arrays import Ints
+from drqi.core.errors import InputError
+from drqi.core.labels import Coded, Labels
 from drqi.core.log import Log
-from drqi.core.rows import Memory
-from drqi.io.headers import ColumnNames
-from drqi.io.spool import Disk
-from drqi.io.streams import LogStream, Reading
-from drqi.io.tables import write_table
+from drqi.core.meaning.settle import arrange, settle
+from drqi.core.meaning.terms import Form
+from drqi.core.rows import Memory, Rows, Storage, head, mapped
+from drqi.core.source import Source
+from drqi.io import encoding, lookalikes
+from drqi.io.flags import Flags
+from drqi.io.tables.database import Disk
+from drqi.io.tables.headers import ColumnNames, simplified
+from drqi.io.tables.table import Table, write_table
+from drqi.io.tables.vocabulary import Vocabulary
+
+_REQUIRED = ("state", "action", "reward")
+_OPTIONAL = ("next_state", "terminated", "truncated", "episode", "step", "count")
+_CLOCKS = ("time", "timestamp", "datetime", "date")
+
+
+class Reading(NamedTuple):
+    """The options of `read_log`."""
+
+    columns: ColumnNames | None
+    endings: str | None
+    autoreset: bool | None
+    state_space: int | Iterable[Any] | None
+    action_space: int | Iterable[Any] | None
+    tabular: bool
+
+
+class LogStream(Source):
+    """`columns` has the source's names for each part, and `rows_read` its number of rows."""
+
+    def __init__(self, source: Any, reading: Reading, storage: Storage) -> None:
+        columns, endings, autoreset, state_space, action_space, tabular = reading
+        table, chosen = _table(source, columns), columns or {}
+        flags = Flags(table, chosen)
+        header = table.reader.header
+        self.columns = flags.by_part() | {
+            part: [header[at] for at in found]
+            for part, found in table.parts.items()
+            if part not in flags.names
+        }
+        unused = [at for at in table.unused if header[at] not in flags.names.values()]
+        self.others = {header[at]: table.include(at) for at in unused}
+        states, actions = Vocabulary("state"), Vocabulary("action")
+        written = storage.keep(
+            encoding.encode(table, states, actions, flags, list(self.others.values()), tabular)
+        )
+        if encoding.STEM in next(iter(written)):
+            self.others[",".join(self.columns["episode"])] = encoding.STEM
+        self.rows_read = sum(map(len, written))
+        known = table.reader.spaces or (None, None)
+        state_space = known[0] if state_space is None else state_space
+        action_space = known[1] if action_space is None else action_space
+        self.declared = state_space is not None and action_space is not None
+        self.state_space, state_indices = _space(states, state_space)
+        self.action_space, action_indices = _space(actions, action_space)
+        rules = flags.rules(written)
+        clocks = [key for name, key in self.others.items() if simplified(name) in _CLOCKS]
+
+        def translated(rows: Rows) -> Rows:
+            never = np.zeros(len(rows), dtype=np.bool_)
+            found = {"terminated": never, "truncated": never}
+            found |= {name: rule(rows) for name, rule in rules.items()}
+            return rows.without(*flags.names).plus(
+                state=state_indices[rows["state"]],
+                action=action_indices[rows["action"]],
+                next_state=state_indices[rows["next_state"]],
+                **found,
+                **({"clock": rows[clocks[0]]} if clocks else {}),
+            )
+
+        parts = frozenset([*table.parts, *rules, *(["clock"] if clocks else [])])
+        places, copies = table.reader.places, table.reader.copies
+        self.form = Form(table.name, parts, self.state_space, places, endings, autoreset, copies)
+        batches = mapped(translated, written)
+        if "next_state" in table and "episode" not in table:
+            _require_next_states(batches, self.form)
+        self.arranged = arrange(batches, self.form, storage)
+        meaning = settle(self.arranged, storage)
+        first = head(batches)
+        doubts = list(lookalikes.questions(first, self.form, meaning, self.others, chosen))
+        doubts += flags.about_done(first, meaning.has_steps or meaning.order == "trajectories")
+        self.meaning = replace(
+            meaning,
+            questions=(*flags.questions, *doubts, *meaning.questions),
+            notes=(*meaning.notes, *states.doubts(), *actions.doubts()),
+        )
+        if not len(self):
+            raise InputError(f"{table.name} holds no transition: every count is 0")
+
+
+def _table(source: Any, columns: ColumnNames | None) -> Table:
+    # A column named time may be a duration, so it orders the rows only if the user says so.
+    optional = (*_OPTIONAL, "time") if columns and "time" in columns else _OPTIONAL
+    if hasattr(source, "iloc"):  # A named level of a pandas index is a column like any other.
+        levels = [name for name in source.index.names if name is not None and name not in source]
+        source = source.reset_index(levels) if levels else source
+    table = Table(source, _REQUIRED, optional, columns=columns)
+    if "next_state" in table:
+        widths = [len(table.parts[part]) for part in ("state", "next_state")]
+        if widths[0] != widths[1]:
+            raise InputError("state has {} columns, but next_state has {}".format(*widths))
+    return table
+
+
+def _require_next_states(batches: Iterable[Rows], form: Form) -> None:
+    for rows in batches:
+        is_blank = (rows["next_state"] < 0) & ~rows.stops
+        if is_blank.any() and form.endings != "terminated":
+            raise InputError(
+                f"{form.at(rows['row'][is_blank.argmax()])}: next_state has no value, and the row "
+                "is not marked as terminated or truncated"
+            )
+
+
+def _space(vocabulary: Vocabulary, declared: int | Iterable[Any] | None) -> tuple[Labels, Ints]:
+    if declared is None:
+        space, indices = vocabulary.space()
+    else:
+        space = labels.space(declared, f"{vocabulary.kind}_space")
+        found = labels.indices(vocabulary.labels, space, f"{vocabulary.kind} in the log,")
+        indices = np.append(found, -1)
+    return space, indices.astype(np.int32)
 
 
 def read_log(
@@ -23,23 +149,28 @@ def read_log(
     action_space: int | Iterable[Any] | None = None,
     tabular: bool = True,
 ) -> Log:
-    """A log in memory, from a file, a data frame, a mapping of arrays or a library's buffer.
+    """Read a table of logged transitions into memory.
 
     The columns are state, action and reward, and optionally next_state, terminated, truncated,
     episode, step, time and count. Where a table can be read in two ways, `fit` and `certify` raise
-    an InputError that names the option which settles it:
+    an InputError that names the option which settles it.
 
-    columns: the source's own name for a column, several names for a tuple, or [] for none.
-    endings: "terminated" if an episode that closes without a flag ended there, and "truncated" if
-        the recording stopped. Without ids or flags, each row is then an episode, or the log is one
-        trajectory.
-    autoreset: whether the row after each ending is a vector environment's filler, to be left out.
+    Args:
+        source: A file, a data frame, a mapping of arrays, a replay buffer or a Minari dataset.
+        columns: The source's own name for a column, several names for a tuple, or `[]` for none.
+        endings: "terminated" if an episode that closes without a flag ended there, and "truncated"
+            if the recording stopped. Without ids or flags, each row is then an episode, or the log
+            is one trajectory.
+        autoreset: Whether the row after each ending is a vector environment's filler, to be left
+            out.
+        state_space: All the states, or their number. By default, those that the source shows.
+        action_space: The same for the actions.
+        tabular: False lifts the limits on states and actions, for a method that works on features.
 
-    `tabular=False` lifts the limits on states and actions, for a method that works on features.
-
-    >>> rows = {"ward": ["a", "b"], "action": [0, 1], "reward": [0, 1], "terminated": [0, 1]}
-    >>> read_log(rows, columns={"state": "ward"}).next_states.tolist()
-    ['b', None]
+    Examples:
+        >>> rows = {"ward": ["a", "b"], "action": [0, 1], "reward": [0, 1], "terminated": [0, 1]}
+        >>> read_log(rows, columns={"state": "ward"}).next_states.tolist()
+        ['b', None]
     """
     reading = Reading(columns, endings, autoreset, state_space, action_space, tabular)
     return Log.of(LogStream(source, reading, Memory()))
@@ -55,7 +186,15 @@ def scan_log(
     action_space: int | Iterable[Any] | None = None,
     tabular: bool = True,
 ) -> LogStream:
-    """Like `read_log`, for `fit` and `certify` on a log that may be larger than memory."""
+    """Open a log that may be larger than memory. The arguments are those of `read_log`.
+
+    Returns:
+        A log for `fit` and `certify`, whose rows wait in a temporary file.
+
+    Examples:
+        >>> len(scan_log({"state": [0, 1], "action": [0, 0], "reward": [0, 1], "done": [0, 1]}))
+        2
+    """
     reading = Reading(columns, endings, autoreset, state_space, action_space, tabular)
     return LogStream(source, reading, Disk())
 

@@ -8,7 +8,7 @@ import numpy as np
 from drqi.core.arrays import Floats, Ints
 from drqi.core.meaning.terms import Form, Meaning, Question, column_option, option
 from drqi.core.rows import Rows, head
-from drqi.io.headers import ColumnNames, simplified
+from drqi.io.tables.headers import ColumnNames, simplified
 
 _COUNT = re.compile(r"n|nn|0|len|size|num|cnt|total|times|visits|occurrences|multiplicity")
 _COUNT_WITHIN = re.compile(r"\b(count|counts|freq|frequency|weights?|n|num|number)\b")

@@ -1,34 +1,62 @@
-"""Reading a model from a table with one row per outcome."""
+"""Known models: from a Gymnasium environment, or from a table with one row per outcome."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from drqi.core import arrays, labels, limits
+from drqi.core import arrays, labels, limits, toy_text
 from drqi.core.errors import InputError
 from drqi.core.labels import Labels
 from drqi.core.mdp import MDP
-from drqi.io.headers import ColumnNames
-from drqi.io.tables import Table
-from drqi.io.vocabulary import Vocabulary
+from drqi.io.tables.headers import ColumnNames
+from drqi.io.tables.table import Table
+from drqi.io.tables.vocabulary import Vocabulary
 
 _REQUIRED = ("state", "action", "next_state", "probability", "reward")
+
+
+def from_gymnasium(env: Any, gamma: float) -> MDP:
+    """The exact model of a Gymnasium environment, from its transition table `P`.
+
+    Rewards and termination belong to the transition, and a next state listed twice adds up. A time
+    limit is no part of the model: pass it as `horizon` when solving.
+
+    Args:
+        env: The environment, or its id.
+        gamma: The discount, from 0 to 1.
+
+    Raises:
+        InputError: The table is missing, or does not tell the whole story. `sample` can still log
+            such an environment.
+
+    Examples:
+        >>> from_gymnasium("FrozenLake-v1", gamma=0.99)
+        MDP(states=16, actions=4, gamma=0.99)
+    """
+    with toy_text.opened(env) as environment:
+        return toy_text.model_of(environment, gamma)
 
 
 def read_model(
     source: Any, gamma: float, *, columns: ColumnNames | None = None, start: Any = None
 ) -> MDP:
-    """An MDP from a file, a data frame or a mapping of arrays.
+    """An MDP from a table with one row for each outcome of a state-action pair.
 
     The columns are state, action, next_state, probability and reward, or CRAAM's names for them,
     and optionally terminated. Rows with the same next state add up, a pair without rows is not
-    allowed, and a state without rows is terminal. `start` is a state, {state: probability} or a
-    list of probabilities; by default it is uniform.
+    allowed, and a state without rows is terminal.
 
-    >>> rows = dict(state=["a"], action=["stay"], next_state=["a"], probability=[1], reward=[2])
-    >>> read_model(rows, gamma=0.5)
-    MDP(states=1, actions=1, gamma=0.5)
+    Args:
+        source: A file, a data frame or a mapping of arrays.
+        gamma: The discount, from 0 to 1.
+        columns: The source's own name for a column, or several names for a tuple.
+        start: A state, `{state: probability}` or a list of probabilities; uniform by default.
+
+    Examples:
+        >>> rows = dict(state=["a"], action=["stay"], next_state=["a"], probability=[1], reward=[2])
+        >>> read_model(rows, gamma=0.5)
+        MDP(states=1, actions=1, gamma=0.5)
     """
     gamma = arrays.discount(gamma)
     table = Table(source, _REQUIRED, ("terminated", "idoutcome"), columns=columns)

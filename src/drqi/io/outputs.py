@@ -1,16 +1,32 @@
-"""An output may take the place of drqi's own output of the same kind, and of no other file."""
+"""Writing a file whole or not at all, and over no file but drqi's own output of the same kind."""
 
 import json
 import re
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from drqi.core.errors import InputError
 
 _POINTS_PER_INCH = 72
 _VECTOR_SIZE = re.compile(rb'(?:/MediaBox \[ |viewBox=")0 0 ([0-9]+\.?[0-9]*) ([0-9]+\.?[0-9]*)')
+
+
+@contextmanager
+def atomic_path(path: str | PathLike[str]) -> Iterator[Path]:
+    """A draft to write to, which takes the place of `path` only if the block succeeds."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"{path} is not a regular file, so it cannot be replaced")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=target.parent, prefix=".drqi-") as folder:
+        draft = Path(folder) / target.name
+        yield draft
+        draft.replace(target)
 
 
 def check_replaceable(path: Path, what: str, is_own: Callable[[Path], bool]) -> None:

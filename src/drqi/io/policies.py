@@ -9,9 +9,9 @@ from drqi.core import labels
 from drqi.core.arrays import SUM_TOLERANCE
 from drqi.core.errors import InputError
 from drqi.core.labels import ByState
-from drqi.io.blocks import Block
-from drqi.io.headers import ColumnNames
-from drqi.io.tables import Table, write_table
+from drqi.io.tables.blocks import Block
+from drqi.io.tables.headers import ColumnNames
+from drqi.io.tables.table import Table, write_table
 
 _OPTIONAL = ("probability", "step", "default_action")
 
@@ -89,7 +89,7 @@ def _rule(table: Table, rule: Mapping[Hashable, dict[Hashable, float]], default:
 
 
 def _in_step_order(table: Table, policies: Mapping[Any, Any]) -> tuple[Any, ...]:
-    first = int(min(policies) == 1)
+    first = 1 if min(policies) == 1 else 0
     steps = range(first, first + len(policies))
     for step in steps:
         if step not in policies:

@@ -1,15 +1,17 @@
 """Result files: JSON with a format version."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from drqi import __version__
+from drqi.core.errors import InputError
 from drqi.core.labels import ByState
 from drqi.io import outputs
-from drqi.io.atomic import atomic_path
+from drqi.io.outputs import atomic_path
 
 FORMAT_VERSION = 1
 RESULT_VERSION = 2  # Fits and certificates.
@@ -91,3 +93,29 @@ def write_result(document: Mapping[str, Any], path: str | PathLike[str]) -> None
     text = json.dumps(document, indent=2, allow_nan=False, default=str)
     with atomic_path(path) as draft:
         draft.write_text(text + "\n", encoding="utf-8")
+
+
+@contextmanager
+def open_document(
+    path: Path, complaint: str, *, newest: int = FORMAT_VERSION, kind: str | None = None
+) -> Iterator[dict[str, Any]]:
+    """The JSON object in a stored file, unless its format version is above `newest`.
+
+    If the file is of another `kind`, or the block trips over its content, the InputError is the
+    path followed by `complaint`, which may hold "{cause}".
+    """
+    try:
+        document = json.loads(path.read_bytes())
+        if kind is not None and document["kind"] != kind:
+            raise ValueError(f"its kind is {document['kind']!r}")
+        if not document["format_version"] <= newest:
+            raise InputError(
+                f"{path} has format version {document['format_version']}, and this drqi reads up "
+                f"to {newest}: upgrade drqi"
+            )
+        yield document
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        cause = f"it has no field {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} {complaint.format(cause=cause)}") from error

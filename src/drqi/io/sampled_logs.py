@@ -12,10 +12,10 @@ from pyarrow import parquet
 
 from drqi.core.errors import InputError
 from drqi.core.labels import Coded
-from drqi.io import files
-from drqi.io.blocks import Block
-from drqi.io.readers import Parquet
-from drqi.io.tables import Table, write_table
+from drqi.io.tables import readers
+from drqi.io.tables.blocks import Block
+from drqi.io.tables.readers import Parquet
+from drqi.io.tables.table import Table, write_table
 
 _REQUIRED = ("state", "action", "reward", "next_state", "truncated")
 _COLUMNS: dict[str, Callable[[Block, str], Any]] = {
@@ -36,9 +36,9 @@ def is_sampled(path: Path) -> bool:
             table = Table(path, _REQUIRED, ("episode", "terminated"))
             if table.others:
                 return False
-            readers = {name: read for name, read in _COLUMNS.items() if name in table}
-            blocks = [[read(b, name) for name, read in readers.items()] for b in table.blocks()]
-        columns = dict(zip(readers, map(_joined, zip(*blocks, strict=True)), strict=True))
+            parsers = {name: read for name, read in _COLUMNS.items() if name in table}
+            blocks = [[read(b, name) for name, read in parsers.items()] for b in table.blocks()]
+        columns = dict(zip(parsers, map(_joined, zip(*blocks, strict=True)), strict=True))
         if not _has_sampled_episodes(columns):
             return False
         with TemporaryDirectory(prefix="drqi-") as folder:
@@ -73,11 +73,8 @@ def _has_sampled_episodes(columns: Mapping[str, Any]) -> bool:
 
 
 def _digest(path: Path) -> bytes:
-    digest = hashlib.sha256()
-    with files.decompressed(path) as content:
-        while chunk := content.read(2**20):
-            digest.update(chunk)
-    return digest.digest()
+    with readers.decompressed(path) as content:
+        return hashlib.file_digest(content, "sha256").digest()
 
 
 def _parquet_layout(path: Path) -> Iterable[Any]:

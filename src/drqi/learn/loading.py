@@ -12,8 +12,8 @@ import numpy as np
 from drqi.confidence.budget import Spending
 from drqi.core.errors import InputError
 from drqi.core.labels import ByState, plain
-from drqi.io.cells import read_label
 from drqi.io.results import RESULT_VERSION, Origin, with_origin
+from drqi.io.tables.cells import read_label
 from drqi.learn.checks.findings import Check
 from drqi.learn.linear_policy import LinearPolicy
 from drqi.learn.ranges import Ranges

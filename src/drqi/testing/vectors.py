@@ -13,7 +13,7 @@ import numpy as np
 
 from drqi.core.balls import BALLS
 from drqi.io import outputs
-from drqi.io.atomic import atomic_path
+from drqi.io.outputs import atomic_path
 from drqi.testing import designed
 from drqi.testing.case import Case
 from drqi.testing.enclosure import enclose

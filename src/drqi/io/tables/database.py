@@ -1,18 +1,60 @@
-"""Batches of rows that wait in a temporary file, so that a log may be larger than memory."""
+"""DuckDB and temporary files, so that a table may be larger than memory.
 
+DuckDB is confined to local files and to a fixed amount of memory.
+"""
+
+import glob
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
-from tempfile import SpooledTemporaryFile
+from pathlib import Path
+from tempfile import SpooledTemporaryFile, TemporaryDirectory
 from typing import Any
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 
+from drqi.core.errors import InputError
 from drqi.core.rows import Batches, Rows
-from drqi.io import database
 
+BATCH_ROWS = 2**17
+
+_SETTINGS: dict[str, str | int] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "memory_limit": "400MB",
+    # Each thread needs buffers of its own within that limit.
+    "threads": 2,
+}
 _BYTES_IN_MEMORY = 2**24
+
+
+@contextmanager
+def connect(task: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A private database. Its errors become an InputError that says "cannot <task>"."""
+    with TemporaryDirectory(prefix="drqi-") as spill:
+        try:
+            with duckdb.connect(config={**_SETTINGS, "temp_directory": spill}) as database:
+                database.execute("SET enable_progress_bar = false")
+                yield database
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            raise InputError(f"cannot {task}: {_cause(error)}") from error
+
+
+def only(path: Path) -> str:
+    """The pattern that matches this local file alone, whatever its name looks like."""
+    return glob.escape(str(path.absolute()))
+
+
+def _cause(error: Exception) -> str:
+    """DuckDB's message, without its advice on options that are not the user's to set."""
+    text = str(error)
+    for advice in ("Possible ", "Try ", "LINE 1", "\n  file ="):
+        text = text.partition(advice)[0]
+    return "; ".join(line.strip()[:200] for line in text.splitlines()[:5] if line.strip())
 
 
 class Spool:
@@ -53,9 +95,9 @@ def _sorted(batches: Batches, keys: Sequence[str]) -> Iterator[Rows]:
     records = (pa.record_batch(dict(rows.columns)) for rows in batches)
     first = next(records)
     order = ", ".join(f'"{key}"' for key in (*keys, "row"))
-    with database.connect("sort the rows") as connection:
+    with connect("sort the rows") as connection:
         given = pa.RecordBatchReader.from_batches(first.schema, chain([first], records))
         connection.register("given", given)
         result = connection.sql(f"FROM given ORDER BY {order}")
-        for batch in result.to_arrow_reader(database.BATCH_ROWS):
+        for batch in result.to_arrow_reader(BATCH_ROWS):
             yield Rows({name: np.asarray(batch[name]) for name in first.schema.names})

@@ -21,8 +21,8 @@ import pyarrow.compute
 import pyarrow.csv
 
 from drqi.core.errors import InputError
-from drqi.io import cells, database, files
-from drqi.io.readers import Batch, Reader
+from drqi.io.tables import cells, database, readers
+from drqi.io.tables.readers import Batch, Reader
 
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _HEADER_LINES = 100
@@ -137,10 +137,11 @@ class Delimited(Reader):
             logging.getLogger("drqi").info(title, self.name, self._header_line)
 
     def _refuse_width(self, line: int, record: list[str]) -> None:
-        hint = ". Put quotes around a cell that holds the separator"
+        is_long = len(record) > len(self.header)
+        hint = ". Put quotes around a cell that holds the separator" if is_long else ""
         raise InputError(
             f"{self.name}, line {line}: {self._shown(record)} has {len(record)} cells, but the "
-            f"header has {len(self.header)}" + hint * (len(record) > len(self.header))
+            f"header has {len(self.header)}{hint}"
         )
 
     def _shown(self, record: list[str]) -> str:
@@ -163,7 +164,7 @@ class Delimited(Reader):
     @contextmanager
     def _text(self) -> Iterator[io.TextIOWrapper]:
         try:
-            with files.decompressed(self._path) as content:
+            with readers.decompressed(self._path) as content:
                 yield io.TextIOWrapper(content, "utf-8-sig", newline="")
         except UnicodeError as error:
             raise InputError(f"{self.name} is not UTF-8 text: save it as CSV UTF-8") from error

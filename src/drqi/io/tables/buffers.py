@@ -68,7 +68,8 @@ def _tianshou(buffer: Any) -> Buffer:
     batch = buffer[indices]
     # Without stored next observations, Tianshou makes an episode's last row lead to itself.
     names = [name for name in _TIANSHOU[:5] if name in batch]
-    names += ["obs_next"] if buffer._save_obs_next else []
+    if buffer._save_obs_next:
+        names.append("obs_next")
     columns = {name: _by_row(batch[name]) for name in names}
     rings = getattr(buffer, "buffers", [buffer])
     sizes = np.array([len(ring) for ring in rings])
@@ -158,12 +159,9 @@ def _by_row(values: Any) -> NDArray[Any]:
     """The parts of a Dict observation, side by side in the order of their keys."""
     if not hasattr(values, "keys"):
         return np.asarray(values)
-    return np.stack([np.squeeze(values[key], -1) if _ends_in_one(values[key]) else values[key]
-                     for key in sorted(values.keys())], axis=-1)  # fmt: skip
-
-
-def _ends_in_one(values: Any) -> bool:
-    return np.ndim(values) > 2 and np.shape(values)[-1] == 1
+    parts = [np.asarray(values[key]) for key in sorted(values.keys())]
+    flat = [part[..., 0] if part.ndim > 2 and part.shape[-1] == 1 else part for part in parts]
+    return np.stack(flat, axis=-1)
 
 
 def _is_column(values: Any) -> bool:

@@ -12,13 +12,13 @@ import pyarrow as pa
 
 from drqi.core.errors import InputError
 from drqi.core.labels import Coded
-from drqi.io import buffers, cells, database, files, minari_datasets
-from drqi.io.atomic import atomic_path
-from drqi.io.blocks import Block, Spellings, fault
-from drqi.io.delimited import Delimited
-from drqi.io.headers import ColumnNames, Layout
-from drqi.io.readers import Arrays, Json, Parquet, Reader
-from drqi.io.vocabulary import Vocabulary
+from drqi.io.outputs import atomic_path
+from drqi.io.tables import buffers, cells, database, minari, readers
+from drqi.io.tables.blocks import Block, Spellings, fault
+from drqi.io.tables.delimited import Delimited
+from drqi.io.tables.headers import ColumnNames, Layout
+from drqi.io.tables.readers import Arrays, Json, Parquet, Reader
+from drqi.io.tables.vocabulary import Vocabulary
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _TYPED_READERS = {
@@ -64,9 +64,10 @@ class Table:
         used = {at for positions in self.parts.values() for at in positions}
         self.unused = [at for at, name in enumerate(header) if name and at not in used]
         self.others = [header[at] for at in self.unused]
-        for at in self.unused if others else ():
-            if self.parts.setdefault(header[at], [at]) != [at]:
-                raise InputError(f"{self.name} has the column {header[at]!r} more than once")
+        if others:
+            for at in self.unused:
+                if self.parts.setdefault(header[at], [at]) != [at]:
+                    raise InputError(f"{self.name} has the column {header[at]!r} more than once")
 
     def __contains__(self, part: str) -> bool:
         return part in self.parts
@@ -115,7 +116,7 @@ def _open(source: Any, layout: Layout) -> Reader:
     if isinstance(source, str | PathLike):
         return _open_file(Path(source), layout)
     if hasattr(source, "iterate_episodes"):
-        return minari_datasets.from_dataset(source)
+        return minari.from_dataset(source)
     if hasattr(source, "__arrow_c_stream__") or hasattr(source, "columns"):
         return Arrays(source, "the table")
     return _unpacked(source, "the table")
@@ -133,8 +134,8 @@ def _unpacked(source: Any, name: str) -> Reader:
 
 
 def _open_file(path: Path, layout: Layout) -> Reader:
-    if folder := minari_datasets.folder_of(path):
-        return minari_datasets.from_folder(folder)
+    if folder := minari.folder_of(path):
+        return minari.from_folder(folder)
     if not path.is_file():
         cause = "is not a regular file" if path.exists() else "does not exist as a local file"
         raise InputError(f"{path} {cause}")
@@ -144,13 +145,13 @@ def _open_file(path: Path, layout: Layout) -> Reader:
             return _unpacked(np.load(path, allow_pickle=False), str(path))
         except (AttributeError, BadZipFile, EOFError, ValueError) as error:
             raise InputError(f"cannot read {path}: it is not an archive of NumPy arrays") from error
-    return (
-        _TYPED_READERS[suffix](path) if suffix in _TYPED_READERS else Delimited(path, layout.score)
-    )
+    if suffix in _TYPED_READERS:
+        return _TYPED_READERS[suffix](path)
+    return Delimited(path, layout.score)
 
 
 def _format(path: Path) -> str:
-    suffix = (path.with_suffix("") if files.compression(path) else path).suffix.lower()
+    suffix = (path.with_suffix("") if readers.compression(path) else path).suffix.lower()
     if suffix in _SPREADSHEETS:
         raise InputError(f"{path} is a spreadsheet's own format: use CSV in its place")
     return suffix
@@ -169,10 +170,11 @@ def write_table(columns: Mapping[str, Any], path: str | PathLike[str]) -> None:
     for at, (name, column) in enumerate(columns.items()):
         arrays[f"c{at}"], cast = _stored(column, is_typed=options is not None)
         title = name if options else str(cells.spell_label(name))
-        selected.append(f'c{at}{cast} AS "{title.replace(chr(34), 2 * chr(34))}"')
+        escaped = title.replace('"', '""')
+        selected.append(f'c{at}{cast} AS "{escaped}"')
     delimiter = "\t" if suffix in (".tsv", ".tab") else ","
     options = options or f"FORMAT csv, DELIMITER '{delimiter}'"
-    if (codec := files.compression(Path(path))) and options != "FORMAT parquet":
+    if (codec := readers.compression(Path(path))) and options != "FORMAT parquet":
         options += f", COMPRESSION {codec}"  # DuckDB's own guess fails on a name with a "?".
     with atomic_path(path) as draft, database.connect(f"write {path}") as connection:
         connection.register("given", pa.table(arrays))

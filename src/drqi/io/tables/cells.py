@@ -98,7 +98,8 @@ def decimal_mark(text: str) -> tuple[str, bool]:
     [(',', False), (',', True), ('.', False), ('', False)]
     """
     text = _ungrouped(text)
-    return "," if "," in text else "." * ("." in text), bool(_GROUPED.fullmatch(text))
+    mark = next((mark for mark in ",." if mark in text), "")
+    return mark, bool(_GROUPED.fullmatch(text))
 
 
 def _ungrouped(text: str) -> str:

@@ -96,8 +96,8 @@ def _usual(part: str) -> tuple[str, ...]:
 def _named(name: str, header: Sequence[str], source: str) -> int:
     if header.count(name) == 1:
         return header.index(name)
-    for at in _alike(name, dict(enumerate(header)), source):
-        return at
+    if found := _alike(name, dict(enumerate(header)), source):
+        return found[0]
     raise InputError(f"{source} has no column {name!r}; {_listing(header)}")
 
 
@@ -110,5 +110,7 @@ def _alike(name: str, header: Mapping[int, str], source: str) -> list[int]:
 
 
 def _listing(header: Sequence[str]) -> str:
-    names = ", ".join(repr(name[:40]) for name in header[:20]) + ", ..." * (len(header) > 20)
+    names = ", ".join(repr(name[:40]) for name in header[:20])
+    if len(header) > 20:
+        names += ", ..."
     return f"its columns are {names}" if header else "it has no named columns"

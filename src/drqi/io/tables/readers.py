@@ -1,4 +1,7 @@
-"""Sources of columns whose values have types: Parquet, JSON and arrays in memory."""
+"""Sources of columns whose values have types: Parquet, JSON and arrays in memory.
+
+No library sees the name of a file, so none takes it for a pattern or a URL.
+"""
 
 import json
 import shutil
@@ -16,10 +19,11 @@ from pyarrow import parquet
 from drqi.core.arrays import Ints
 from drqi.core.errors import InputError
 from drqi.core.labels import Labels, or_missing
-from drqi.io import arrays, cells, database, files
+from drqi.io.tables import cells, database
 
 # The numbers of some rows, from 0, and their columns as Arrow or NumPy arrays.
 Batch: TypeAlias = tuple[Ints, list[Any]]
+_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 
 
 class Reader:
@@ -36,7 +40,7 @@ class Reader:
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
         """The columns at these positions of the header."""
-        yield from ()
+        raise NotImplementedError
 
     def value(self, cell: Any, column: int) -> Any:
         """A cell's content, as a built-in value."""
@@ -71,11 +75,11 @@ class Parquet(Reader):
     def _column(self, batch: Any, at: int) -> Any:
         name = self.header[at]
         column = batch[batch.schema.get_all_field_indices(name)[self.header[:at].count(name)]]
-        return arrays.decoded(column.storage if self._is_json[at] else column)
+        return _decoded(column.storage if self._is_json[at] else column)
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
-        with files.reading(self.name), self._path.open("rb") as file:
+        with _reading(self.name), self._path.open("rb") as file:
             yield parquet.ParquetFile(
                 file,
                 buffer_size=2**20,
@@ -110,7 +114,7 @@ class Json(Reader):
         with TemporaryDirectory(prefix="drqi-") as folder:
             # DuckDB gets a copy, since it skips checksums and misreads some names of files.
             copy = Path(folder) / "table.json"
-            with files.decompressed(self._path) as content, copy.open("wb") as file:
+            with decompressed(self._path) as content, copy.open("wb") as file:
                 shutil.copyfileobj(content, file)
             with database.connect(f"read {self.name}") as connection:
                 found = connection.sql(sql, params={"path": database.only(copy), **values})
@@ -156,7 +160,7 @@ class Arrays(Reader):
 
     def _column(self, at: int) -> Any:
         try:
-            column = arrays.column_of(self._source[self._keys[at]])
+            column = _column_of(self._source[self._keys[at]])
         except (ValueError, pa.ArrowException) as error:
             raise InputError(f"{self.name}: cannot read {self.header[at]!r}: {error}") from error
         if column is None:
@@ -177,3 +181,99 @@ def _from_json(cell: str | None) -> Any:
     with suppress(ValueError):
         return None if cell is None else json.loads(cell)
     return cell
+
+
+def _column_of(given: Any) -> Any:
+    """A column of any library as an Arrow or NumPy array; None if it is no column at all.
+
+    To make room for a missing value, these libraries turn integers into floats on the way to NumPy.
+    So a column goes that way only if nothing is missing.
+    """
+    if isinstance(given, list | tuple):
+        return _objects(given)
+    if isinstance(given, np.ma.MaskedArray) and given.mask.any():
+        return np.where(given.mask, np.array(None), given.data.astype(object))
+    if hasattr(given, "isna"):
+        return _from_pandas(given)
+    if hasattr(given, "get_chunks"):
+        return _from_polars(given)
+    if hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__"):
+        return _from_arrow(given)
+    return np.asarray(given) if np.ndim(given) else None
+
+
+def _decoded(column: Any) -> Any:
+    """An Arrow array in one piece, and in a type whose distinct values Arrow can find."""
+    if isinstance(column, pa.ChunkedArray):
+        return pa.concat_arrays([_decoded(chunk) for chunk in column.chunks])
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _decoded(column.dictionary).take(column.indices)
+    if pa.types.is_string(kind) or pa.types.is_string_view(kind):
+        return column.cast(pa.large_string())
+    if pa.types.is_binary_view(kind):
+        return column.cast(pa.large_binary())
+    if pa.types.is_float16(kind):
+        return column.cast(pa.float32())
+    if pa.types.is_decimal(kind):
+        return column.cast(pa.decimal256(kind.precision, kind.scale))
+    return column
+
+
+def _from_arrow(given: Any) -> Any:
+    column = pa.array(given) if hasattr(given, "__arrow_c_array__") else pa.chunked_array(given)
+    if not len(column):
+        return np.empty(0)
+    column = _decoded(column)
+    if pa.types.is_fixed_size_list(column.type) and column.type.list_size == 1:
+        # As with NumPy, shape (N, 1) is a plain column.
+        return _objects([row and row[0] for row in column.to_pylist()])
+    return column
+
+
+def _from_pandas(given: Any) -> Any:
+    if given.ndim != 1:  # Several columns of one name.
+        return None
+    if hasattr(given.dtype, "pyarrow_dtype"):
+        return _from_arrow(pa.array(given))
+    missing = np.asarray(given.isna())
+    if not missing.any() or given.dtype == np.float64:
+        return np.asarray(given)
+    values = np.full(len(given), None)
+    values[~missing] = np.asarray(given[~missing], dtype=object)
+    return values
+
+
+def _from_polars(given: Any) -> Any:
+    # Arrow has no 128-bit integers, and would show Python objects as their addresses.
+    if any(name in str(given.dtype) for name in ("Int128", "Object")):
+        return _objects(given.to_list())
+    return _from_arrow(given)
+
+
+def _objects(values: Any) -> Any:
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def compression(path: Path) -> str | None:
+    return _COMPRESSIONS.get(path.suffix.lower())
+
+
+@contextmanager
+def _reading(name: object) -> Iterator[None]:
+    """Errors of the system and of Arrow become an InputError that says "cannot read <name>"."""
+    try:
+        yield
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"cannot read {name}: {error}") from error
+
+
+@contextmanager
+def decompressed(path: Path) -> Iterator[Any]:
+    """The content as a binary stream. Reading to its end verifies the checksum."""
+    with (
+        _reading(path),
+        path.open("rb") as file,
+        pa.input_stream(file, compression(path)) as stream,
+    ):
+        yield stream

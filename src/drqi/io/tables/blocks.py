@@ -13,8 +13,8 @@ from drqi.core import labels
 from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.errors import InputError
 from drqi.core.labels import Coded, Labels
-from drqi.io import cells
-from drqi.io.readers import Reader
+from drqi.io.tables import cells
+from drqi.io.tables.readers import Reader
 
 _TRUTH = {"true": True, "false": False}
 
@@ -157,7 +157,9 @@ class Block:
             is_float = column.dtype.kind == "f"
         else:
             is_float = pa.types.is_floating(column.type)
-        for code, value in enumerate(found.labels if is_float else ()):
+        if not is_float:
+            return
+        for code, value in enumerate(found.labels):
             if isinstance(value, int | float) and 2**53 <= abs(value) <= 2**64:
                 raise fault(
                     self.reader,

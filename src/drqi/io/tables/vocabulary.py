@@ -11,7 +11,7 @@ from drqi.core import labels, limits
 from drqi.core.arrays import Ints
 from drqi.core.errors import InputError
 from drqi.core.labels import Coded, Labels
-from drqi.io.cells import read_number
+from drqi.io.tables.cells import read_number
 
 _LOOKS_MISSING = re.compile(r"n/?a|nan|null|<na>|\\n|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 
