@@ -18,11 +18,19 @@ _OWN_SHARE = 0.2
 def random_linear_mdp(
     n_states: int, n_actions: int, dimension: int, gamma: float, seed: int
 ) -> LinearMDP:
-    """States fall into d kinds with similar features, and each measure favours a few kinds.
+    """A random linear MDP with `dimension` features, whose reward weights theta lie in [0, 1].
 
-    Without kinds, the measures would average over many unrelated states and agree, so that the
-    best immediate reward would be optimal. The kinds and theta depend on the seed but not on S,
-    which keeps the problem equally hard as S grows. Theta lies in [0, 1].
+    States fall into d kinds with similar features, and each measure favours a few kinds. Without
+    kinds, the measures would average over many unrelated states and agree, so that the best
+    immediate reward would be optimal. The kinds and theta depend on the seed but not on S, which
+    keeps the problem equally hard as S grows.
+
+    Returns:
+        A model with `features` (S, A, d), `measures` (d, S), `theta` (d,) and a uniform `start`.
+
+    Examples:
+        >>> random_linear_mdp(100, 3, 5, gamma=0.9, seed=0).features.shape
+        (100, 3, 5)
     """
     sizes = {"n_states": n_states, "n_actions": n_actions, "dimension": dimension}
     for name, size in sizes.items():
@@ -48,7 +56,20 @@ def sample_linear(
     seed: int = 0,
     max_steps: int | None = None,
 ) -> Log:
-    """Like `sample`: `n` independent rows from uniform states, or trajectories from the start."""
+    """Collect a log of transitions from a linear MDP, without forming its transition matrix.
+
+    Args:
+        model: The linear MDP.
+        n: The number of transitions.
+        policy: Action indices, (S,), or probabilities, (S, A); uniform by default.
+        mode: "independent" draws each state uniformly, and "trajectories" walks from the start.
+        seed: The same seed gives the same log.
+        max_steps: The length of a trajectory; by default the log is a single one.
+
+    Examples:
+        >>> sample_linear(random_linear_mdp(10, 3, 2, gamma=0.9, seed=0), 500)
+        Log(transitions=500, states=10, actions=3)
+    """
     if mode not in ("independent", "trajectories"):
         raise InputError(f"mode must be independent or trajectories, not {mode!r}")
     if max_steps is not None and mode == "independent":
@@ -80,7 +101,17 @@ def sample_linear(
 
 
 def true_values(model: LinearMDP, policy: Any = None) -> Floats:
-    """The value of each state under `policy`, or under an optimal one by policy iteration."""
+    """The exact value of each state of a linear MDP.
+
+    Args:
+        model: The linear MDP.
+        policy: Action indices, (S,), or probabilities, (S, A); by default an optimal policy, found
+            by policy iteration.
+
+    Examples:
+        >>> true_values(random_linear_mdp(10, 3, 2, gamma=0.9, seed=0)).shape
+        (10,)
+    """
     if policy is not None:
         return _evaluate(model, _weights(model, policy))
     values = np.full(model.n_states, model.theta.min() / (1 - model.gamma))

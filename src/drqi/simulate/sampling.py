@@ -1,19 +1,20 @@
 """`sample`: a seeded log from a model or an environment."""
 
+import logging
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drqi.core import arrays, toy_text
+from drqi.core import arrays, labels, limits, spaces, toy_text
 from drqi.core import policy as policies
 from drqi.core.arrays import Bools, Floats, Ints
-from drqi.core.errors import InputError
+from drqi.core.errors import InputError, choose
+from drqi.core.labels import Labels
 from drqi.core.log import Log
 from drqi.core.mdp import MDP
-from drqi.simulate import behaviour
 from drqi.simulate.draws import Lottery, uniforms
-from drqi.simulate.stepping import step_through
 from drqi.simulate.worlds import uniform_behaviour
 
 MAX_ROWS = 20_000_000
@@ -22,6 +23,7 @@ _OPTIONS = {
     "independent": ("policy", "state_distribution"),
     "generative": (),
 }
+_REPORT_EVERY = 200_000
 
 
 def sample(
@@ -34,25 +36,35 @@ def sample(
     max_steps: int | None = None,
     state_distribution: ArrayLike | None = None,
 ) -> Log:
-    """A log of `n` rows from an MDP, a Gymnasium environment or an environment's id.
+    """Collect a log of transitions from a model or an environment.
 
-    mode "trajectories": episodes under `policy`. One is truncated after `max_steps`, at the
-        environment's time limit, or where the log ends.
-    mode "independent": each row draws a state from `state_distribution` (by default uniformly from
-        those that have an action), and an action from `policy`.
-    mode "generative": the allowed pairs in turn, so that their counts differ by at most 1.
-
-    policy: anything that `evaluate` takes; uniform over the allowed actions by default.
     An environment without a model, such as Blackjack, is stepped, and gives trajectories only.
 
-    >>> sample("FrozenLake-v1", 1000, seed=0)
-    Log(transitions=1000, states=16, actions=4)
+    Args:
+        source: An MDP, a Gymnasium environment or an environment's id.
+        n: The number of transitions.
+        policy: Anything that `evaluate` takes; uniform over the allowed actions by default.
+        mode: "trajectories" gives episodes under the policy. With "independent", each transition
+            draws its own state, and an action from the policy. "generative" takes the allowed
+            pairs in turn, so that their counts differ by at most 1.
+        seed: The same seed gives the same log.
+        max_steps: Truncate an episode after this many steps. It is also truncated at the
+            environment's time limit, and where the log ends.
+        state_distribution: For "independent"; by default uniform on the states with an action.
+
+    Examples:
+        >>> sample("FrozenLake-v1", 1000, seed=0)
+        Log(transitions=1000, states=16, actions=4)
     """
-    _check(mode, policy=policy, max_steps=max_steps, state_distribution=state_distribution)
+    choose(mode, "mode", _OPTIONS)
+    options = {"policy": policy, "max_steps": max_steps, "state_distribution": state_distribution}
+    for name, value in options.items():
+        if value is not None and name not in _OPTIONS[mode]:
+            raise InputError(f"{name} does not apply to mode {mode}")
     if arrays.whole_number(n, "n") > MAX_ROWS:
         raise InputError(f"a sample is held in memory, so n is at most {MAX_ROWS:,}, not {n:,}")
     rng = np.random.default_rng(arrays.whole_number(seed, "seed", 0))
-    limit = behaviour.own_horizon(policy)
+    limit = _own_horizon(policy)
     limit = limit if max_steps is None else arrays.whole_number(max_steps, "max_steps")
     if not isinstance(source, MDP):
         with toy_text.opened(source) as env:
@@ -61,7 +73,7 @@ def sample(
                 if mode != "trajectories":
                     name = toy_text.name_of(env)
                     raise InputError(f"{name} gives trajectories only, because {reason}")
-                return step_through(env, n, policy, limit, rng)
+                return _step_through(env, n, policy, limit, rng)
             source = toy_text.model_of(env, gamma=1)
     if not source.allowed.any():
         raise InputError("the model has no allowed action, so there is nothing to log")
@@ -77,18 +89,10 @@ def sample(
     return _log(source, outcomes.draws(pairs, rng.random(n)))
 
 
-def _check(mode: str, **options: Any) -> None:
-    if mode not in _OPTIONS:
-        raise InputError(f"mode must be one of {', '.join(_OPTIONS)}, not {mode!r}")
-    for name, value in options.items():
-        if value is not None and name not in _OPTIONS[mode]:
-            raise InputError(f"{name} does not apply to mode {mode}")
-
-
 def _behaviour(mdp: MDP, policy: Any, max_steps: int | None) -> Floats:
     if policy is None:
         return uniform_behaviour(mdp)[None]
-    weights = behaviour.by_step(policy, mdp.state_space, mdp.action_space, max_steps)
+    weights = _by_step(policy, mdp.state_space, mdp.action_space, max_steps)
     for step in weights:
         policies.check_allowed(step, mdp.allowed, mdp.name_row)
     return weights * mdp.allowed
@@ -149,3 +153,85 @@ def _log(mdp: MDP, entries: Ints, is_last: Bools | None = None) -> Log:
     # The rows are indices already, and looking up a label for each would take far longer.
     log.state_space, log.action_space = mdp.state_space, mdp.action_space
     return log
+
+
+def _step_through(
+    env: Any, n: int, policy: Any, max_steps: int | None, rng: np.random.Generator
+) -> Log:
+    """A log from `reset` and `step`: by index, then with the environment's own labels."""
+    states = spaces.members(env.observation_space, f"the observations of {toy_text.name_of(env)}")
+    actions = spaces.members(env.action_space, f"the actions of {toy_text.name_of(env)}")
+    limits.check_count(len(states) * len(actions), limits.MAX_PAIRS, "state-action pairs")
+    if policy is None:
+        policy = np.full((len(states), len(actions)), 1 / len(actions))
+    weights = _by_step(policy, states, actions, max_steps)
+    rows = _stepped_rows(env, n, weights, states, actions, max_steps, rng)
+    at, taken, rewards, reached, terminated, truncated, episodes = map(
+        np.array, zip(*rows, strict=True)
+    )
+    truncated[-1] = True
+    log = Log(
+        at,
+        taken,
+        rewards,
+        reached,
+        terminated=terminated,
+        truncated=truncated & ~terminated,
+        episodes=episodes,
+        state_space=len(states),
+        action_space=len(actions),
+        autoreset=False,
+    )
+    log.state_space, log.action_space = states, actions
+    return log
+
+
+def _stepped_rows(
+    env: Any,
+    n: int,
+    weights: Floats,
+    states: Labels,
+    actions: Labels,
+    max_steps: int | None,
+    rng: np.random.Generator,
+) -> list[tuple[int, int, float, int, bool, bool, int]]:
+    index = {label: position for position, label in enumerate(states)}
+
+    def locate(observation: Any) -> int:
+        if (label := labels.plain(observation)) not in index:
+            raise InputError(f"{toy_text.name_of(env)} gave {label!r}, outside its own space")
+        return index[label]
+
+    choices, has_action = Lottery.dense(weights), weights.any(axis=-1).ravel()
+    state = locate(env.reset(seed=int(rng.integers(2**63)))[0])
+    rows, step, episode, action_space = [], 0, 0, env.action_space
+    for done, uniform in zip(range(1, n + 1), uniforms(rng), strict=False):
+        row = step % len(weights) * len(states) + state
+        if not has_action[row]:
+            raise InputError(f"the policy gives no action for state {states[state]!r}")
+        action = choices.draw(row, uniform) % len(actions)
+        observation, reward, ended, cut, _ = env.step(spaces.element(action_space, actions[action]))
+        reached, step = locate(observation), step + 1
+        cut = bool(cut) or step == max_steps
+        rows.append((state, action, float(reward), reached, bool(ended), cut, episode))
+        state = reached
+        if ended or cut:
+            state, step, episode = locate(env.reset()[0]), 0, episode + 1
+        if done % _REPORT_EVERY == 0:
+            logging.getLogger("drqi").info(f"stepped {done:,} of {n:,} times")
+    return rows
+
+
+def _by_step(policy: Any, states: Labels, actions: Labels, max_steps: int | None) -> Floats:
+    """(steps, S, A) probabilities, with a single step if the policy does not depend on it."""
+    weights = policies.probabilities(policy, states, actions, max_steps)
+    if max_steps is None:
+        return weights[None]
+    is_repeated = weights.strides[0] == 0
+    return weights[:1] if is_repeated else weights
+
+
+def _own_horizon(policy: Any) -> int | None:
+    """The number of steps of a policy that is one mapping per step, as a fit returns it."""
+    is_listed = isinstance(policy, Sequence) and len(policy) and isinstance(policy[0], Mapping)
+    return len(policy) if is_listed else None

@@ -12,7 +12,14 @@ from drqi.core.mdp import MDP
 
 
 def random_mdp(n_states: int, n_actions: int, successors: int, gamma: float, seed: int) -> MDP:
-    """Each pair has `successors` distinct next states, a flat Dirichlet law, a reward in [0, 1]."""
+    """A random sparse MDP, with a reward in [0, 1] for each state and action.
+
+    Each pair has `successors` distinct next states, with probabilities from a flat Dirichlet law.
+
+    Examples:
+        >>> random_mdp(100, 4, successors=5, gamma=0.9, seed=0)
+        MDP(states=100, actions=4, gamma=0.9)
+    """
     rows = arrays.whole_number(n_states, "n_states") * arrays.whole_number(n_actions, "n_actions")
     if arrays.whole_number(successors, "successors") > n_states:
         raise InputError(f"{n_states} states cannot give {successors} distinct successors")
@@ -37,6 +44,15 @@ def gambler(heads: float, *, goal: int = 50, gamma: float = 1.0) -> MDP:
 
     Reaching the goal pays 1. It and ruin end the episode. Actions are labelled by their stake, and
     the first balance is uniform on 1 to goal - 1.
+
+    Args:
+        heads: The probability of winning a stake.
+        goal: The balance to reach.
+        gamma: The discount. With 1, a value is the probability of reaching the goal.
+
+    Examples:
+        >>> gambler(0.6, goal=10)
+        MDP(states=11, actions=5, gamma=1.0)
     """
     if not 0 <= heads <= 1:
         raise InputError(f"heads must be a probability, not {heads}")
@@ -64,10 +80,17 @@ def uniform_behaviour(mdp: MDP) -> Floats:
 
 
 def paper_behaviour(mdp: MDP, optimal_actions: ArrayLike) -> Floats:
-    """The optimal action half of the time, and otherwise any allowed one.
+    """The behaviour policy of Panaganti et al. with partial coverage.
 
-    This is the partial-coverage policy of Panaganti et al.: 1/2 + 1/(2A) for the optimal action
-    and 1/(2A) for each other one.
+    It takes the optimal action half of the time, and otherwise any allowed one. That gives
+    1/2 + 1/(2A) to the optimal action and 1/(2A) to each other one.
+
+    Returns:
+        The (S, A) probabilities.
+
+    Examples:
+        >>> paper_behaviour(MDP([[[1], [1]]], [[1, 0]], 0.5), [0]).tolist()
+        [[0.75, 0.25]]
     """
     optimal = policies.probabilities(optimal_actions, mdp.state_space, mdp.action_space, None)
     policies.check_allowed(optimal, mdp.allowed, mdp.name_row)
