@@ -9,8 +9,8 @@ import pytest
 from matplotlib.image import imread
 
 import drqi
-from drqi.experiments import frozenlake_notebook
-from drqi.experiments.experiment import named
+from drqi.experiments import named
+from drqi.experiments.frozenlake import as_in_the_notebook
 from drqi.simulate.worlds import frozenlake
 
 LAKE_OPTIMUM = 0.542025932
@@ -73,7 +73,7 @@ def test_the_notebooks_methods_are_optimal_with_endless_data():
     counts = np.round(lake.transitions.toarray() * 3e13).reshape(16, 4, 16)
     values = {
         method: drqi.evaluate(lake, policy).start_value
-        for method, policy in frozenlake_notebook.policies(settings, 0.99, counts)
+        for method, policy in as_in_the_notebook(settings, 0.99, counts)
     }
     assert values.pop("clone") == pytest.approx(0, abs=1e-7)
     assert values == pytest.approx(dict.fromkeys(values, LAKE_OPTIMUM), abs=1e-7)

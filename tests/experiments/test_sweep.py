@@ -1,6 +1,8 @@
 import json
 import logging
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -87,3 +89,12 @@ def test_a_band_is_the_t_interval_of_the_mean():
     mean, margin = report.estimate(samples)
     expected = stats.ttest_1samp(samples, 0).confidence_interval(0.95)
     np.testing.assert_allclose([mean - margin, mean + margin], expected)
+
+
+def test_a_sweep_of_the_first_release_is_resumed_and_its_settings_replaced(tmp_path):
+    stored, settings = Path(__file__).with_name("stored"), {"seeds": 1, "sizes": [10], "mean": 0}
+    fresh = sweep(TOY, settings, tmp_path)
+    shutil.copy(stored / "run_1.json", next(tmp_path.glob("toy-runs/*/*.json")))
+    shutil.copy(stored / "settings_1.json", tmp_path / "toy.json")
+    assert sweep(counting([], limit=0), settings, tmp_path) == fresh
+    report.check_outputs(TOY, tmp_path)

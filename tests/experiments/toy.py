@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drqi.experiments.experiment import Experiment, Panel, Point
+from drqi.experiments.sweep import Experiment, Measurement, Panel
 
 
 def cases(settings):
@@ -11,7 +11,7 @@ def cases(settings):
 
 def run(settings, kind, size, seed):
     mean = np.random.default_rng(seed).normal(settings["mean"], size=size).mean()
-    return [Point("means", kind, size, float(mean))]
+    return [Measurement("means", kind, size, float(mean))]
 
 
 TOY = Experiment(

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from drqi.cli.output import complain, print_table, say
+from drqi.core.errors import InputError
 
 _MOST_DEFAULT_WORKERS = 8
 
@@ -30,15 +31,11 @@ def command(
     ] = None,
 ) -> None:
     """Run an experiment and plot it. After an interruption, the same command carries on."""
-    from drqi.core.errors import InputError
-    from drqi.experiments.experiment import named
+    from drqi.experiments import named, report, sweep
 
     if workers is not None and scheduler is not None:
         raise InputError("a cluster has its own workers, so give --workers or --scheduler")
     experiment = named(name)
-
-    from drqi.experiments import report, sweep
-
     report.check_outputs(experiment, output)
     settings = {**experiment.settings, **(experiment.quick if quick else {})}
     workers = workers or min(os.cpu_count() or 1, _MOST_DEFAULT_WORKERS)

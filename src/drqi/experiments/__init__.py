@@ -1,1 +1,13 @@
 """The published experiments, as seeded sweeps that can be resumed."""
+
+from drqi.core.errors import choose
+from drqi.experiments import frozenlake, gambler, linear, sepsis
+from drqi.experiments.sweep import Experiment
+
+_ALL = (frozenlake.EXPERIMENT, gambler.EXPERIMENT, linear.EXPERIMENT, sepsis.EXPERIMENT)
+EXPERIMENTS = {experiment.name: experiment for experiment in _ALL}
+
+
+def named(name: str) -> Experiment:
+    choose(name, "the experiment", EXPERIMENTS)
+    return EXPERIMENTS[name]

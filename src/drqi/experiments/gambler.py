@@ -5,7 +5,6 @@ is the exact probability of reaching the goal within the horizon.
 """
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from drqi.core.arrays import Floats, Ints, entry_rows
 from drqi.core.balls import KL
 from drqi.core.log import Log
 from drqi.core.mdp import MDP
-from drqi.experiments.experiment import Case, Experiment, Panel, Point, Settings
+from drqi.experiments.sweep import Case, Experiment, Measurement, Panel, Settings
 from drqi.learn.fitting import fit
 from drqi.simulate.worlds import gambler
 
@@ -25,7 +24,7 @@ def cases(settings: Settings) -> list[Case]:
     return [*(("loss", n) for n in settings["sizes"]), ("winning", settings["winning_size"])]
 
 
-def run(settings: Settings, kind: str, n: int, seed: int) -> list[Point]:
+def run(settings: Settings, kind: str, n: int, seed: int) -> list[Measurement]:
     game = gambler(settings["heads"], goal=settings["goal"])
     # Each pair lists its losing outcome first, and then its winning one.
     shape = (settings["horizon"], int(game.allowed.sum()))
@@ -35,7 +34,7 @@ def run(settings: Settings, kind: str, n: int, seed: int) -> list[Point]:
     return measure(settings, game, counts, n)
 
 
-def _losses(settings: Settings, game: MDP, counts: Ints, n: int) -> list[Point]:
+def _losses(settings: Settings, game: MDP, counts: Ints, n: int) -> list[Measurement]:
     sigma, horizon, log = settings["sigma"], settings["horizon"], _log(game, counts)
     policies = {
         "drvi": _fitted(settings, game, log, "drvi", sigma),
@@ -47,10 +46,10 @@ def _losses(settings: Settings, game: MDP, counts: Ints, n: int) -> list[Point]:
         method: fast.evaluate(game, policy, KL(sigma), horizon=horizon).start_value
         for method, policy in policies.items()
     }
-    return [Point("loss", method, n, best - value) for method, value in values.items()]
+    return [Measurement("loss", method, n, best - value) for method, value in values.items()]
 
 
-def _winning_rates(settings: Settings, game: MDP, counts: Ints, n: int) -> list[Point]:
+def _winning_rates(settings: Settings, game: MDP, counts: Ints, n: int) -> list[Measurement]:
     horizon, constant = settings["horizon"], settings["notebook_constant"]
     policies = {"optimal for the training coin": fast.solve(game, horizon=horizon).policy}
     log = _log(game, counts)
@@ -59,7 +58,9 @@ def _winning_rates(settings: Settings, game: MDP, counts: Ints, n: int) -> list[
         policies[f"{_NOTEBOOK}, sigma {sigma}"] = _as_in_the_notebook(game, counts, sigma, constant)
     games = {heads: gambler(heads, goal=settings["goal"]) for heads in settings["test_heads"]}
     return [
-        Point("winning", method, heads, fast.evaluate(other, policy, horizon=horizon).start_value)
+        Measurement(
+            "winning", method, heads, fast.evaluate(other, policy, horizon=horizon).start_value
+        )
         for method, policy in policies.items()
         for heads, other in games.items()
     ]
@@ -98,11 +99,7 @@ def _fitted(settings: Settings, game: MDP, log: Log, method: str, sigma: float) 
         reward_range=(0, 1),
         allowed=game.allowed,
     )
-    return np.array([[_index(action) for action in step.values()] for step in result.policy])
-
-
-def _index(action: Any) -> int:
-    return -1 if action is None else int(action)
+    return np.array([[-1 if a is None else a for a in step.values()] for step in result.policy])
 
 
 def _as_in_the_notebook(game: MDP, counts: Ints, sigma: float, constant: float) -> Ints:

@@ -10,7 +10,7 @@ import numpy as np
 
 from drqi.core.linear import LinearMDP
 from drqi.core.log import Log
-from drqi.experiments.experiment import Case, Experiment, Panel, Point, Settings
+from drqi.experiments.sweep import Case, Experiment, Measurement, Panel, Settings
 from drqi.learn.fitting import fit
 from drqi.simulate.linear import random_linear_mdp, sample_linear, true_values
 
@@ -25,7 +25,7 @@ def cases(settings: Settings) -> list[Case]:
     return [(kind, settings["dimension"]) for kind in ("rows", "states")]
 
 
-def run(settings: Settings, kind: str, dimension: int, seed: int) -> list[Point]:
+def run(settings: Settings, kind: str, dimension: int, seed: int) -> list[Measurement]:
     """A whole curve, since random models differ more than the sizes of one model do."""
     points = []
     for size in settings[f"{kind}_tried"]:
@@ -34,7 +34,9 @@ def run(settings: Settings, kind: str, dimension: int, seed: int) -> list[Point]
         model = random_linear_mdp(*shape, settings["gamma"], seed)
         log = sample_linear(model, sizes["rows"], seed=seed + 1)
         measured = _measure(model, log, settings["delta"])
-        points += [Point(f"{name}-{kind}", method, size, float(y)) for name, method, y in measured]
+        points += [
+            Measurement(f"{name}-{kind}", method, size, float(y)) for name, method, y in measured
+        ]
     return points
 
 

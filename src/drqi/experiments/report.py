@@ -14,8 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy import special
 
-from drqi.experiments.experiment import Experiment, Panel, Point, Settings
-from drqi.experiments.sweep import Run, describe
+from drqi.experiments.sweep import Experiment, Measurement, Panel, SeededRun, Settings, describe
 from drqi.io import outputs
 from drqi.io.outputs import atomic_path
 from drqi.io.results import write_result
@@ -44,7 +43,7 @@ def estimate(samples: list[float]) -> Estimate:
     return Estimate(float(np.mean(samples)), float(quantile * np.std(samples, ddof=1) / n**0.5))
 
 
-def curves(results: Mapping[Run, list[Point]], panel: str) -> Curves:
+def curves(results: Mapping[SeededRun, list[Measurement]], panel: str) -> Curves:
     """By method and then by x."""
     samples: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
     for point in (point for points in results.values() for point in points):
@@ -69,7 +68,10 @@ def check_outputs(experiment: Experiment, output: Path) -> None:
 
 
 def write(
-    experiment: Experiment, settings: Settings, results: Mapping[Run, list[Point]], output: Path
+    experiment: Experiment,
+    settings: Settings,
+    results: Mapping[SeededRun, list[Measurement]],
+    output: Path,
 ) -> list[Path]:
     """Write the three files, and return their paths."""
     check_outputs(experiment, output)
@@ -95,7 +97,9 @@ def _inches(experiment: Experiment) -> tuple[float, float]:
     return 4.4 * columns + 2.6, 3.4 * rows + 0.6
 
 
-def _write_rows(experiment: Experiment, results: Mapping[Run, list[Point]], path: Path) -> None:
+def _write_rows(
+    experiment: Experiment, results: Mapping[SeededRun, list[Measurement]], path: Path
+) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(_HEADER)
@@ -107,7 +111,7 @@ def _write_rows(experiment: Experiment, results: Mapping[Run, list[Point]], path
 
 
 def _figure(
-    experiment: Experiment, settings: Settings, results: Mapping[Run, list[Point]]
+    experiment: Experiment, settings: Settings, results: Mapping[SeededRun, list[Measurement]]
 ) -> Figure:
     rows, columns = _grid(experiment)
     figure = Figure(figsize=_inches(experiment), layout="constrained")

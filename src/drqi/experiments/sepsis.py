@@ -8,7 +8,7 @@ from functools import cache
 from drqi import fast
 from drqi.core.arrays import Floats
 from drqi.core.mdp import MDP
-from drqi.experiments.experiment import Case, Experiment, Panel, Point, Settings
+from drqi.experiments.sweep import Case, Experiment, Measurement, Panel, Settings
 from drqi.io import sepsis
 from drqi.learn.fitting import fit
 from drqi.learn.methods import METHODS
@@ -19,7 +19,7 @@ def cases(settings: Settings) -> list[Case]:
     return [("trajectories", n) for n in settings["sizes"]]
 
 
-def run(settings: Settings, kind: str, n: int, seed: int) -> list[Point]:
+def run(settings: Settings, kind: str, n: int, seed: int) -> list[Measurement]:
     model, clinicians, landmarks = _world(settings["gamma"])
     log = sample(model, n, policy=clinicians, mode=kind, seed=seed)
     points = []
@@ -33,13 +33,15 @@ def run(settings: Settings, kind: str, n: int, seed: int) -> list[Point]:
             sigma=settings["sigma"] if "sigma" in METHODS[method].options else None,
             seed=seed,
         )
-        points.append(Point("value", method, n, fast.evaluate(model, result.policy).start_value))
+        points.append(
+            Measurement("value", method, n, fast.evaluate(model, result.policy).start_value)
+        )
         if result.lower_bound is None:
             claimed = float(model.start @ list(result.values.values()))
-            points.append(Point("estimate", method, n, claimed))
+            points.append(Measurement("estimate", method, n, claimed))
         else:
-            points.append(Point("bound", method, n, result.lower_bound))
-    return points + [Point("value", name, n, value) for name, value in landmarks.items()]
+            points.append(Measurement("bound", method, n, result.lower_bound))
+    return points + [Measurement("value", name, n, value) for name, value in landmarks.items()]
 
 
 @cache

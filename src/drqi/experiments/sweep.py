@@ -1,4 +1,4 @@
-"""Running every case of an experiment with every seed, here or on a Dask cluster.
+"""An experiment, and running each of its cases with every seed, here or on a Dask cluster.
 
 Each finished run is a file in a folder named after the settings. So an interrupted sweep loses
 only the runs under way, and runs with other settings are neither read nor overwritten.
@@ -7,23 +7,60 @@ only the runs under way, and runs with other settings are neither read nor overw
 import hashlib
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import joblib
 
 from drqi.core.errors import InputError
-from drqi.experiments.experiment import Experiment, Point, Settings
-from drqi.io.results import FORMAT_VERSION, header, write_result
+from drqi.io.results import header, open_document, write_result
 
 _REPORTS = 20
 
 _logger = logging.getLogger("drqi")
+Settings: TypeAlias = Mapping[str, Any]
+Case: TypeAlias = tuple[str, int]
 
 
-class Run(NamedTuple):
+class Measurement(NamedTuple):
+    """One point of one run."""
+
+    panel: str
+    method: str
+    x: float
+    y: float
+
+
+class Panel(NamedTuple):
+    title: str
+    x_label: str
+    y_label: str
+    x_scale: str = "log"
+    y_scale: str = "linear"
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """`settings` are JSON data and include `seeds`; `quick` replaces some of them.
+
+    A case is a kind of run and its size. `run` takes the settings, a case and a seed, and must
+    depend on nothing else.
+    """
+
+    name: str
+    title: str
+    settings: Settings
+    quick: Settings
+    cases: Callable[[Settings], list[Case]]
+    run: Callable[[Settings, str, int, int], list[Measurement]]
+    panels: Mapping[str, Panel]
+    panels_per_row: int = 2
+
+
+class SeededRun(NamedTuple):
     kind: str
     size: int
     repeat: int
@@ -49,14 +86,14 @@ def sweep(
     output: Path,
     workers: int = 1,
     scheduler: str | None = None,
-) -> dict[Run, list[Point]]:
+) -> dict[SeededRun, list[Measurement]]:
     """The points of every run, in a fixed order. Only the runs missing from `output` are made."""
     identity = describe(experiment, settings)
     del identity["format_version"]  # A newer record is refused by name, and not passed over.
     folder = output / f"{experiment.name}-runs" / _digest(identity)[:16]
     folder.mkdir(parents=True, exist_ok=True)
     cases = experiment.cases(settings)
-    runs = [Run(*case, repeat) for repeat in range(settings["seeds"]) for case in cases]
+    runs = [SeededRun(*case, repeat) for repeat in range(settings["seeds"]) for case in cases]
     done = {run: _read(folder / run.file_name) for run in runs if (folder / run.file_name).exists()}
     pending = [run for run in runs if run not in done]
     _logger.info(f"{experiment.name}: {len(runs)} runs, {len(done)} of them already finished")
@@ -71,7 +108,9 @@ def sweep(
     return {run: done[run] for run in runs}
 
 
-def _make(experiment: Experiment, settings: Settings, run: Run) -> tuple[Run, list[Point]]:
+def _make(
+    experiment: Experiment, settings: Settings, run: SeededRun
+) -> tuple[SeededRun, list[Measurement]]:
     return run, experiment.run(settings, run.kind, run.size, run.seed)
 
 
@@ -93,18 +132,9 @@ def _workers(workers: int, scheduler: str | None) -> Iterator[None]:
         yield
 
 
-def _read(path: Path) -> list[Point]:
-    try:
-        record = json.loads(path.read_bytes())
-        version = record["format_version"]
-        if version <= FORMAT_VERSION:
-            return [Point(*point) for point in record["points"]]
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is not a finished run; delete it to make it again") from error
-    raise InputError(
-        f"{path} has format version {version}, and this drqi reads up to {FORMAT_VERSION}: "
-        "upgrade drqi"
-    )
+def _read(path: Path) -> list[Measurement]:
+    with open_document(path, "is not a finished run; delete it to make it again") as record:
+        return [Measurement(*point) for point in record["points"]]
 
 
 def _digest(data: object) -> str:
