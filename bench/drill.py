@@ -9,8 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from drqi.benchmarks import THRESHOLD
-from drqi.benchmarks.comparing import compare
-from drqi.benchmarks.runs import read_run
+from drqi.benchmarks.runs import compare, read_run
 
 CASES = ["random-1e3/*/small/plain/0.99", "taxi/kl", "random-1e4/tv/small"]
 # Each run's solver, and the verdict that must come of it.

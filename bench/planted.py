@@ -2,26 +2,26 @@
 
 import time
 
-from drqi.benchmarks.tasks import solve
+from drqi.benchmarks.workloads import solve
 
 
-def slow(task):
+def slow(workload):
     """One and a half times the processor time."""
     started = time.process_time()
-    result = solve(task)
+    result = solve(workload)
     deadline = started + 1.5 * (time.process_time() - started)
     while time.process_time() < deadline:
         pass
     return result
 
 
-def shifted(task):
+def shifted(workload):
     """Too high by so little that a Bellman step cannot tell: only a comparison can."""
-    return solve(task).values + 5 * task.tol
+    return solve(workload).values + 5 * workload.tol
 
 
-def one_state_off(task):
+def one_state_off(workload):
     """Wrong at a state that the saved summary may miss."""
-    values = solve(task).values.copy()
-    values[1] += 10 * task.tol
+    values = solve(workload).values.copy()
+    values[1] += 10 * workload.tol
     return values

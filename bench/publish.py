@@ -7,7 +7,7 @@ import re
 import sys
 from pathlib import Path
 
-from drqi.benchmarks.cases import BALLS, SCALED, Setting, select
+from drqi.benchmarks.cases import BALLS, SCALED, SolveCase, select
 from drqi.benchmarks.runs import OWN_SOLVER, read_run, write_run
 from drqi.benchmarks.targets import HEADER, figure, target_rows
 from drqi.core.errors import InputError
@@ -78,7 +78,7 @@ def scaling(run):
 
     rows = []
     for shape in SCALED:
-        names = (Setting(f"sparse-1e{power}", *shape).name for power in (4, 5, 6))
+        names = (SolveCase(f"sparse-1e{power}", *shape).name for power in (4, 5, 6))
         cells = [cell(run.records[name]) if name in run.records else "" for name in names]
         rows.append((f"{shape[0]}, {shape[2]}", *cells))
     return table(("Ball and centre", "10,000 states", "100,000 states", "1,000,000 states"), rows)

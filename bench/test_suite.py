@@ -2,8 +2,7 @@
 
 import pytest
 
-from drqi.benchmarks.cases import select
-from drqi.benchmarks.suite import run_case
+from drqi.benchmarks.cases import run_case, select
 
 
 @pytest.mark.parametrize("case", select(), ids=lambda case: case.name)

@@ -7,10 +7,9 @@ import pytest
 from bench import planted, publish
 
 from drqi.benchmarks.cases import select
-from drqi.benchmarks.comparing import answer_gap
 from drqi.benchmarks.measuring import counts_of, summary, values_of
-from drqi.benchmarks.runs import read_run
-from drqi.benchmarks.tasks import solve
+from drqi.benchmarks.runs import answer_gap, read_run
+from drqi.benchmarks.workloads import solve
 
 ADVICE = "if this is intended, run `make bench bench-publish`"
 
@@ -39,8 +38,8 @@ def test_answers_and_counts_match_the_baseline(case, baseline):
     check(case, baseline)
 
 
-def twice_the_rows(task):
-    result = solve(task)
+def twice_the_rows(workload):
+    result = solve(workload)
     return replace(result, rows_evaluated=2 * result.rows_evaluated)
 
 

@@ -2,15 +2,16 @@ import json
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from drqi.benchmarks import measuring, peers, trials
-from drqi.benchmarks.cases import Setting
+from drqi.benchmarks.cases import SolveCase
 from drqi.benchmarks.runs import PeerRecord, Record, new_run, read_run, write_run
 from drqi.benchmarks.targets import target_rows
-from drqi.benchmarks.tasks import solve
+from drqi.benchmarks.workloads import solve
 
 CASE = "solve/random-1e3/tv/small/plain/0.95"
 RECORD = Record(
@@ -117,7 +118,7 @@ def test_another_solver_is_run_and_tracked(cli, tmp_path):
     assert (status, "ANSWER CHANGED" in out, "The solvers differ" in out) == (1, True, True)
 
 
-def declines(task):
+def declines(workload):
     return None
 
 
@@ -147,7 +148,7 @@ def test_the_ratio_is_immune_to_a_machine_that_slows_down():
         pace *= 1.5
         work(0.001)
 
-    trial = measuring.Trial(partial(work, 0.003), yardstick, "", "", 0, clock=lambda: now)
+    trial = measuring.TimedCall(partial(work, 0.003), yardstick, "", "", 0, clock=lambda: now)
     assert measuring.measure(trial).spread == pytest.approx([3, 3])
 
 
@@ -159,7 +160,9 @@ def test_a_slow_peer_leaves_the_case_its_rounds():
         now += amount
         return np.ones(1)
 
-    alone = measuring.Trial(partial(work, 0.02), partial(work, 0.01), "", "", 0, clock=lambda: now)
+    alone = measuring.TimedCall(
+        partial(work, 0.02), partial(work, 0.01), "", "", 0, clock=lambda: now
+    )
     slow = {"slow": lambda: peers.Peer(partial(work, 20), 0)}
     beside = measuring.measure(replace(alone, peers=slow))
     assert beside.rounds == measuring.measure(alone).rounds > 1
@@ -167,25 +170,25 @@ def test_a_slow_peer_leaves_the_case_its_rounds():
 
 
 def test_a_peer_that_disagrees_fails_the_case():
-    task = Setting("frozenlake", "nominal").task()
-    wrong = peers.Peer(lambda: solve(task).values + 1e-6, 1e-8)
+    workload = SolveCase("frozenlake", "nominal").workload()
+    wrong = peers.Peer(lambda: solve(workload).values + 1e-6, 1e-8)
     with pytest.raises(measuring.WrongAnswer, match="other differs by 1e-06"):
-        measuring.measure(replace(trials.solving(task, solve), peers={"other": lambda: wrong}))
+        measuring.measure(replace(trials.solving(workload, solve), peers={"other": lambda: wrong}))
 
 
 def test_smoothing_means_what_solvers_are_told():
-    task = Setting("frozenlake", "kl", centre="add-L").task()
-    mdp = type(task.mdp)(task.mdp.transitions, task.mdp.rewards, 0.9)
-    share = task.smoothing[:, None]
+    workload = SolveCase("frozenlake", "kl", centre="add-L").workload()
+    mdp = type(workload.mdp)(workload.mdp.transitions, workload.mdp.rewards, 0.9)
+    share = workload.smoothing[:, None]
     dense = type(mdp)((1 - share) * mdp.transitions.toarray() + share / 16, mdp.rewards, 0.9)
-    sparse_values = solve(replace(task, mdp=mdp)).values
-    dense_values = solve(replace(task, mdp=dense, smoothing=None)).values
-    np.testing.assert_allclose(sparse_values, dense_values, rtol=0, atol=2 * task.tol)
+    sparse_values = solve(replace(workload, mdp=mdp)).values
+    dense_values = solve(replace(workload, mdp=dense, smoothing=None)).values
+    np.testing.assert_allclose(sparse_values, dense_values, rtol=0, atol=2 * workload.tol)
 
 
 def test_targets_are_judged_in_their_own_direction():
     against = {"storm": PeerRecord(1 / 50, 0.0), "quantecon": PeerRecord(1.1, None)}
-    names = (Setting("random-1e3", "interval").name, Setting("random-1e4", "tv").name)
+    names = (SolveCase("random-1e3", "interval").name, SolveCase("random-1e4", "tv").name)
     run = replace(new_run(), records=dict.fromkeys(names, replace(RECORD, peers=against)))
     rows = [row[1:] for row in target_rows(run)]
     assert rows == [("at most 1.2", "1.1", "yes"), ("at least 100", "50", "no")]
@@ -198,3 +201,11 @@ def test_plot(cli, saved, tmp_path):
     saved("new", SLOWER, solver="$odd^$:name")
     assert cli("bench", "plot", tmp_path, "-o", picture)[0] == 0
     assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_run_of_the_first_release_opens_and_is_written_back_the_same(tmp_path):
+    stored = Path(__file__).with_name("stored") / "run_1.json"
+    run = read_run(stored)
+    assert run.records["solve/taxi/tv/small/plain/0.99"].counts["sweeps"] == 98
+    write_run(run, tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_bytes()) == json.loads(stored.read_bytes())

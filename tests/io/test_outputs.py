@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from drqi.benchmarks import runs, suite
+from drqi.benchmarks import cases, runs
 from drqi.experiments import named, report, sweep
 from drqi.experiments.sweep import Measurement
 from drqi.proofs_checks import registry
@@ -112,7 +112,7 @@ def test_a_users_file_stops_a_command_before_its_work(
     def work(*args):
         pytest.fail("the work began")
 
-    for module, function in ((suite, "run_case"), (sweep, "sweep"), (vectors, "cases")):
+    for module, function in ((cases, "run_case"), (sweep, "sweep"), (vectors, "cases")):
         monkeypatch.setattr(module, function, work)
     monkeypatch.setattr(registry, "run", lambda *args: map(work, [0]))
     assert_kept(cli, tmp_path / name, content, *args)

@@ -1,4 +1,4 @@
-"""The grid of cases. A solve is named solve/MODEL/BALL/RADIUS/CENTRE/GAMMA."""
+"""The grid of cases, and running one. A solve is named solve/MODEL/BALL/RADIUS/CENTRE/GAMMA."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,8 +8,9 @@ from importlib.util import find_spec
 from itertools import product
 
 from drqi.benchmarks import trials
-from drqi.benchmarks.measuring import Trial
-from drqi.benchmarks.tasks import Solver, Task, make_task, solve
+from drqi.benchmarks.measuring import Driver, TimedCall, WrongAnswer, in_turns, measure
+from drqi.benchmarks.runs import Run
+from drqi.benchmarks.workloads import Solver, Workload, make_workload, solve
 from drqi.core.errors import InputError
 
 BALLS = ("tv", "chi2", "kl", "likelihood", "interval")
@@ -37,16 +38,16 @@ _PROCESSES = {
 
 
 @dataclass(frozen=True)
-class Case:
+class Benchmark:
     """`quick` cases are small enough for a test suite."""
 
     name: str
-    prepare: Callable[[], Trial]
+    prepare: Callable[[], TimedCall]
     quick: bool = False
 
 
 @dataclass(frozen=True)
-class Setting:
+class SolveCase:
     model: str
     ball: str
     radius: str = "small"
@@ -58,15 +59,17 @@ class Setting:
         shape = (self.ball,) if self.ball == "nominal" else (self.ball, self.radius, self.centre)
         return "/".join(("solve", self.model, *shape, str(self.gamma)))
 
-    def task(self) -> Task:
-        return make_task(self.model, self.ball, self.radius, self.centre, self.gamma)
+    def workload(self) -> Workload:
+        return make_workload(self.model, self.ball, self.radius, self.centre, self.gamma)
 
 
 def select(
     patterns: Sequence[str] = (), *, quick: bool = False, solver: Solver | None = None
-) -> list[Case]:
+) -> list[Benchmark]:
     """The cases whose name contains one of `patterns`. Another solver gets the solves alone."""
-    cases = [*_solves(solver or solve), *(() if solver else _other_measures())]
+    cases = list(_solves(solver or solve))
+    if solver is None:
+        cases += _other_measures()
     cases = [case for case in cases if case.quick or not quick]
     for pattern in patterns:
         if not any(_matches(case, [pattern]) for case in cases):
@@ -74,20 +77,20 @@ def select(
     return [case for case in cases if not patterns or _matches(case, patterns)]
 
 
-def _matches(case: Case, patterns: Sequence[str]) -> bool:
+def _matches(case: Benchmark, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(case.name, f"*{pattern}*") for pattern in patterns)
 
 
-def _solves(solver: Solver) -> Iterator[Case]:
-    def prepare(setting: Setting) -> Trial:
-        return trials.solving(setting.task(), solver, _rivals(setting))
+def _solves(solver: Solver) -> Iterator[Benchmark]:
+    def prepare(case: SolveCase) -> TimedCall:
+        return trials.solving(case.workload(), solver, _rivals(case))
 
-    for setting in dict.fromkeys(_settings()):
-        is_quick = setting.model in _QUICK_MODELS and setting.gamma == 0.99
-        yield Case(setting.name, partial(prepare, setting), is_quick)
+    for case in dict.fromkeys(_solve_cases()):
+        is_quick = case.model in _QUICK_MODELS and case.gamma == 0.99
+        yield Benchmark(case.name, partial(prepare, case), is_quick)
 
 
-def _settings() -> Iterator[Setting]:
+def _solve_cases() -> Iterator[SolveCase]:
     """Model by model, so that each is built once. Only the small one gets every combination."""
     sizes, centres = ("small", "large"), ("plain", "add-L")
     yield from _basic("random-1e3", gammas=(0.99, 0.95, 0.999))
@@ -100,44 +103,61 @@ def _settings() -> Iterator[Setting]:
     if find_spec("icu_sepsis"):
         yield from _basic("sepsis")
     yield from _basic("ring")
-    yield from (Setting("ring", "tv-support", gamma=gamma) for gamma in (0.95, 0.99, 0.999))
-    yield from (Setting("ring", "nominal", gamma=gamma) for gamma in (0.95, 0.999))
-    yield from (Setting("sparse-1e4", *shape) for shape in SCALED)
+    yield from (SolveCase("ring", "tv-support", gamma=gamma) for gamma in (0.95, 0.99, 0.999))
+    yield from (SolveCase("ring", "nominal", gamma=gamma) for gamma in (0.95, 0.999))
+    yield from (SolveCase("sparse-1e4", *shape) for shape in SCALED)
     yield from _basic("sparse-1e5")
     for model in ("sparse-1e5", "sparse-1e6"):
-        yield from (Setting(model, *shape) for shape in SCALED)
+        yield from (SolveCase(model, *shape) for shape in SCALED)
 
 
-def _basic(model: str, gammas: Sequence[float] = (0.99,)) -> list[Setting]:
-    return [Setting(model, ball, gamma=gamma) for gamma in gammas for ball in ("nominal", *BALLS)]
+def _basic(model: str, gammas: Sequence[float] = (0.99,)) -> list[SolveCase]:
+    return [SolveCase(model, ball, gamma=gamma) for gamma in gammas for ball in ("nominal", *BALLS)]
 
 
 def _grid(
     model: str, balls: Sequence[str], radii: Sequence[str], centres: Sequence[str]
-) -> list[Setting]:
-    return [Setting(model, *shape) for shape in product(balls, radii, centres)]
+) -> list[SolveCase]:
+    return [SolveCase(model, *shape) for shape in product(balls, radii, centres)]
 
 
-def _rivals(setting: Setting) -> list[str]:
-    model, is_basic = setting.model, setting in _basic(setting.model)
-    is_nominal = setting.ball == "nominal"
+def _rivals(case: SolveCase) -> list[str]:
+    model, is_basic = case.model, case in _basic(case.model)
+    is_nominal = case.ball == "nominal"
     wanted = {
         "quantecon": is_nominal or (is_basic and model in ("random-1e4", "sparse-1e5", "ring")),
         # Elsewhere its factorisations fill in, or it cycles among tied policies.
         "quantecon-pi": is_nominal and model in ("dense", "ring"),
-        "storm": setting == Setting("random-1e3", "interval"),
+        "storm": case == SolveCase("random-1e3", "interval"),
     }
     return [name for name, is_wanted in wanted.items() if is_wanted]
 
 
-def _other_measures() -> Iterator[Case]:
-    def on(kind: str, build: Callable[[Task], Trial], model: str, ball: str) -> Case:
-        return Case(f"{kind}/{model}/{ball}", lambda: build(Setting(model, ball).task()))
+def _other_measures() -> Iterator[Benchmark]:
+    def on(kind: str, build: Callable[[Workload], TimedCall], model: str, ball: str) -> Benchmark:
+        return Benchmark(f"{kind}/{model}/{ball}", lambda: build(SolveCase(model, ball).workload()))
 
     yield from (on("sweep", trials.sweeping, "random-1e4", ball) for ball in BALLS)
     yield on("sweep", partial(trials.against_cvxpy, warm=True), "frozenlake", "tv")
     yield on("step", trials.against_cvxpy, "frozenlake", "tv")
     yield from (on("threads", trials.threading, "sparse-1e5", ball) for ball in ("tv", "kl"))
     for model, method in product(("frozenlake", "random-1e3"), FIT_METHODS):
-        yield Case(f"fit/{model}/{method}", partial(trials.fitting, model, method))
-    yield from (Case(f"process/{name}", prepare) for name, prepare in _PROCESSES.items())
+        yield Benchmark(f"fit/{model}/{method}", partial(trials.fitting, model, method))
+    yield from (Benchmark(f"process/{name}", prepare) for name, prepare in _PROCESSES.items())
+
+
+def run_case(case: Benchmark, run: Run, drive: Driver = in_turns) -> str:
+    """Add the case's record or failure to `run`, and describe the outcome."""
+    try:
+        with trials.threads(1):
+            record = measure(case.prepare(), drive)
+    except WrongAnswer as error:
+        run.failures[case.name] = f"wrong answer: {error}"
+    except Exception as error:  # One broken case must not cost the others' results.
+        run.failures[case.name] = f"{type(error).__name__}: {error}"
+    else:
+        if record is None:
+            return "declined"
+        run.records[case.name] = record
+        return f"{1000 * record.seconds:.2f} ms"
+    return run.failures[case.name]

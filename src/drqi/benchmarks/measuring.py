@@ -33,7 +33,7 @@ class WrongAnswer(Exception):
 
 
 @dataclass(frozen=True)
-class Trial:
+class TimedCall:
     """A case that is ready to run.
 
     run: gives values, or an object with `values` and perhaps counts; None declines the case.
@@ -88,7 +88,7 @@ def in_turns(target: Callable[[], object], setup: Callable[[], None], rounds: in
         target()
 
 
-def measure(trial: Trial, drive: Driver = in_turns) -> Record | None:
+def measure(trial: TimedCall, drive: Driver = in_turns) -> Record | None:
     """The trial's record, or None if its solver declines it."""
     own, yardstick = _Stopwatch(trial.run, trial.clock), _Stopwatch(trial.yardstick, trial.clock)
     if not trial.processes:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from drqi.benchmarks.tasks import Task
+from drqi.benchmarks.workloads import Workload
 from drqi.core.arrays import Csr, Floats, Ints, entry_rows
 from drqi.core.balls import TV, Interval
 from drqi.core.mdp import MDP
@@ -36,11 +36,11 @@ def _compact(matrix: Csr) -> Csr:
     return sparse.csr_array(parts, shape=matrix.shape)
 
 
-def quantecon(method: str, task: Task) -> Peer:
+def quantecon(method: str, workload: Workload) -> Peer:
     """DiscreteDP, which solves the problem without the ball."""
     from quantecon.markov import DiscreteDP
 
-    mdp = task.mdp
+    mdp = workload.mdp
     matrix, rewards, usable = mdp.transitions, mdp.rewards.ravel(), np.flatnonzero(mdp.allowed)
     # A needless absorbing state would spoil its stopping rule, which uses the span.
     if mdp.table.ends is not None or not mdp.allowed.all():
@@ -49,8 +49,8 @@ def quantecon(method: str, task: Task) -> Peer:
     rows = matrix.toarray() if is_dense else _compact(matrix)
     model = DiscreteDP(rewards, rows, mdp.gamma, *np.divmod(usable, mdp.n_actions))
     # Its values are within epsilon / 2, unless it stops in silence at max_iter.
-    options = {"method": method, "epsilon": 2 * task.tol, "max_iter": 10_000}
-    tolerance = 2 * task.tol if task.ball is None else None
+    options = {"method": method, "epsilon": 2 * workload.tol, "max_iter": 10_000}
+    tolerance = 2 * workload.tol if workload.ball is None else None
     return Peer(lambda: model.solve(**options).v[: mdp.n_states], tolerance)
 
 
@@ -67,16 +67,16 @@ def _with_absorbing_state(mdp: MDP) -> tuple[Csr, Floats, Ints]:
     return matrix[usable], np.append(mdp.rewards * mdp.allowed, 0)[usable], usable
 
 
-def storm(task: Task) -> Peer:
+def storm(workload: Workload) -> Peer:
     """Storm's robust value iteration, for an interval model without endings."""
     import stormpy
 
-    model, query = _storm_model(task), stormpy.parse_property('Rmax=? [F "done"]')
+    model, query = _storm_model(workload), stormpy.parse_property('Rmax=? [F "done"]')
     environment = stormpy.Environment()
     settings = environment.solver().min_max()
     settings.method = stormpy.environments.MinMaxMethod.VALUE_ITERATION
     # It stops once a sweep moves little; this step leaves it within tol of the fixed point.
-    settings.precision = stormpy.Rational(task.tol * (1 - task.mdp.gamma))
+    settings.precision = stormpy.Rational(workload.tol * (1 - workload.mdp.gamma))
     settings.relative_termination_criterion = False
     options = {
         "uncertainty_resolution_mode": stormpy.UncertaintyResolutionMode.ROBUST,
@@ -87,20 +87,20 @@ def storm(task: Task) -> Peer:
         result = stormpy.model_checking(model, query, **options)
         return np.array(result.get_finite_value_vector()[:-1])
 
-    return Peer(run, 2 * task.tol)
+    return Peer(run, 2 * workload.tol)
 
 
-def _storm_model(task: Task) -> Any:
+def _storm_model(workload: Workload) -> Any:
     """Storm does not discount interval models, so each step ends with probability 1 - gamma."""
     from stormpy import Interval as Range
     from stormpy import datastructures, models
 
-    assert isinstance(task.ball, Interval)
-    mdp, done = task.mdp, sparse.csr_array(np.ones((1, 1)))
+    assert isinstance(workload.ball, Interval)
+    mdp, done = workload.mdp, sparse.csr_array(np.ones((1, 1)))
     ending = sparse.csr_array(np.full((mdp.table.n_rows, 1), 1 - mdp.gamma))
     lower, upper = (
         sparse.block_array([[mdp.gamma * bound, ending], [None, done]], format="csr")
-        for bound in (task.ball.lower, task.ball.upper)
+        for bound in (workload.ball.lower, workload.ball.upper)
     )
     rows = entry_rows(upper.indptr)
     builder = datastructures.SparseMatrixBuilder[Range](
@@ -119,19 +119,19 @@ def _storm_model(task: Task) -> Any:
     return models.SparseMdp[Range](parts)
 
 
-def stacked_cvxpy(task: Task, values: Floats) -> Peer:
+def stacked_cvxpy(workload: Workload, values: Floats) -> Peer:
     """One sweep of the reference, which stacks all rows in one problem."""
     from drqi import reference
 
-    return Peer(lambda: reference.bellman(task.mdp, values, task.ball).max(axis=1), 1e-8)
+    return Peer(lambda: reference.bellman(workload.mdp, values, workload.ball).max(axis=1), 1e-8)
 
 
-def cvxpy_per_pair(task: Task, values: Floats) -> Peer:
+def cvxpy_per_pair(workload: Workload, values: Floats) -> Peer:
     """One total-variation sweep with a new problem for each pair, on CVXPY's default solver."""
     import cvxpy as cp
 
-    assert isinstance(task.ball, TV)
-    mdp, radius = task.mdp, float(task.ball.radius)
+    assert isinstance(workload.ball, TV)
+    mdp, radius = workload.mdp, float(workload.ball.radius)
     centres = mdp.transitions.toarray()
 
     def worst(centre: Floats) -> float:
@@ -147,7 +147,7 @@ def cvxpy_per_pair(task: Task, values: Floats) -> Peer:
 
 
 # The module that each needs, and how to set it up.
-SOLVERS: dict[str, tuple[str, Callable[[Task], Peer]]] = {
+SOLVERS: dict[str, tuple[str, Callable[[Workload], Peer]]] = {
     "quantecon": ("quantecon", partial(quantecon, "modified_policy_iteration")),
     "quantecon-pi": ("quantecon", partial(quantecon, "policy_iteration")),
     "storm": ("stormpy", storm),

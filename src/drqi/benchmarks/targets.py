@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from drqi.benchmarks.cases import Setting
+from drqi.benchmarks.cases import SolveCase
 from drqi.benchmarks.runs import Record, Run
 
 HEADER = ("Measure", "Target", "Reached", "Met")
@@ -47,11 +47,11 @@ def _targets() -> Iterator[_Target]:
     ]
     for model, ball, limit in (*solves, ("ring", "tv", 1)):
         measure = f"Solve / QuantEcon's non-robust solve: {model}, {ball}"
-        yield _Target(measure, Setting(model, ball).name, _over("quantecon", 1), limit)
+        yield _Target(measure, SolveCase(model, ball).name, _over("quantecon", 1), limit)
     for ball, limit in _AGAINST_MAT_VEC.items():
         measure = f"Warm sweep / mat-vec: random-1e4, {ball}"
         yield _Target(measure, f"sweep/random-1e4/{ball}", lambda record: record.ratio, limit)
-    interval = Setting("random-1e3", "interval").name
+    interval = SolveCase("random-1e3", "interval").name
     yield _Target("Storm / drqi: random-1e3, interval", interval, _over("storm", -1), 100, True)
     measure = "One CVXPY problem per pair / drqi: one FrozenLake sweep"
     yield _Target(measure, "sweep/frozenlake/tv", _over("cvxpy-per-pair", -1), 10_000, True)

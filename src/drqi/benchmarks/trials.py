@@ -17,9 +17,8 @@ from unittest.mock import patch
 import numpy as np
 
 from drqi.benchmarks import peers
-from drqi.benchmarks.instances import instance
-from drqi.benchmarks.measuring import Trial, WrongAnswer
-from drqi.benchmarks.tasks import TOL, Solver, Task, bellman_residual, solve
+from drqi.benchmarks.measuring import TimedCall, WrongAnswer
+from drqi.benchmarks.workloads import TOL, Solver, Workload, bellman_residual, instance, solve
 from drqi.core.arrays import Floats
 from drqi.core.log import Log
 from drqi.core.mdp import MDP
@@ -56,51 +55,53 @@ def threads(count: int) -> AbstractContextManager[object]:
     return patch.dict(os.environ, DRQI_THREADS=str(count))
 
 
-def solving(task: Task, solver: Solver, rivals: Sequence[str] = ()) -> Trial:
+def solving(workload: Workload, solver: Solver, rivals: Sequence[str] = ()) -> TimedCall:
     """`rivals` names peers; one whose library is missing is left out."""
     found = {name: peers.SOLVERS[name] for name in rivals}
     ready: dict[str, Callable[[], peers.Peer]] = {
-        name: partial(set_up, task) for name, (module, set_up) in found.items() if find_spec(module)
+        name: partial(set_up, workload)
+        for name, (module, set_up) in found.items()
+        if find_spec(module)
     }
-    trial = _on(task.mdp, partial(solver, task))
-    return replace(trial, check=partial(_check_fixed_point, task), peers=ready)
+    trial = _on(workload.mdp, partial(solver, workload))
+    return replace(trial, check=partial(_check_fixed_point, workload), peers=ready)
 
 
-def sweeping(task: Task) -> Trial:
+def sweeping(workload: Workload) -> TimedCall:
     """A warm sweep of every row. The values differ from the last sweep's, as they do in a solve."""
-    return replace(_warm_sweeps(task, solve(task).values), tolerance=2 * TOL)
+    return replace(_warm_sweeps(workload, solve(workload).values), tolerance=2 * TOL)
 
 
-def _warm_sweeps(task: Task, values: Floats) -> Trial:
-    operator = Operator(task._problem)
+def _warm_sweeps(workload: Workload, values: Floats) -> TimedCall:
+    operator = Operator(workload._problem)
     nearby = values + _STEP * np.ptp(values) * np.sin(np.arange(len(values)))
 
     def run() -> Floats:
         operator.apply(nearby, every=True)
         return operator.apply(values, every=True)
 
-    return replace(_on(task.mdp, run), units=2)
+    return replace(_on(workload.mdp, run), units=2)
 
 
-def against_cvxpy(task: Task, *, warm: bool = False) -> Trial:
+def against_cvxpy(workload: Workload, *, warm: bool = False) -> TimedCall:
     """One Bellman step with one reward per pair: a public call, or a sweep as within a solve."""
-    mdp = MDP(task.mdp.transitions, task.mdp.rewards, task.mdp.gamma)
-    task, values = replace(task, mdp=mdp), np.linspace(0, 1, mdp.n_states)
+    mdp = MDP(workload.mdp.transitions, workload.mdp.rewards, workload.mdp.gamma)
+    workload, values = replace(workload, mdp=mdp), np.linspace(0, 1, mdp.n_states)
     rivals: dict[str, Callable[[], peers.Peer]] = {
-        "cvxpy-stacked": partial(peers.stacked_cvxpy, task, values),
-        "cvxpy-per-pair": partial(peers.cvxpy_per_pair, task, values),
+        "cvxpy-stacked": partial(peers.stacked_cvxpy, workload, values),
+        "cvxpy-per-pair": partial(peers.cvxpy_per_pair, workload, values),
     }
     if warm:
-        return replace(_warm_sweeps(task, values), peers=rivals)
-    return replace(_on(mdp, lambda: bellman(mdp, values, task.ball).max(axis=1)), peers=rivals)
+        return replace(_warm_sweeps(workload, values), peers=rivals)
+    return replace(_on(mdp, lambda: bellman(mdp, values, workload.ball).max(axis=1)), peers=rivals)
 
 
-def threading(task: Task) -> Trial:
+def threading(workload: Workload) -> TimedCall:
     """A solve on all cores against the same on one, by the wall clock."""
 
     def on_threads(count: int) -> Floats:
         with threads(count):
-            return solve(task).values
+            return solve(workload).values
 
     single = partial(on_threads, 1)
     expected = single()
@@ -110,7 +111,7 @@ def threading(task: Task) -> Trial:
             raise WrongAnswer("the values depend on the number of threads")
 
     return replace(
-        _on(task.mdp, partial(on_threads, os.cpu_count() or 1)),
+        _on(workload.mdp, partial(on_threads, os.cpu_count() or 1)),
         yardstick=single,
         yardstick_name="one thread",
         check=check,
@@ -118,7 +119,7 @@ def threading(task: Task) -> Trial:
     )
 
 
-def fitting(model: str, method: str) -> Trial:
+def fitting(model: str, method: str) -> TimedCall:
     """From columns in memory to a policy and its bound."""
     mdp = instance(model, 0.99)
     log = sample(mdp, _LOGGED_ROWS, seed=0, max_steps=100)
@@ -134,12 +135,12 @@ def fitting(model: str, method: str) -> Trial:
         return np.unique(pairs * (mdp.n_states + 1) + log.next_indices, return_counts=True)
 
     digest = f"{zlib.crc32(log.next_indices.astype('<i8').data):08x}"
-    return Trial(run, count_rows, "counting the rows", digest, 10 * TOL)
+    return TimedCall(run, count_rows, "counting the rows", digest, 10 * TOL)
 
 
-def process(script: str, rounds: int, *, cold: bool = False) -> Trial:
+def process(script: str, rounds: int, *, cold: bool = False) -> TimedCall:
     """A new interpreter, by the wall clock; `cold` gives it an empty cache of compiled code."""
-    return Trial(
+    return TimedCall(
         partial(_probe, script, cold),
         partial(_probe, "import numpy", False),
         "importing NumPy",
@@ -160,20 +161,20 @@ def _probe(script: str, cold: bool) -> _Report:
     return _Report(*json.loads(done.stdout.splitlines()[-1]))
 
 
-def _on(mdp: MDP, run: Callable[[], object]) -> Trial:
+def _on(mdp: MDP, run: Callable[[], object]) -> TimedCall:
     # Sums to six digits, since the last bits of a random model may differ between processors.
     table = mdp.table
     sums = f"{np.square(table.weights).sum():.6g}/{mdp.rewards.sum():.6g}"
     digest = f"{zlib.crc32(table.columns.astype('<i4', copy=False).data):08x}/{sums}"
-    return Trial(run, peers.mat_vec(mdp), "mat-vec", digest, TOL, len(table.columns))
+    return TimedCall(run, peers.mat_vec(mdp), "mat-vec", digest, TOL, len(table.columns))
 
 
-def _check_fixed_point(task: Task, values: Floats) -> None:
+def _check_fixed_point(workload: Workload, values: Floats) -> None:
     """Values within tol of the fixed point move by at most 2 tol in a Bellman step."""
-    if values.shape != (task.mdp.n_states,):
-        raise WrongAnswer(f"the values have shape {values.shape}, not ({task.mdp.n_states},)")
-    residual = bellman_residual(task, values)
-    if not residual <= 2 * task.tol:
+    if values.shape != (workload.mdp.n_states,):
+        raise WrongAnswer(f"the values have shape {values.shape}, not ({workload.mdp.n_states},)")
+    residual = bellman_residual(workload, values)
+    if not residual <= 2 * workload.tol:
         raise WrongAnswer(
-            f"a Bellman step moves a value by {residual:.2g}, and tol is {task.tol:g}"
+            f"a Bellman step moves a value by {residual:.2g}, and tol is {workload.tol:g}"
         )

@@ -11,8 +11,7 @@ from drqi.cli.output import complain, print_table, say
 from drqi.core.errors import InputError
 
 if TYPE_CHECKING:
-    from drqi.benchmarks.comparing import Change
-    from drqi.benchmarks.runs import Run
+    from drqi.benchmarks.runs import Change, Run
 
 command = typer.Typer(
     help="Measure speed, and catch slowdowns and changed answers.",
@@ -42,7 +41,7 @@ def run(
     only_list: Annotated[bool, typer.Option("--list", help="Name the cases and stop.")] = False,
 ) -> None:
     """Time the cases. The exit status is 1 if one fails or gives a wrong answer."""
-    from drqi.benchmarks import cases, runs, suite
+    from drqi.benchmarks import cases, runs
 
     function = None if solver is None else load_function(solver)
     chosen = cases.select(patterns or (), quick=quick, solver=function)
@@ -54,7 +53,7 @@ def run(
     result = runs.new_run(solver or runs.OWN_SOLVER)
     try:
         for number, case in enumerate(chosen, 1):
-            complain(f"[{number}/{len(chosen)}] {case.name}: {suite.run_case(case, result)}")
+            complain(f"[{number}/{len(chosen)}] {case.name}: {cases.run_case(case, result)}")
     finally:  # An interrupted run keeps its finished cases.
         if output is not None and (result.records or result.failures):
             runs.write_run(result, output)
@@ -74,9 +73,9 @@ def compare(
     ] = THRESHOLD,
 ) -> None:
     """Compare two runs. The exit status is 1 on a slowdown, a changed answer or a failed case."""
-    from drqi.benchmarks import comparing, runs
+    from drqi.benchmarks import runs
 
-    found = comparing.compare(runs.read_run(old), runs.read_run(new), threshold)
+    found = runs.compare(runs.read_run(old), runs.read_run(new), threshold)
     header = ("case", "old ms", "new ms", "change in ratio", "verdict", "detail")
     print_table(header, map(_change_row, found.changes))
     for note in found.notes:
