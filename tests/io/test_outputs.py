@@ -135,7 +135,9 @@ def test_reproduce_replaces_its_outputs(tmp_path):
     experiment = replace(named("gambler"), panels=dict(list(named("gambler").panels.items())[:1]))
     (tmp_path / "gambler.png").write_bytes(picture("png", (11.4, 4.0), 90))  # The first release's.
     for y in (1.0, 2.0):
-        results = {sweep.SeededRun("a", 1, 0): [Measurement(next(iter(experiment.panels)), "tv", 1, y)]}
+        results = {
+            sweep.SeededRun("a", 1, 0): [Measurement(next(iter(experiment.panels)), "tv", 1, y)]
+        }
         report.write(experiment, {"seeds": 1}, results, tmp_path)
         assert pd.read_csv("gambler.csv")["y"].tolist() == [y]
 

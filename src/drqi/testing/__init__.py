@@ -12,8 +12,8 @@ from drqi.testing.checks import (
     check_worst_case,
     parametrize_with_checks,
 )
-from drqi.testing.command import Command
 from drqi.testing.findings import CheckFailed
+from drqi.testing.runners import Command
 
 __all__ = [
     "CheckFailed",

@@ -3,112 +3,167 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from drqi.core.errors import InputError
+from drqi.core.errors import InputError, choose
 from drqi.testing import engine
-from drqi.testing.command import Command
-from drqi.testing.coverage import Radius
 from drqi.testing.findings import CheckFailed, Report
-from drqi.testing.inner import WorstCase
-from drqi.testing.learners import Learner
-from drqi.testing.level import Level
-from drqi.testing.operators import Bellman, Solver
-from drqi.testing.options import choose
+from drqi.testing.levels.coverage import RadiusLevel
+from drqi.testing.levels.inner import WorstCaseLevel
+from drqi.testing.levels.learners import LearnerLevel
+from drqi.testing.levels.level import Level
+from drqi.testing.levels.operators import BellmanLevel, SolverLevel
+from drqi.testing.runners import Command
+
+if TYPE_CHECKING:
+    import pytest
 
 Code: TypeAlias = Callable[..., Any] | Command
 
 _LEVELS: dict[str, Callable[[str | None, Mapping[str, Any]], Level[Any]]] = {
-    level.name: level for level in (WorstCase, Bellman, Solver, Radius, Learner)
+    level.name: level
+    for level in (WorstCaseLevel, BellmanLevel, SolverLevel, RadiusLevel, LearnerLevel)
 }
 
 
 def check_worst_case(function: Code, ball: str, **options: Any) -> Report:
     """Check `function(p, v, radius)`, the least mean of `v` over the ball around `p`.
 
-    ball: tv, wasserstein, kl, chi2, likelihood or interval. For an interval the call is
-    `function(p, v, lower, upper)`.
+    For an interval the call is `function(p, v, lower, upper)`.
 
-    What the function computes:
-        returns: "value", "distribution", or "both" for (value, distribution).
-        sense: "min" or "max".
-        norm: "tv", or "l1" for a radius twice as large.
-        support: "simplex", or "nominal" where nature keeps to the support of p.
-        metric: True passes a cost matrix after the radius; with "line" it is always |i - j|.
-        batched: True passes several rows and one radius, "radii" one radius for each.
-        dtype: "float64" or "float32".
-    How exactly:
-        tol: the error allowed, as a share of the range of v; 1e-6, or 1e-3 in float32.
-        atol: an absolute error allowed on top.
-    Where:
-        nonnegative, full_support: only v >= 0; only p > 0.
-        min_probability, radius_range, min_states, max_states: limits on the inputs.
-    How it is run, in every check:
-        effort: "quick", "default" or "deep". seed: for the random inputs.
-        time_limit: seconds for one call.
-        isolate: call in a child process, which survives crashes and hangs in compiled code.
-        inputs: check only these, each a mapping as a report prints it.
+    Args:
+        function: The code to check, or a `Command`.
+        ball: "tv", "wasserstein", "kl", "chi2", "likelihood" or "interval".
+        **options: What the function computes, how exactly and where. Every check takes those
+            from `effort` on.
 
-    >>> def nominal_mean(p, v, radius):
-    ...     return p @ v
-    >>> try:
-    ...     check_worst_case(nominal_mean, "tv")
-    ... except AssertionError as error:
-    ...     print(error.report.finding.kind, "|", error.report.finding.cause)
-    unsafe | returns the nominal mean
+    Other Parameters:
+        returns (str): "value", "distribution", or "both" for (value, distribution).
+        sense (str): "min" or "max".
+        norm (str): "tv", or "l1" for a radius twice as large.
+        support (str): "simplex", or "nominal" where nature keeps to the support of p.
+        metric (bool | str): True passes a cost matrix after the radius; with "line" it is |i - j|.
+        batched (bool | str): True passes several rows and one radius, "radii" one radius for each.
+        dtype (str): "float64" or "float32".
+        tol (float): The error allowed, as a share of the range of v; 1e-6, or 1e-3 in float32.
+        atol (float): An absolute error allowed on top.
+        nonnegative (bool): Only v >= 0.
+        full_support (bool): Only p > 0.
+        min_probability (float): The least positive entry of p.
+        radius_range (tuple): The least and the greatest radius.
+        min_states (int): The shortest row.
+        max_states (int): The longest row.
+        effort (str): "quick", "default" or "deep".
+        seed (int): For the random inputs.
+        time_limit (float): Seconds for one call.
+        isolate (bool): Call in a child process, which survives crashes and hangs in compiled code.
+        inputs (list): Check only these, each a mapping as a report prints it.
+
+    Raises:
+        CheckFailed: The function is proved wrong on some input.
+
+    Examples:
+        >>> def nominal_mean(p, v, radius):
+        ...     return p @ v
+        >>> try:
+        ...     check_worst_case(nominal_mean, "tv")
+        ... except CheckFailed as error:
+        ...     print(error.report.finding.kind, "|", error.report.finding.cause)
+        unsafe | returns the nominal mean
     """
     __tracebackhide__ = True
-    return _assert(WorstCase(ball, options), function)
+    return _assert(WorstCaseLevel(ball, options), function)
 
 
 def check_bellman(function: Code, ball: str, **options: Any) -> Report:
     """Check `function(transitions, rewards, gamma, v, radius)`, one robust Bellman step.
 
-    The shapes are (S, A, S), (S, A) and (S,). It returns Q, (S, A), or V, (S,). The options are
-    those of `check_worst_case` without `returns` and `batched`, and `max_gamma`.
+    Args:
+        function: Gets arrays of shape (S, A, S), (S, A) and (S,). Returns Q, (S, A), or V, (S,).
+        ball: As for `check_worst_case`.
+        **options: Those of `check_worst_case` without `returns` and `batched`, and `max_gamma`.
+
+    Examples:
+        >>> def step(transitions, rewards, gamma, v, radius):
+        ...     return rewards + gamma * transitions @ v
+        >>> check_bellman(step, "tv", radius_range=(0, 0), max_states=2, effort="quick").verdict
+        'pass'
     """
     __tracebackhide__ = True
-    return _assert(Bellman(ball, options), function)
+    return _assert(BellmanLevel(ball, options), function)
 
 
 def check_solver(function: Code, ball: str, **options: Any) -> Report:
     """Check `function(transitions, rewards, gamma, radius)`, the optimal robust values.
 
-    returns: "value", "policy", or "both" for (values, policy). A policy is judged by its value.
-    `tol` is a share of range(rewards) / (1 - gamma). Otherwise like `check_bellman`.
+    Args:
+        function: Gets arrays of shape (S, A, S) and (S, A), and returns V, (S,).
+        ball: As for `check_worst_case`.
+        **options: Those of `check_bellman`, with `tol` as a share of range(rewards) / (1 - gamma).
+            `returns` is "value", "policy", or "both" for (values, policy). A policy is judged by
+            its value.
+
+    Examples:
+        >>> def one_state(transitions, rewards, gamma, radius):
+        ...     return rewards.max(axis=1) / (1 - gamma)
+        >>> check_solver(one_state, "kl", max_states=1, effort="quick").verdict
+        'pass'
     """
     __tracebackhide__ = True
-    return _assert(Solver(ball, options), function)
+    return _assert(SolverLevel(ball, options), function)
 
 
 def check_radius(function: Code, ball: str, **options: Any) -> Report:
     """Check that the ball of `function(counts, delta)` misses the truth at most delta of the time.
 
-    It returns a radius around counts / n, the tuple (centre, radius), or for an interval (lower,
-    upper). Options: `norm`, `metric`, `min_states`, `max_states` and `min_draws`.
+    Args:
+        function: Returns a radius around counts / n, the tuple (centre, radius), or for an
+            interval (lower, upper).
+        ball: As for `check_worst_case`.
+        **options: `norm`, `metric`, `min_states`, `max_states` and `min_draws`.
+
+    Examples:
+        >>> check_radius(lambda counts, delta: 1.0, "tv", max_states=2, effort="quick").verdict
+        'pass'
     """
     __tracebackhide__ = True
-    return _assert(Radius(ball, options), function)
+    return _assert(RadiusLevel(ball, options), function)
 
 
 def check_learner(function: Code, **options: Any) -> Report:
     """Check that the bound of `function(log, gamma, delta)` is too high at most delta of the time.
 
-    It returns (policy, lower_bound), or an object with those attributes, for the value of state 0.
-    The `drqi.Log` has independent rows, declared spaces and rewards in [0, 1]. With
-    `random_rewards=False` a pair always pays the same. Other options: `min_states`, `max_states`
-    and `max_gamma`.
+    The `drqi.Log` has independent rows, declared spaces and rewards in [0, 1].
+
+    Args:
+        function: Returns (policy, lower_bound), or an object with those attributes. The bound is
+            on the value of state 0.
+        **options: `min_states`, `max_states` and `max_gamma`. With `random_rewards=False` a pair
+            always pays the same.
+
+    Examples:
+        >>> check_learner(lambda log, gamma, delta: ([0], 0), max_states=1, effort="quick").verdict
+        'pass'
     """
     __tracebackhide__ = True
-    return _assert(Learner(None, options), function)
+    return _assert(LearnerLevel(None, options), function)
 
 
 def parametrize_with_checks(
     function: Code, ball: str | None = None, *, level: str = "worst_case", **options: Any
-) -> Any:
-    """A pytest decorator that makes one named test of each check. The test calls `check()`.
+) -> "pytest.MarkDecorator":
+    """A pytest decorator that makes one named test of each check.
 
-    level: worst_case, bellman, solver, radius or learner.
+    Args:
+        function: The code to check, or a `Command`.
+        ball: As for `check_worst_case`; None for a learner.
+        level: "worst_case", "bellman", "solver", "radius" or "learner".
+        **options: Those of that level's check.
+
+    Examples:
+        >>> @parametrize_with_checks(lambda p, v, radius: p @ v, "tv")
+        ... def test_my_function(check):
+        ...     check()
     """
     import pytest
 
@@ -119,7 +174,7 @@ def parametrize_with_checks(
 
 
 def level_of(name: str, ball: str | None, options: Mapping[str, Any]) -> Level[Any]:
-    choose(name, "level", _LEVELS)
+    choose(name, "level", _LEVELS, repr)
     if name == "learner" and ball is not None:
         raise InputError("a learner is checked against true values, so it takes no ball")
     return _LEVELS[name](ball, options)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from drqi.core.arrays import Floats
-from drqi.testing.case import Case, line_metric
+from drqi.testing.exact.balls import has_box
+from drqi.testing.exact.case import Case, line_metric
 
 Row = tuple[Sequence[float], Sequence[float], float]
 
@@ -134,7 +135,7 @@ def case_of(ball: str, p: Any, v: Any, radius: Any, metric: int | None = None) -
     rows = np.atleast_2d(np.array(p, dtype=np.float64))
     radii = np.full(len(rows), radius, dtype=np.float64)
     case = Case(ball, rows, np.array(v, dtype=np.float64), radii)
-    if ball != "interval":
+    if not has_box(ball):
         return case if metric is None else case.but(metric=metric_of(case.n_states, metric))
     reach = radii[:, None] * min(1, 4 / case.n_states)
     down, up = (np.resize(shares, case.n_states) for shares in ((1, 0.25, 0.5), (0.5, 1, 2, 0)))

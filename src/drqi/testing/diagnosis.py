@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drqi.core.arrays import Floats
-from drqi.testing.case import Case
+from drqi.testing.exact.case import Case
 from drqi.testing.findings import WRONG_NUMBER, Outcome
 
 Probe = tuple[Case, Outcome]
@@ -90,9 +90,9 @@ def diagnose(
     if traits:
         which = "wrong number" if is_numeric else f"failure of the kind '{fault.kind}'"
         pattern += f"; each {which} has {' or '.join(trait.text for trait in traits)}"
-    causes = [trait.cause for trait in traits] + [f"the wrong answers fit this: {known}"] * bool(
-        known
-    )
+    causes = [trait.cause for trait in traits]
+    if known:
+        causes.append(f"the wrong answers fit this: {known}")
     if not causes and is_numeric and largest < 0.25:
         causes = ["no known formula matches and the errors are small, as with a loose tolerance"]
     return "; ".join(causes) or None, pattern

@@ -7,11 +7,9 @@ from typing import Any, Generic
 
 from drqi.core.errors import InputError
 from drqi.testing import snippet
-from drqi.testing.command import Command, Piped
 from drqi.testing.findings import Fault, Finding, Outcome, Report
-from drqi.testing.level import Input, Level, Trial
-from drqi.testing.options import EFFORTS, effort_and_seed
-from drqi.testing.runners import Forked, InThread, Runner
+from drqi.testing.levels.level import EFFORTS, Input, Level, Trial, effort_and_seed
+from drqi.testing.runners import Command, Forked, InThread, Piped, Runner
 
 # Each of the two searches that follow a failure ends at the first of these limits.
 _SEARCH_SECONDS = 20
@@ -98,7 +96,7 @@ class _Search(Generic[Input]):
         given, fault = level.written(failure[0]), failure[1].fault
         assert fault is not None
         stated = {k: v for k, v in level.given.items() if k not in ("inputs", "effort", "seed")}
-        arguments = [repr(level.ball)] * bool(level.ball)
+        arguments = [repr(level.ball)] if level.ball else []
         arguments += [f"{name}={snippet.literal(value) or value}" for name, value in stated.items()]
         script = snippet.script(function, f"check_{level.name}", arguments, given)
         facts = fault.kind, fault.detail, given, fault.expected, fault.got

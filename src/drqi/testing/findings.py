@@ -1,30 +1,47 @@
-"""What a check finds, and how it reads."""
+"""Judging an answer, and how what a check finds reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any
+from math import comb
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from drqi.core.arrays import Floats
-from drqi.testing import exact
-from drqi.testing.exact import Bounds
+from drqi.testing.exact import rational
+from drqi.testing.exact.rational import Bounds
 
 FORMAT_VERSION = 1
 WRONG_NUMBER = ("unsafe", "conservative")
 _LONGEST_SHOWN = 400
+# The chance that one look accuses correct code. A check takes fewer than 10,000 looks.
+FALSE_ALARM = Fraction(1, 10**10)
+_LOOKS = 5
+
+
+Kind: TypeAlias = Literal[
+    "unsafe",
+    "conservative",
+    "suboptimal",
+    "infeasible",
+    "not finite",
+    "malformed",
+    "exception",
+    "hang",
+    "modified input",
+]
 
 
 class Fault(Exception):
     """What the code under test did wrong on one input."""
 
     def __init__(
-        self, kind: str, detail: str, expected: Bounds | None = None, got: float | None = None
+        self, kind: Kind, detail: str, expected: Bounds | None = None, got: float | None = None
     ) -> None:
         super().__init__(kind, detail)
         self.kind, self.detail, self.got = kind, detail, got
-        self.expected = None if expected is None else exact.outward(*expected)
+        self.expected = None if expected is None else rational.outward(*expected)
         self.cause: str | None = None
 
 
@@ -40,12 +57,22 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Finding:
-    """A proved failure on the simplest input found. `expected` encloses the right answer."""
+    """A proved failure, on the simplest input found.
+
+    Attributes:
+        check: The check that found it.
+        kind: "unsafe" for a number that promises too much, "conservative" for too little, etc.
+        input: The arguments, which the option `inputs` takes back.
+        expected: An interval that holds the right answer.
+        cause: The likely mistake, if a known one fits.
+        pattern: What the failing inputs have in common.
+        snippet: A script that repeats the failure.
+    """
 
     check: str
-    kind: str
+    kind: Kind
     detail: str
-    input: Mapping[str, Any]
+    input: Mapping[str, object]
     expected: tuple[float, float] | None
     got: float | None
     cause: str | None
@@ -55,17 +82,23 @@ class Finding:
 
 @dataclass(frozen=True)
 class Report:
-    """`verdict` is "pass", "fail" or "inconclusive"; `checks` counts the inputs of each check."""
+    """The result of a check. It prints as a summary.
+
+    Attributes:
+        checks: How many inputs each check tried.
+        undecided: How many of them could be proved neither right nor wrong.
+        finding: The failure, if the verdict is "fail".
+    """
 
     subject: str
-    verdict: str
+    verdict: Literal["pass", "fail", "inconclusive"]
     effort: str
     seed: int
     checks: Mapping[str, int] = field(default_factory=dict)
     undecided: int = 0
     finding: Finding | None = None
 
-    def document(self) -> dict[str, Any]:
+    def document(self) -> dict[str, object]:
         """The report as JSON data."""
         finding = None if self.finding is None else vars(self.finding)
         return {"format_version": FORMAT_VERSION, "kind": "check", **vars(self), "finding": finding}
@@ -84,8 +117,10 @@ class Report:
         lines += [f"    {name} = {_clipped(repr(x))}" for name, x in finding.input.items()]
         if finding.expected is not None:
             lines += [f"Expected: {_interval(*finding.expected)}", f"Got:      {finding.got:.12g}"]
-        lines += [f"Likely cause: {finding.cause}"] if finding.cause else []
-        lines += [f"Pattern: {finding.pattern}"] if finding.pattern else []
+        if finding.cause:
+            lines.append(f"Likely cause: {finding.cause}")
+        if finding.pattern:
+            lines.append(f"Pattern: {finding.pattern}")
         return [*lines, "", "To reproduce:", "", finding.snippet]
 
 
@@ -129,7 +164,7 @@ def compare(
     """Hold each number to its enclosure. The fault is the worst error, an unsafe one if any is."""
     margin, is_decided = Fraction(allowance), True
     errors = []
-    for value, (low, high) in zip(exact.rationals(got.ravel()), truth, strict=True):
+    for value, (low, high) in zip(rational.rationals(got.ravel()), truth, strict=True):
         errors.append(value - min(max(value, low), high))
         is_decided &= high - margin <= value <= low + margin
     boldness = [-error if maximise else error for error in errors]
@@ -141,10 +176,9 @@ def compare(
     place = f" at {[int(i) for i in np.unravel_index(index, got.shape)]}" if got.size > 1 else ""
     direction = "high" if errors[index] > 0 else "low"
     detail = f"{name}{place} is too {direction} by {error:.3g}, where {allowance:.3g} is allowed"
-    kind = "unsafe" if is_unsafe else "conservative"
-    return Outcome(
-        Fault(kind, detail, truth[index], float(got.flat[index])), True, got, error / scale
-    )
+    kind: Kind = "unsafe" if is_unsafe else "conservative"
+    fault = Fault(kind, detail, truth[index], float(got.flat[index]))
+    return Outcome(fault, True, got, error / scale)
 
 
 def _clipped(text: str) -> str:
@@ -154,3 +188,27 @@ def _clipped(text: str) -> str:
 def _interval(low: float, high: float) -> str:
     ends = f"{low:.12g}", f"{high:.12g}"
     return ends[0] if ends[0] == ends[1] else f"between {low!r} and {high!r}"
+
+
+def judge_rate(misses: Callable[[], bool], delta: float, first: int, event: str) -> Outcome:
+    """Does something go wrong more often than delta? A sequential binomial test.
+
+    It runs `first` trials, and doubles their number while the rate is above delta but unproved.
+    """
+    count = trials = 0
+    for look in range(_LOOKS):
+        count += sum(misses() for _ in range(first * 2**look - trials))
+        trials = first * 2**look
+        if count <= delta * trials:
+            return Outcome()
+        if _tail(count, trials, Fraction(str(delta))) < FALSE_ALARM:
+            detail = f"{event} in {count} of {trials} trials, where delta is {delta:g}"
+            return Outcome(Fault("unsafe", detail, (Fraction(0), Fraction(delta)), count / trials))
+    return Outcome(is_decided=False)
+
+
+def _tail(count: int, trials: int, rate: Fraction) -> Fraction:
+    """The exact chance of at least `count` events."""
+    hit, miss = rate.numerator, rate.denominator - rate.numerator
+    ways = sum(comb(trials, k) * hit**k * miss ** (trials - k) for k in range(count))
+    return 1 - Fraction(ways, rate.denominator**trials)

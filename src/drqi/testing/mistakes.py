@@ -6,20 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drqi.core.balls import BALLS
-from drqi.testing.candidates import estimate
-from drqi.testing.case import Case
-
-_TRANSPORT = ("tv", "wasserstein")
-_CONFINED = ("kl", "chi2")
-_LOGARITHMIC = ("kl", "likelihood")
-_OPEN = (*_TRANSPORT, "likelihood", "interval")
-_WITH_RADIUS = (*_TRANSPORT, *_CONFINED, "likelihood")
+from drqi.testing.exact.balls import EXACT_BALLS
+from drqi.testing.exact.case import Case
+from drqi.testing.exact.enclosure import estimate
 
 
 class Mistake(NamedTuple):
-    name: str
-    balls: tuple[str, ...]
     answer: Callable[[Case], float]
     text: str
 
@@ -48,7 +40,7 @@ def _when_saturated(fallback: Callable[[Case], float]) -> Callable[[Case], float
 
 
 def _reversed(row: Case) -> float:
-    return estimate(row.but(ball="likelihood" if row.ball == "kl" else "kl"))
+    return estimate(row.but(ball=EXACT_BALLS[row.ball].mirror))
 
 
 def _lipschitz(row: Case) -> float:
@@ -73,106 +65,71 @@ def _zero_state(row: Case) -> float:
 
 
 # The more particular come first: where two explain the answers equally well, the first is named.
-_TABLE: list[tuple[str, tuple[str, ...], Callable[[Case], float], str]] = [
-    ("l1", _TRANSPORT, _with_radius(lambda r: r / 2), "matches L1, not TV: half the mass is moved"),
-    ("reversed", _LOGARITHMIC, _reversed, "KL arguments reversed"),
-    (
-        "reversed-on-support",
-        ("kl",),
+MISTAKES = {
+    "l1": Mistake(_with_radius(lambda r: r / 2), "matches L1, not TV: half the mass is moved"),
+    "reversed": Mistake(_reversed, "KL arguments reversed"),
+    "reversed-on-support": Mistake(
         lambda row: _reversed(row.but(nominal=True)),
         "KL arguments reversed, on the nominal support",
     ),
-    (
-        "kept-on-support",
-        _OPEN,
+    "kept-on-support": Mistake(
         lambda row: estimate(row.but(nominal=True)),
         "nature is kept on the nominal support (if that is meant, pass support='nominal')",
     ),
-    (
-        "leaves-support",
-        _OPEN,
-        lambda row: estimate(row.but(nominal=False)),
-        "nature leaves the nominal support",
+    "leaves-support": Mistake(
+        lambda row: estimate(row.but(nominal=False)), "nature leaves the nominal support"
     ),
-    (
-        "fallback",
-        _WITH_RADIUS,
+    "fallback": Mistake(
         _when_saturated(_mean),
         "falls back to the nominal mean once the radius is large enough to reach the extreme value",
     ),
-    (
-        "unreachable-extreme",
-        _CONFINED,
+    "unreachable-extreme": Mistake(
         _when_saturated(lambda row: _extreme(row, anywhere=True)),
         "at a large radius, takes the value of a state of probability 0, which is out of reach",
     ),
-    (
-        "clipped-values",
-        tuple(BALLS),
+    "clipped-values": Mistake(
         lambda row: estimate(row.but(v=np.maximum(row.v, 0))),
         "negative values are clipped at 0 (if v >= 0 is meant, pass nonnegative=True)",
     ),
-    (
-        "clipped-result",
-        tuple(BALLS),
+    "clipped-result": Mistake(
         lambda row: max(estimate(row), 0),
         "a negative result is clipped at 0 (if v >= 0 is meant, pass nonnegative=True)",
     ),
-    ("lipschitz", _TRANSPORT, _lipschitz, "a Lipschitz bound in place of the optimum"),
-    ("variance", ("chi2",), _variance, "mean and standard deviation only: P >= 0 is ignored"),
-    (
-        "no-metric",
-        ("wasserstein",),
-        lambda row: estimate(row.but(metric=None)),
-        "ignores the metric",
-    ),
-    (
-        "squared-metric",
-        ("wasserstein",),
+    "lipschitz": Mistake(_lipschitz, "a Lipschitz bound in place of the optimum"),
+    "variance": Mistake(_variance, "mean and standard deviation only: P >= 0 is ignored"),
+    "no-metric": Mistake(lambda row: estimate(row.but(metric=None)), "ignores the metric"),
+    "squared-metric": Mistake(
         lambda row: estimate(row if row.metric is None else row.but(metric=row.metric**2)),
         "the metric is squared",
     ),
-    ("one-donor", _TRANSPORT, _one_donor, "takes mass from one state only"),
-    ("zero-state", _TRANSPORT, _zero_state, "assumes that some state has the value 0"),
-    (
-        "no-lower",
-        ("interval",),
-        lambda row: estimate(row.but(lower=np.zeros(row.p.shape))),
-        "ignores the lower bounds",
+    "one-donor": Mistake(_one_donor, "takes mass from one state only"),
+    "zero-state": Mistake(_zero_state, "assumes that some state has the value 0"),
+    "no-lower": Mistake(
+        lambda row: estimate(row.but(lower=np.zeros(row.p.shape))), "ignores the lower bounds"
     ),
-    (
-        "no-upper",
-        ("interval",),
-        lambda row: estimate(row.but(upper=np.ones(row.p.shape))),
-        "ignores the upper bounds",
+    "no-upper": Mistake(
+        lambda row: estimate(row.but(upper=np.ones(row.p.shape))), "ignores the upper bounds"
     ),
-    ("bits", _LOGARITHMIC, _with_radius(lambda r: r * math.log(2)), "KL in bits, not nats"),
-    (
-        "pinsker",
-        _LOGARITHMIC,
+    "bits": Mistake(_with_radius(lambda r: r * math.log(2)), "KL in bits, not nats"),
+    "pinsker": Mistake(
         _with_radius(lambda r: math.sqrt(r / 2), "tv"),
         "the TV ball of Pinsker's inequality in place of the optimum",
     ),
-    (
-        "doubled",
-        _WITH_RADIUS,
+    "doubled": Mistake(
         _with_radius(lambda r: 2 * r),
         "the radius counts double, as when an L1 radius is read as TV or a divergence is halved",
     ),
-    ("halved", (*_CONFINED, "likelihood"), _with_radius(lambda r: r / 2), "the radius is halved"),
-    ("squared", _WITH_RADIUS, _with_radius(lambda r: r * r), "the radius is squared"),
-    ("rooted", _WITH_RADIUS, _with_radius(math.sqrt), "takes the square root of the radius"),
-    ("nominal", tuple(BALLS), _mean, "returns the nominal mean"),
-    ("extreme", tuple(BALLS), _extreme, "returns the extreme value of v, whatever the ball"),
-    (
-        "opposite",
-        tuple(BALLS),
+    "halved": Mistake(_with_radius(lambda r: r / 2), "the radius is halved"),
+    "squared": Mistake(_with_radius(lambda r: r * r), "the radius is squared"),
+    "rooted": Mistake(_with_radius(math.sqrt), "takes the square root of the radius"),
+    "nominal": Mistake(_mean, "returns the nominal mean"),
+    "extreme": Mistake(_extreme, "returns the extreme value of v, whatever the ball"),
+    "opposite": Mistake(
         lambda row: estimate(row.but(maximise=not row.maximise)),
         "minimum and maximum are exchanged (see the option sense)",
     ),
-]
-MISTAKES = [Mistake(*entry) for entry in _TABLE]
+}
 
 
-def mistakes_of(ball: str) -> list[Mistake]:
-    return [mistake for mistake in MISTAKES if ball in mistake.balls]
+def mistakes_of(ball: str) -> dict[str, Mistake]:
+    return {name: known for name, known in MISTAKES.items() if name in EXACT_BALLS[ball].mistakes}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from drqi.core.arrays import Floats
-from drqi.testing.case import Case, line_metric
+from drqi.testing.exact.case import Case, line_metric
 
 _ONE_BY_ONE = 12  # Longer arrays are simplified only as a whole.
 
@@ -38,15 +38,16 @@ def simpler(case: Case) -> Iterator[Case]:
     if case.rewards is not None:
         yield from (case.but(rewards=rewards) for rewards in _values(case.rewards))
         yield from (case.but(gamma=gamma) for gamma in (0.5, 0.9, 0.99))
-    for kept in _subsets(case.n_states) if case.n_states <= _ONE_BY_ONE else ():
-        yield from _reweighted(case.on_states(kept))
+    if case.n_states <= _ONE_BY_ONE:
+        for kept in _subsets(case.n_states):
+            yield from _reweighted(case.on_states(kept))
 
 
 def _reweighted(case: Case) -> Iterator[Case]:
     """A failure may need other numbers to survive the loss of a state."""
-    for radius in (0.1, 0.5, 2.0):
+    for radius in (0.1, 0.5, 2.0) if case.lower is None else (0.0,):
         for v in (np.arange(case.n_states, dtype=np.float64), np.arange(case.n_states, 0.0, -1)):
-            yield case.but(v=v, radius=np.full(case.n_rows, radius) * (case.lower is None))
+            yield case.but(v=v, radius=np.full(case.n_rows, radius))
 
 
 def _subsets(size: int) -> Iterator[list[int]]:
@@ -82,7 +83,9 @@ def _values(values: Floats) -> Iterator[Floats]:
     yield np.round(values)
     yield np.round(values / 10)
     yield from _rounded(values)
-    for index in range(values.size if values.size <= _ONE_BY_ONE else 0):
+    if values.size > _ONE_BY_ONE:
+        return
+    for index in range(values.size):
         for number in (0, 1, -1, np.trunc(values.flat[index] / 2)):
             changed = values.copy()
             changed.flat[index] = number

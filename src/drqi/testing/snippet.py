@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from drqi.testing.command import Command
+from drqi.testing.runners import Command
 
 
 def script(function: Any, check: str, arguments: list[str], given: Mapping[str, Any]) -> str:
@@ -59,12 +59,12 @@ class _Writer:
     def _imported(self, name: str, value: Any) -> str | None:
         if isinstance(value, ModuleType):
             self._locate(value)
-            return f"import {value.__name__}" + f" as {name}" * (name != value.__name__)
+            return f"import {_bound_as(value.__name__, name)}"
         module = sys.modules.get(getattr(value, "__module__", None) or "__main__")
         own = getattr(value, "__name__", "")
         if module is None or getattr(module, own, None) is not value or not self._locate(module):
             return None
-        return f"from {module.__name__} import {own}" + f" as {name}" * (name != own)
+        return f"from {module.__name__} import {_bound_as(own, name)}"
 
     def _locate(self, module: ModuleType) -> bool:
         """Can a new process import the module? Notes the folder that it needs for that."""
@@ -75,7 +75,8 @@ class _Writer:
         if file is None or parts[0] == "drqi" or any(map(Path(file).is_relative_to, installed)):
             return True
         path = Path(file).resolve()
-        self.folders[str(path.parents[len(parts) - (path.stem != "__init__")])] = None
+        depth = len(parts) if path.stem == "__init__" else len(parts) - 1
+        self.folders[str(path.parents[depth])] = None
         return True
 
     def _rebuilt(self, name: str, value: Any) -> str | None:
@@ -117,7 +118,12 @@ class _Writer:
         for used in ast.walk(node):
             if isinstance(used, ast.Name) and used.id in scope and used.id not in own:
                 self.define(used.id, scope[used.id])
-        return f"{name} = " * isinstance(node, ast.Lambda) + ast.unparse(node)
+        source = ast.unparse(node)
+        return f"{name} = {source}" if isinstance(node, ast.Lambda) else source
+
+
+def _bound_as(own: str, name: str) -> str:
+    return own if own == name else f"{own} as {name}"
 
 
 def _definition(code: CodeType) -> ast.Lambda | ast.FunctionDef | None:

@@ -1,24 +1,25 @@
 """Hypothesis strategies for rows, balls, models and logs, weighted towards the hard cases.
 
->>> import drqi
->>> from hypothesis import given, settings
->>> @settings(max_examples=5, database=None, deadline=None)
-... @given(rows())
-... def test_rows_are_distributions(row):
-...     p, v = row
-...     assert p.shape == v.shape and abs(p.sum() - 1) < 1e-12
->>> test_rows_are_distributions()
+Examples:
+    >>> from hypothesis import given, settings
+    >>> @settings(max_examples=5, database=None, deadline=None)
+    ... @given(rows())
+    ... def test_rows_are_distributions(row):
+    ...     p, v = row
+    ...     assert p.shape == v.shape and abs(p.sum() - 1) < 1e-12
+    >>> test_rows_are_distributions()
 """
 
 import numpy as np
 from hypothesis import strategies as st
 
 from drqi.core.arrays import Floats, whole_number
-from drqi.core.balls import BALLS, Ball, Interval, Wasserstein
+from drqi.core.balls import Ball, Interval, Wasserstein
+from drqi.core.errors import choose
 from drqi.core.log import Log
 from drqi.core.mdp import MDP
 from drqi.testing.designed import metric_of
-from drqi.testing.options import choose
+from drqi.testing.exact.balls import EXACT_BALLS, has_box
 
 __all__ = ["balls", "logs", "mdps", "rows"]
 
@@ -72,22 +73,28 @@ def rows(draw: st.DrawFn, min_states: int = 1, max_states: int = 300) -> tuple[F
 
 @st.composite
 def balls(draw: st.DrawFn, p: Floats, name: str | None = None, metric: bool | None = None) -> Ball:
-    """A ball around `p`, which is one row or many. By default it is of any kind.
+    """A ball around `p`, with a radius from 0 to 1,000.
 
-    `metric` says whether a Wasserstein ball has a ground metric; by default some do.
+    Args:
+        draw: Hypothesis supplies it.
+        p: One distribution, or one in each row.
+        name: The kind of ball; by default any that the oracle knows.
+        metric: Whether a Wasserstein ball has a ground metric; by default some do.
     """
-    choose(name, "name", (None, *BALLS))
-    name = name or draw(st.sampled_from(list(BALLS)))
+    choose(name, "name", (None, *EXACT_BALLS), repr)
+    name = name or draw(st.sampled_from(list(EXACT_BALLS)))
     radius, centre = draw(_RADII), np.asarray(p, dtype=np.float64)
-    if name == "interval":
+    if has_box(name):
         random = draw(_generators())
         down, up = random.integers(0, 5, (2, *centre.shape)) * radius / centre.shape[-1]
         return Interval(np.maximum(centre - down, 0), np.minimum(centre + up, 1))
-    if name == "wasserstein" and (draw(st.booleans()) if metric is None else metric):
+    if "metric" in EXACT_BALLS[name].options and (
+        draw(st.booleans()) if metric is None else metric
+    ):
         order = draw(_generators()).permutation(centre.shape[-1])
         costs = metric_of(len(order), draw(st.integers(0, 3)))
         return Wasserstein(radius, costs[np.ix_(order, order)])
-    return BALLS[name](radius)
+    return EXACT_BALLS[name].drawn_as(radius)
 
 
 @st.composite

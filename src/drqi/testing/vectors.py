@@ -5,21 +5,21 @@ from collections.abc import Iterator
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from random import Random
 from typing import Any
 
 import numpy as np
 
-from drqi.core.balls import BALLS
 from drqi.io import outputs
 from drqi.io.outputs import atomic_path
 from drqi.testing import designed
-from drqi.testing.case import Case
-from drqi.testing.enclosure import enclose
+from drqi.testing.exact.balls import EXACT_BALLS
+from drqi.testing.exact.case import Case, scale_of
+from drqi.testing.exact.enclosure import enclose
 from drqi.testing.findings import FORMAT_VERSION
 from drqi.testing.mistakes import MISTAKES, mistakes_of
-from drqi.testing.options import scale_of
 
 SCHEMA = "vectors.schema.json"
 
@@ -44,9 +44,10 @@ _HAZARDS = {
 
 def cases() -> Iterator[tuple[str, str, Case]]:
     """Each vector's id, its group, and its input."""
-    for ball, has_metric in [*((name, False) for name in BALLS), ("wasserstein", True)]:
-        family = ball + "-metric" * has_metric
-        is_like_tv = ball == "wasserstein" and not has_metric
+    with_metric = [name for name, ball in EXACT_BALLS.items() if "metric" in ball.options]
+    for ball, has_metric in [*product(EXACT_BALLS, [False]), *product(with_metric, [True])]:
+        family = f"{ball}-metric" if has_metric else ball
+        is_like_tv = ball in with_metric and not has_metric
         for group, rows in designed.ROWS.items():
             for index, (p, v, radius) in list(enumerate(rows))[:: 4 if is_like_tv else 1]:
                 if len(p) <= (_LONGEST_WITH_MATRIX if has_metric else 300):
@@ -64,7 +65,8 @@ def cases() -> Iterator[tuple[str, str, Case]]:
 def vector(name: str, group: str, case: Case) -> dict[str, Any]:
     low, high = enclose(case)
     margin = _CLEARLY_WRONG * scale_of(case.v)
-    exposed = [m.name for m in mistakes_of(case.ball) if abs(m.answer(case) - low) > margin]
+    known = mistakes_of(case.ball)
+    exposed = [key for key, m in known.items() if abs(m.answer(case) - low) > margin]
     entry: dict[str, Any] = {"id": name, "ball": case.ball}
     entry |= {"support": "nominal"} if case.nominal else {}
     entry |= {"sense": "max"} if case.maximise else {}
@@ -83,7 +85,7 @@ def write_vectors(folder: Path) -> int:
     what = "an output of `drqi check --write-vectors`"
     outputs.check_replaceable(folder / "vectors.json", what, outputs.is_document("vectors"))
     outputs.check_replaceable(folder / SCHEMA, what, _is_schema)
-    mistakes = _HAZARDS | {mistake.name: mistake.text for mistake in MISTAKES}
+    mistakes = _HAZARDS | {name: mistake.text for name, mistake in MISTAKES.items()}
     header = {"format_version": FORMAT_VERSION, "kind": "vectors", "mistakes": mistakes}
     schema = files("drqi.testing").joinpath(SCHEMA).read_bytes()
     with atomic_path(folder / "vectors.json") as draft, atomic_path(folder / SCHEMA) as copy:

@@ -8,16 +8,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from tests import tolerances
-from tests.oracle.correct import tv_sorting
+from tests.testing.correct import tv_sorting
 
-from drqi.core.balls import BALLS
+from drqi import InputError
+from drqi.core.balls import BALLS, Ball
 from drqi.reference import precise
-from drqi.testing import candidates, check_worst_case, exact, inner, strategies
-from drqi.testing.candidates import Candidate
+from drqi.testing import check_worst_case, strategies, vectors
 from drqi.testing.designed import case_of
-from drqi.testing.drawing import _case
-from drqi.testing.enclosure import enclose, verify
-from drqi.testing.membership import is_outside
+from drqi.testing.exact import enclosure, rational
+from drqi.testing.exact.balls import EXACT_BALLS, Candidate
+from drqi.testing.exact.enclosure import enclose, is_outside, verify
+from drqi.testing.levels import inner
+from drqi.testing.levels.enclosed import _drawn_case
+from drqi.testing.mistakes import MISTAKES
 
 
 @pytest.mark.parametrize(
@@ -36,12 +39,12 @@ def test_known_answers(ball, p, v, radius, answer):
     assert enclose(case_of(ball, p, v, radius)) == pytest.approx((answer, answer), abs=1e-14)
 
 
-@pytest.mark.parametrize("name", BALLS)
+@pytest.mark.parametrize("name", EXACT_BALLS)
 @given(data=st.data())
 def test_the_enclosure_is_narrow_and_holds_the_answer_of_mpmath(name, data):
     p, v = data.draw(strategies.rows(max_states=8))
     ball = data.draw(strategies.balls(p, name))
-    low, high = enclose(_case(p[None], v, ball))
+    low, high = enclose(_drawn_case(p[None], v, ball))
     rounding = tolerances.allowance(1e-15, v)
     assert low - rounding <= precise.worst_case(p, v, ball).value <= high + rounding
     assert 0 <= high - low <= tolerances.MPMATH * np.ptp(v)
@@ -66,10 +69,10 @@ def test_a_wrong_guess_only_widens_the_enclosure(ball, nominal):
 def test_irrational_bounds(x):
     with mpmath.workdps(400):
         for bounds, truth in [
-            (exact.log(Fraction(x)), mpmath.log(x)),
-            (exact.exp(Fraction(-x)), mpmath.exp(-x)),
-            (exact.exp(Fraction(-2 * x)), mpmath.exp(-2 * x)),
-            ((Fraction(0), exact.sqrt_above(Fraction(x))), mpmath.sqrt(x)),
+            (rational.log(Fraction(x)), mpmath.log(x)),
+            (rational.exp(Fraction(-x)), mpmath.exp(-x)),
+            (rational.exp(Fraction(-2 * x)), mpmath.exp(-2 * x)),
+            ((Fraction(0), rational.sqrt_above(Fraction(x))), mpmath.sqrt(x)),
         ]:
             low, high = (mpmath.mpf(end.numerator) / end.denominator for end in bounds)
             assert low <= truth <= high
@@ -77,7 +80,7 @@ def test_irrational_bounds(x):
 
 def test_floats_are_rounded_outward():
     for number in (Fraction(1, 3), Fraction(1, 10)):
-        low, high = exact.outward(number, number)
+        low, high = rational.outward(number, number)
         assert low < number < high == np.nextafter(low, 1)
 
 
@@ -100,10 +103,22 @@ def test_membership_is_decided_at_the_edge(ball, radius, metric):
 
 def test_an_enclosure_that_is_too_wide_gives_no_verdict(monkeypatch):
     def poor(row):
-        return verify(row, candidates.guess(row)._replace(dual=0.0))
+        return verify(row, enclosure.guess(row)._replace(dual=0.0))
 
     monkeypatch.setattr(inner, "enclose", poor)
     case = {"p": [0.5, 0.5], "v": [1, 0], "radius": 0.2}
     with pytest.warns(UserWarning, match="inconclusive.*1 could not be decided"):
         report = check_worst_case(tv_sorting, "tv", inputs=[case])
     assert report.verdict == "inconclusive"
+
+
+def test_the_balls_name_exactly_the_known_mistakes():
+    assert {name for ball in EXACT_BALLS.values() for name in ball.mistakes} == set(MISTAKES)
+
+
+def test_a_ball_that_only_the_library_has_is_refused_and_breaks_nothing(monkeypatch):
+    before = [name for name, _, _ in vectors.cases()]
+    monkeypatch.setitem(BALLS, "cvar", Ball)
+    with pytest.raises(InputError, match=r"ball must be one of 'tv', .*, not 'cvar'"):
+        check_worst_case(tv_sorting, "cvar")
+    assert [name for name, _, _ in vectors.cases()] == before

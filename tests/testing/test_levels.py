@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from tests.oracle import correct
-from tests.oracle.correct import (
+from tests.testing import correct
+from tests.testing.correct import (
     hoeffding_penalty,
     learner_of,
     solver_of,
@@ -16,7 +16,7 @@ import drqi
 from drqi.confidence import radii
 from drqi.core.table import Table
 from drqi.testing import check_bellman, check_learner, check_radius, check_solver
-from drqi.testing.frequency import judge_rate
+from drqi.testing.findings import judge_rate
 
 
 def in_place(transitions, rewards, gamma, v, radius):

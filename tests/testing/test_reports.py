@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tests.oracle import correct
-from tests.oracle.correct import tv_sorting
-from tests.oracle.zoo import l1_for_tv
+from tests.testing import correct
+from tests.testing.correct import tv_sorting
+from tests.testing.zoo import l1_for_tv
 
 import drqi
 from drqi.testing import (
@@ -78,7 +78,7 @@ def test_a_snippet_passes_once_the_function_is_mended(finding, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     with pytest.raises(CheckFailed):
         exec(script, {})
-    monkeypatch.setattr("tests.oracle.zoo.l1_for_tv", tv_sorting)
+    monkeypatch.setattr("tests.testing.zoo.l1_for_tv", tv_sorting)
     exec(script, {})
 
 
@@ -201,7 +201,7 @@ def test_bad_options_are_refused(call, message):
 def test_the_plugin_names_each_check_and_sets_effort_and_seed(pytester):
     pytester.makepyfile("""
         from drqi.testing import parametrize_with_checks
-        from tests.oracle.zoo import clips_negative_values
+        from tests.testing.zoo import clips_negative_values
 
         @parametrize_with_checks(clips_negative_values, "tv", max_states=2)
         def test_mine(check):

@@ -4,7 +4,7 @@ import time
 from typing import Any, NamedTuple
 
 import numpy as np
-from tests.oracle.correct import (
+from tests.testing.correct import (
     bisect,
     chi2_dual,
     golden_peak,

@@ -11,15 +11,15 @@ from drqi.core import arrays
 from drqi.core import policy as policies
 from drqi.core.arrays import Floats
 from drqi.core.errors import InputError
-from drqi.testing import designed, drawing, findings, planning
-from drqi.testing.candidates import estimate
-from drqi.testing.case import Case
+from drqi.testing import designed, findings
 from drqi.testing.diagnosis import Explains
-from drqi.testing.enclosed import DOMAIN, Enclosed
+from drqi.testing.exact import planning
+from drqi.testing.exact.case import Case, scale_of
+from drqi.testing.exact.enclosure import estimate
 from drqi.testing.findings import Fault, Outcome
-from drqi.testing.level import Call
+from drqi.testing.levels.enclosed import DOMAIN, Enclosed, random_cases
+from drqi.testing.levels.level import Call
 from drqi.testing.mistakes import mistakes_of
-from drqi.testing.options import scale_of
 
 Step = Callable[[Case], Floats]
 
@@ -51,7 +51,7 @@ _STEP_MISTAKES: dict[str, Step] = {
 }
 
 
-class Bellman(Enclosed):
+class BellmanLevel(Enclosed):
     name = "bellman"
     accepts: ClassVar[tuple[str, ...]] = ("max_gamma", *DOMAIN)
     answers: ClassVar[Mapping[str, tuple[str, ...]]] = {"value": ("value",)}
@@ -61,14 +61,16 @@ class Bellman(Enclosed):
 
     def designed(self, group: str) -> Iterator[Case]:
         for index, (p, rewards, gamma, radius) in enumerate(self.groups[group]):
-            v = 3 * rewards[:, -1] + np.arange(len(rewards)) % 3 * (group != "constant")
+            v = 3 * rewards[:, -1]
+            if group != "constant":
+                v += np.arange(len(v)) % 3
             case = designed.case_of(self.ball, p, v, radius, index if self.options.metric else None)
             yield case.but(rewards=rewards, gamma=float(gamma))
 
     def random(self, count: int, seed: int) -> list[Case]:
         least = self.options.min_states
         sizes = least, min(self.options.max_states, max(least, 4))
-        return drawing.random_cases(self.ball, bool(self.options.metric), True, sizes, count, seed)
+        return random_cases(self.ball, bool(self.options.metric), True, sizes, count, seed)
 
     def arguments(self, case: Case) -> dict[str, Any]:
         shape = (*case.pay.shape, case.n_states)
@@ -100,7 +102,7 @@ class Bellman(Enclosed):
 
     def mistakes(self) -> dict[str, Explains]:
         steps: dict[str, Step] = {
-            known.text: partial(_step, answer=known.answer) for known in mistakes_of(self.ball)
+            m.text: partial(_step, answer=m.answer) for m in mistakes_of(self.ball).values()
         }
         return {text: partial(self._explains, s) for text, s in (steps | _STEP_MISTAKES).items()}
 
@@ -113,9 +115,9 @@ class Bellman(Enclosed):
         return bool(np.abs(predicted - got).max() <= allowance)
 
 
-class Solver(Bellman):
+class SolverLevel(BellmanLevel):
     name = "solver"
-    accepts = ("returns", *Bellman.accepts)
+    accepts = ("returns", *BellmanLevel.accepts)
     answers: ClassVar = {"value": ("value",), "policy": ("policy",), "both": ("value", "policy")}
     time_limit = 60.0
     n_random = 20
@@ -137,10 +139,8 @@ class Solver(Bellman):
         if self.options.returns == "policy":
             return self._judge_policy(given, answer)
         values, policy = findings.pair(answer, self.keys) if len(self.keys) > 1 else (answer, None)
-        got, truth = (
-            findings.numbers(values, "V", given.v.shape),
-            planning.fixed_point_bounds(given),
-        )
+        got = findings.numbers(values, "V", given.v.shape)
+        truth = planning.fixed_point_bounds(given)
         scale = scale_of(given.pay) / (1 - given.gamma)
         outcome = findings.compare(got, truth, self.allowance(given), scale, "V", given.maximise)
         if outcome.fault or self.options.returns == "value":
@@ -174,8 +174,7 @@ def read_policy(answer: Any, n_states: int, n_actions: int) -> planning.Policy:
         weights = policies.probabilities(answer, range(n_states), range(n_actions), None)
     except InputError as error:
         raise Fault("malformed", str(error)) from error
-    if not weights.any(axis=1).all():
-        raise Fault(
-            "malformed", f"the policy has no action for state {weights.any(axis=1).argmin()}"
-        )
+    has_action = weights.any(axis=1)
+    if not has_action.all():
+        raise Fault("malformed", f"the policy has no action for state {has_action.argmin()}")
     return tuple(map(tuple, weights.tolist()))

@@ -5,7 +5,7 @@ relative 1e-39 at most. `_SLACK` covers the rounding of an argument and of a res
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from decimal import Context
 from fractions import Fraction
 from typing import TypeAlias
@@ -17,7 +17,7 @@ Bounds: TypeAlias = tuple[Fraction, Fraction]
 ZERO = Fraction(0)
 _DIGITS = Context(prec=40)
 _SLACK = Fraction(1, 10**38)
-_GRID = 2**256
+GRID = 2**256
 _LEAST_EXPONENT = -800  # e^-800 is below every positive float.
 
 
@@ -54,7 +54,7 @@ def exp(x: Fraction) -> Bounds:
 
 
 def sqrt_above(x: Fraction) -> Fraction:
-    return Fraction(math.isqrt(math.ceil(x * _GRID**2)) + 1, _GRID)
+    return Fraction(math.isqrt(math.ceil(x * GRID**2)) + 1, GRID)
 
 
 def outward(low: Fraction, high: Fraction) -> tuple[float, float]:
@@ -64,46 +64,3 @@ def outward(low: Fraction, high: Fraction) -> tuple[float, float]:
         below if below <= low else math.nextafter(below, -math.inf),
         above if above >= high else math.nextafter(above, math.inf),
     )
-
-
-def divergence(ball: str, other: Sequence[Fraction], centre: Sequence[Fraction]) -> Bounds | None:
-    """Bounds on the ball's divergence, or None where it is infinite.
-
-    Every term is convex in its entry of `other`, and 0 where that equals the centre's.
-    """
-    low = high = ZERO
-    for x, y in zip(other, centre, strict=True):
-        term = (ZERO, ZERO) if x == y else _TERMS[ball](x, y)
-        if term is None:
-            return None
-        low, high = low + term[0], high + term[1]
-    return low, high
-
-
-def _tv_term(x: Fraction, y: Fraction) -> Bounds:
-    half = abs(x - y) / 2
-    return half, half
-
-
-def _kl_term(x: Fraction, y: Fraction) -> Bounds | None:
-    if not x or not y:
-        return (y, y) if y else None
-    low, high = log(x / y)
-    return x * (low - 1) + y, x * (high - 1) + y
-
-
-def _chi2_term(x: Fraction, y: Fraction) -> Bounds | None:
-    if not y:
-        return None
-    # A common denominator keeps the sum of many terms short.
-    steps = math.floor((x - y) ** 2 / y * _GRID)
-    return Fraction(steps, _GRID), Fraction(steps + 1, _GRID)
-
-
-_TERMS: dict[str, Callable[[Fraction, Fraction], Bounds | None]] = {
-    "tv": _tv_term,
-    "wasserstein": _tv_term,
-    "kl": _kl_term,
-    "chi2": _chi2_term,
-    "likelihood": lambda x, y: _kl_term(y, x),
-}

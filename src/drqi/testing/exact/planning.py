@@ -10,10 +10,10 @@ from functools import lru_cache
 import numpy as np
 
 from drqi.core.arrays import Floats
-from drqi.testing import candidates, exact
-from drqi.testing.case import Case
-from drqi.testing.enclosure import enclose
-from drqi.testing.exact import Bounds
+from drqi.testing.exact import enclosure, rational
+from drqi.testing.exact.case import Case
+from drqi.testing.exact.enclosure import enclose
+from drqi.testing.exact.rational import Bounds
 
 Policy = tuple[tuple[float, ...], ...]
 
@@ -22,7 +22,7 @@ _MOST_ROUNDS = 50
 
 def action_bounds(model: Case) -> list[list[Bounds]]:
     """Q(s, a) after one step from `model.v`."""
-    gamma, rewards = Fraction(model.gamma), exact.rationals(model.pay.ravel())
+    gamma, rewards = Fraction(model.gamma), rational.rationals(model.pay.ravel())
     flat = [
         (reward + gamma * low, reward + gamma * high)
         for reward, (low, high) in zip(rewards, map(enclose, model.rows()), strict=True)
@@ -36,9 +36,9 @@ def state_bounds(model: Case, policy: Policy | None = None) -> list[Bounds]:
     ends = [tuple(zip(*actions, strict=True)) for actions in action_bounds(model)]
     if policy is None:
         return [(max(lows), max(highs)) for lows, highs in ends]
-    shares = [exact.normalised(np.array(weights)) for weights in policy]
+    shares = [rational.normalised(np.array(weights)) for weights in policy]
     return [
-        (exact.dot(share, lows), exact.dot(share, highs))
+        (rational.dot(share, lows), rational.dot(share, highs))
         for share, (lows, highs) in zip(shares, ends, strict=True)
     ]
 
@@ -48,7 +48,7 @@ def fixed_point_bounds(model: Case, policy: Policy | None = None) -> list[Bounds
     """The optimal values, or a policy's."""
     start = np.zeros(model.n_states)
     guess = _optimum(model) if policy is None else _evaluated(model, np.array(policy), start)
-    values, stepped = exact.rationals(guess), state_bounds(model.but(v=guess), policy)
+    values, stepped = rational.rationals(guess), state_bounds(model.but(v=guess), policy)
     horizon = 1 / (1 - Fraction(model.gamma))
     below = horizon * min(low - value for (low, _), value in zip(stepped, values, strict=True))
     above = horizon * max(high - value for (_, high), value in zip(stepped, values, strict=True))
@@ -63,7 +63,7 @@ def _evaluated(model: Case, weights: Floats, values: Floats) -> Floats:
     for _ in range(_MOST_ROUNDS):
         chain = np.zeros((n_states, n_states))
         for pair in np.flatnonzero(weights):
-            moved = candidates.guess(model.take([pair]).but(v=values)).distribution
+            moved = enclosure.guess(model.take([pair]).but(v=values)).distribution
             chain[pair // n_actions] += weights.flat[pair] * moved
         last = values
         values = np.linalg.solve(np.eye(n_states) - model.gamma * chain, rewards).astype(np.float64)
@@ -76,7 +76,7 @@ def _optimum(model: Case) -> Floats:
     actions, values = model.pay.argmax(axis=1), np.zeros(model.n_states)
     for _ in range(_MOST_ROUNDS):
         values = _evaluated(model, np.eye(model.pay.shape[1])[actions], values)
-        inner = [candidates.estimate(row) for row in model.but(v=values).rows()]
+        inner = [enclosure.estimate(row) for row in model.but(v=values).rows()]
         q = model.pay + model.gamma * np.reshape(inner, model.pay.shape)
         gains = q.max(axis=1) - q[np.arange(len(q)), actions]
         improves = gains > 1e-14 * np.abs(q).max()

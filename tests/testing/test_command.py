@@ -12,11 +12,13 @@ from pathlib import Path
 import jsonschema
 import numpy as np
 import pytest
-from tests.oracle import correct
+from tests.testing import correct
 
+from drqi import testing
 from drqi.testing import Command, check_learner, check_radius, check_worst_case, vectors
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "oracle"
+STORED = Path(__file__).with_name("stored")
 COIN = {"p": [0.5, 0.5], "v": [1, 0], "radius": 0.2}
 SHIPPED = json.loads(files("drqi.testing").joinpath("vectors.json").read_bytes())
 
@@ -175,3 +177,30 @@ def test_independent_code_agrees_with_the_vectors():
         value = sign * solve(p[kept], sign * np.array(case["v"], float)[kept], *ball)
         margin = 1e-7 * np.ptp(case["v"]) + 1e-14 * abs(value)
         assert case["enclosure"] == pytest.approx([value, value], abs=margin, rel=0), case["id"]
+
+
+def test_vectors_of_the_first_release_are_valid_unchanged_and_replaced(tmp_path, monkeypatch):
+    stored = json.loads((STORED / "vectors_1.json").read_bytes())
+    jsonschema.validate(
+        stored, json.loads(files("drqi.testing").joinpath(vectors.SCHEMA).read_bytes())
+    )
+    assert all(case in SHIPPED["cases"] for case in stored["cases"])
+    shutil.copy(STORED / "vectors_1.json", tmp_path / "vectors.json")
+    monkeypatch.setattr(vectors, "cases", list)
+    assert vectors.write_vectors(tmp_path) == 0
+
+
+@pytest.mark.parametrize(
+    "line", (STORED / "requests_1.jsonl").read_text().splitlines(), ids=range(5)
+)
+def test_each_level_sends_the_request_of_the_first_release(line, finding):
+    request = json.loads(line)
+    balls = [request["ball"]] if "ball" in request else []
+    # These two levels make their requests from an input, and the others send the input itself.
+    model = {"transitions": [[[1]]], "rewards": [[1]], "counts": [[2]]}
+    given = request | {"radius": {"truth": [1], "draws": 2}, "learner": model}.get(
+        request["level"], {}
+    )
+    echo = program(f"print(json.dumps({{'error': request == {request}}}))")
+    found = finding(getattr(testing, f"check_{request['level']}"), echo, *balls, inputs=[given])
+    assert "reported 'True'" in found.detail

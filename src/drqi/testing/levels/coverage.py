@@ -9,23 +9,23 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
-from scipy import special
 
 from drqi.core import arrays
 from drqi.core.arrays import Floats
 from drqi.core.errors import InputError
-from drqi.testing import drawing, exact, findings, strategies
-from drqi.testing.case import Case, line_metric
-from drqi.testing.findings import Fault, Outcome
-from drqi.testing.frequency import judge_rate
-from drqi.testing.level import Call, Level, Trial
-from drqi.testing.membership import is_outside
+from drqi.testing import findings, strategies
+from drqi.testing.exact import rational
+from drqi.testing.exact.balls import has_box
+from drqi.testing.exact.case import Case, line_metric
+from drqi.testing.exact.enclosure import is_outside
+from drqi.testing.findings import Fault, Outcome, judge_rate
+from drqi.testing.levels.level import Call, Level, Trial, examples
 
 _MOST_ENUMERATED = 300
 _SLACK = 1e-9
 
 
-class Experiment(NamedTuple):
+class Multinomial(NamedTuple):
     truth: tuple[float, ...]
     draws: int
     delta: float
@@ -38,87 +38,89 @@ def _uniform(size: int) -> tuple[float, ...]:
 
 _DESIGNED = {
     "few_draws": [
-        Experiment(truth, draws, 0.1)
+        Multinomial(truth, draws, 0.1)
         for draws in (1, 2, 5)
         for truth in ((1.0,), (0.5, 0.5), (1.0, 0.0), (0.8, 0.2), (0.2, 0.5, 0.3))
     ],
     "rare_outcomes": [
-        Experiment((0.95, 0.05), 20, 0.1),
-        Experiment((0.99, 0.01), 100, 0.05),
-        Experiment((0.9, 0.05, 0.05), 12, 0.05),
+        Multinomial((0.95, 0.05), 20, 0.1),
+        Multinomial((0.99, 0.01), 100, 0.05),
+        Multinomial((0.9, 0.05, 0.05), 12, 0.05),
     ],
     "many_draws": [
-        Experiment((0.5, 0.5), 100, 0.1),
-        Experiment((0.3, 0.7), 60, 0.001),
-        Experiment((0.2, 0.5, 0.3), 20, 0.3),
-        Experiment((0.1, 0.2, 0.3, 0.4), 100_000, 0.1),
+        Multinomial((0.5, 0.5), 100, 0.1),
+        Multinomial((0.3, 0.7), 60, 0.001),
+        Multinomial((0.2, 0.5, 0.3), 20, 0.3),
+        Multinomial((0.1, 0.2, 0.3, 0.4), 100_000, 0.1),
     ],
     "long_rows": [
-        Experiment(_uniform(size), draws, 0.1) for size, draws in ((10, 50), (50, 500), (200, 5000))
+        Multinomial(_uniform(size), draws, 0.1)
+        for size, draws in ((10, 50), (50, 500), (200, 5000))
     ],
 }
 # Coverage must survive each change, as it is promised for every truth, count and delta.
-_CHANGES: dict[str, Callable[[Experiment], Experiment]] = {
+_CHANGES: dict[str, Callable[[Multinomial], Multinomial]] = {
     "permutation": lambda e: e._replace(truth=e.truth[::-1]),
     "monotonicity": lambda e: e._replace(delta=e.delta / 100),
     "scale": lambda e: e._replace(draws=e.draws * 1000),
 }
 
 
-class Radius(Level[Experiment]):
+class RadiusLevel(Level[Multinomial]):
     name = "radius"
     accepts = ("norm", "metric", "min_states", "max_states", "min_draws")
     answers: ClassVar = {"value": ("centre", "radius", "lower", "upper")}
 
     @property
     def keys(self) -> tuple[str, ...]:
-        return ("lower", "upper") if self.ball == "interval" else ("centre", "radius")
+        return ("lower", "upper") if has_box(self.ball) else ("centre", "radius")
 
     def checks(self) -> list[str]:
         groups = [group for group, some in _DESIGNED.items() if any(map(self._admits, some))]
         return [*groups, "random", *_CHANGES]
 
-    def _admits(self, given: Experiment) -> bool:
+    def _admits(self, given: Multinomial) -> bool:
         is_sized = self.options.min_states <= len(given.truth) <= self.options.max_states
         return is_sized and given.draws >= self.options.min_draws
 
-    def trials(self, check: str, amount: float, seed: int) -> list[Trial[Experiment]]:
+    def trials(self, check: str, amount: float, seed: int) -> list[Trial[Multinomial]]:
         chosen = _DESIGNED.get(check)
         if chosen is None:
             least, fewest = self.options.min_states, self.options.min_draws
             rows = strategies.rows(least, min(self.options.max_states, max(least, 5)))
             truths = rows.map(lambda row: tuple(row[0].tolist()))
             deltas = st.sampled_from([0.1, 0.05, 0.3, 0.01])
-            experiments = st.builds(Experiment, truths, st.integers(fewest, fewest + 40), deltas)
-            chosen = drawing.examples(experiments, ceil(15 * amount) + 1, seed)
+            experiments = st.builds(Multinomial, truths, st.integers(fewest, fewest + 40), deltas)
+            chosen = examples(experiments, ceil(15 * amount) + 1, seed)
         if check in _CHANGES:
             chosen = [_CHANGES[check](given) for given in chosen[-ceil(3 * amount) :]]
         return [Trial((given._replace(seed=seed),)) for given in chosen if self._admits(given)]
 
-    def judge(self, given: Experiment, call: Call) -> Outcome:
+    def judge(self, given: Multinomial, call: Call) -> Outcome:
         size, misses = len(given.truth), partial(self._misses, given, call)
         causes: list[str | None] = []
         if comb(given.draws + size - 1, size - 1) > _MOST_ENUMERATED:
             random = np.random.default_rng(given.seed)
-            draw = partial(
-                random.multinomial, given.draws, np.divide(given.truth, sum(given.truth))
-            )
+            truth = np.divide(given.truth, sum(given.truth))
+            draw = partial(random.multinomial, given.draws, truth)
             event = "the ball missed the truth"
             outcome = judge_rate(lambda: misses(draw().tolist(), causes), given.delta, 60, event)
         else:
-            chance, unseen = exact.ZERO, Fraction(1)
+            chance, unseen = rational.ZERO, Fraction(1)
             for counts, p in sorted(_samples(given), key=lambda sample: -float(sample[1])):
                 if not p or chance + unseen <= given.delta:
                     break
                 chance, unseen = chance + p * misses(counts, causes), unseen - p
             detail = f"the ball misses the truth with probability {float(chance):.3g}, above delta"
-            fault = Fault("unsafe", detail, (exact.ZERO, Fraction(given.delta)), float(chance))
+            fault = Fault("unsafe", detail, (rational.ZERO, Fraction(given.delta)), float(chance))
             outcome = Outcome(fault if chance > given.delta * (1 + _SLACK) else None)
         if outcome.fault and len(set(causes)) == 1:
             outcome.fault.cause = causes[0]
         return outcome
 
-    def _misses(self, given: Experiment, call: Call, counts: Any, causes: list[str | None]) -> bool:
+    def _misses(
+        self, given: Multinomial, call: Call, counts: Any, causes: list[str | None]
+    ) -> bool:
         """Is the truth proved to lie outside the ball for these counts? Notes why, if so."""
         truth, arguments = np.array(given.truth), {"counts": np.array(counts), "delta": given.delta}
         metric = line_metric(len(truth)) if self.options.metric else None
@@ -129,19 +131,17 @@ class Radius(Level[Experiment]):
             raise Fault(fault.kind, f"for the counts {list(counts)}, {fault.detail}") from fault
         if _seems_inside(ball, truth) or not is_outside(ball, truth, _SLACK):
             return False
+        cause = None
         if truth[~ball.reachable].any():
-            causes.append(
-                "the centre is 0 on an outcome not yet seen, which this ball cannot reach"
-            )
+            cause = "the centre is 0 on an outcome not yet seen, which this ball cannot reach"
         elif ball.lower is None and not ball.radius[0]:
-            causes.append("the radius is 0 for some counts")
-        else:
-            causes.append(None)
+            cause = "the radius is 0 for some counts"
+        causes.append(cause)
         return True
 
     def _ball(self, answer: Any, centre: Floats) -> Case:
         shape = centre.shape
-        if self.ball == "interval":
+        if has_box(self.ball):
             bounds = findings.pair(answer, self.keys)
             lower, upper = (findings.numbers(bound, "a bound", shape)[None] for bound in bounds)
             return Case(self.ball, centre[None], centre, np.zeros(1), lower=lower, upper=upper)
@@ -158,29 +158,29 @@ class Radius(Level[Experiment]):
             return Case("tv", centre[None], centre, radius)
         return Case(self.ball, centre[None], centre, radius / self.options.radius_unit)
 
-    def simpler(self, given: Experiment) -> Iterator[Experiment]:
+    def simpler(self, given: Multinomial) -> Iterator[Multinomial]:
         size = len(given.truth)
         truths = [_uniform(fewer) for fewer in (2, size // 2, size * 3 // 4) if 1 < fewer < size]
         draws = [n for n in (1, 2, given.draws // 10, given.draws // 2) if 0 < n < given.draws]
         smaller = [given._replace(truth=truth) for truth in truths]
         return filter(self._admits, smaller + [given._replace(draws=n) for n in draws])
 
-    def written(self, given: Experiment) -> dict[str, Any]:
+    def written(self, given: Multinomial) -> dict[str, Any]:
         return given._asdict() | {"truth": list(given.truth)}
 
-    def read(self, data: Mapping[str, Any]) -> Experiment:
+    def read(self, data: Mapping[str, Any]) -> Multinomial:
         truth, delta = arrays.floats(data["truth"], "truth"), float(data["delta"])
         arrays.distribution(truth, truth.size, "truth")
         if not 0 < delta < 1:
             raise InputError(f"delta must lie between 0 and 1, not {delta}")
         draws = arrays.whole_number(data["draws"], "draws")
         seed = arrays.whole_number(data.get("seed", 0), "seed", 0)
-        return Experiment(tuple(truth.tolist()), draws, delta, seed)
+        return Multinomial(tuple(truth.tolist()), draws, delta, seed)
 
 
-def _samples(given: Experiment) -> Iterator[tuple[list[int], Fraction]]:
+def _samples(given: Multinomial) -> Iterator[tuple[list[int], Fraction]]:
     """Every vector of counts, with its exact probability."""
-    truth = exact.normalised(np.array(given.truth))
+    truth = rational.normalised(np.array(given.truth))
     places = given.draws + len(truth) - 1
     for bars in combinations(range(places), len(truth) - 1):
         counts = (np.diff([-1, *bars, places]) - 1).tolist()
@@ -193,11 +193,7 @@ def _seems_inside(ball: Case, truth: Floats) -> bool:
     centre = ball.p[0]
     if ball.lower is not None:
         return bool(((ball.box[0] <= truth) & (truth <= ball.box[1])).all())
+    if ball.metric is not None:  # It is the line's.
+        return bool(np.abs(np.cumsum(truth - centre)).sum() <= ball.radius[0])
     with np.errstate(all="ignore"):
-        terms = {
-            "kl": special.kl_div(truth, centre),
-            "likelihood": special.kl_div(centre, truth),
-            "chi2": np.where(truth == centre, 0, (truth - centre) ** 2 / centre),
-        }.get(ball.ball, np.abs(truth - centre) / 2)
-    on_a_line = np.abs(np.cumsum(truth - centre))
-    return bool((terms if ball.metric is None else on_a_line).sum() <= ball.radius[0])
+        return bool(ball.divergence.rough_terms(truth, centre).sum() <= ball.radius[0])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from drqi.core.arrays import Bools, Floats
+from drqi.testing.exact.balls import EXACT_BALLS, ExactDivergence
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +57,15 @@ class Case:
         return self.rewards
 
     @property
+    def divergence(self) -> ExactDivergence:
+        divergence = EXACT_BALLS[self.ball].divergence
+        assert divergence is not None
+        return divergence
+
+    @property
     def reachable(self) -> Bools:
         """The states on which nature may put mass, for a case of one row."""
-        is_confined = self.nominal or self.ball in ("kl", "chi2")
+        is_confined = self.nominal or not EXACT_BALLS[self.ball].leaves_support
         return np.asarray(self.p[0] > 0) if is_confined else np.ones(self.n_states, dtype=np.bool_)
 
     def take(self, rows: Any) -> "Case":
@@ -103,3 +110,8 @@ class Case:
 def line_metric(n_states: int) -> Floats:
     places = np.arange(n_states, dtype=np.float64)
     return np.abs(places[:, None] - places)
+
+
+def scale_of(values: Floats) -> float:
+    """The range of the values; if they are all equal, their size or 1."""
+    return float(np.ptp(values)) or max(float(np.abs(values).max()), 1.0)

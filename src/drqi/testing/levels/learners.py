@@ -13,18 +13,18 @@ from drqi.core.arrays import Floats, Ints
 from drqi.core.errors import InputError
 from drqi.core.log import Log
 from drqi.core.mdp import MDP
-from drqi.testing import drawing, findings, planning, strategies
-from drqi.testing.case import Case
-from drqi.testing.command import plain
-from drqi.testing.findings import Outcome
-from drqi.testing.frequency import judge_rate
-from drqi.testing.level import Call, Level, Trial
-from drqi.testing.operators import read_policy
+from drqi.testing import findings, strategies
+from drqi.testing.exact import planning
+from drqi.testing.exact.case import Case
+from drqi.testing.findings import Outcome, judge_rate
+from drqi.testing.levels.level import Call, Level, Trial, examples
+from drqi.testing.levels.operators import read_policy
+from drqi.testing.runners import plain
 
 _SLACK = Fraction(1, 10**9)
 
 
-class World(NamedTuple):
+class Scenario(NamedTuple):
     """A model that starts in state 0, and how many rows of a log each pair gets."""
 
     transitions: Floats
@@ -35,11 +35,11 @@ class World(NamedTuple):
     seed: int = 0
 
 
-def _bandit(means: list[float], counts: list[int]) -> World:
-    return World(np.ones((1, len(means), 1)), np.array([means]), np.array([counts]))
+def _bandit(means: list[float], counts: list[int]) -> Scenario:
+    return Scenario(np.ones((1, len(means), 1)), np.array([means]), np.array([counts]))
 
 
-def _gamble(chances: list[float], count: int) -> World:
+def _gamble(chances: list[float], count: int) -> Scenario:
     """Each action leads for good to a state that pays 1, or else to one that pays 0."""
     transitions, rewards = np.zeros((3, len(chances), 3)), np.zeros((3, len(chances)))
     transitions[0, :, 1], transitions[0, :, 2] = chances, 1 - np.array(chances)
@@ -47,18 +47,18 @@ def _gamble(chances: list[float], count: int) -> World:
     counts = np.full(rewards.shape, count)
     counts[1:] = 0
     counts[1:, 0] = 400
-    return World(transitions, rewards, counts)
+    return Scenario(transitions, rewards, counts)
 
 
-def _leak(chance: float, count: int) -> World:
+def _leak(chance: float, count: int) -> Scenario:
     """A state that pays 1 until, rarely, it is left for good."""
     transitions = np.array([[[1 - chance, chance]], [[0, 1]]])
-    return World(transitions, np.array([[1.0], [0.0]]), np.full((2, 1), count), 0.99)
+    return Scenario(transitions, np.array([[1.0], [0.0]]), np.full((2, 1), count), 0.99)
 
 
-def _ring(size: int, count: int) -> World:
+def _ring(size: int, count: int) -> Scenario:
     transitions = (np.eye(size) + np.roll(np.eye(size), 1, axis=1))[:, None] / 2
-    return World(transitions, (np.arange(size)[:, None] % 3) / 2, np.full((size, 1), count), 0.5)
+    return Scenario(transitions, (np.arange(size)[:, None] % 3) / 2, np.full((size, 1), count), 0.5)
 
 
 _DESIGNED = {
@@ -71,7 +71,7 @@ _DESIGNED = {
 }
 
 
-def _reversed(world: World) -> World:
+def _reversed(world: Scenario) -> Scenario:
     states = [0, *range(len(world.rewards) - 1, 0, -1)]
     return world._replace(
         transitions=world.transitions[states][:, ::-1][:, :, states],
@@ -81,7 +81,7 @@ def _reversed(world: World) -> World:
 
 
 # The bound must survive each change, as it is promised for every model and delta.
-_CHANGES: dict[str, Callable[[World], World]] = {
+_CHANGES: dict[str, Callable[[Scenario], Scenario]] = {
     "permutation": _reversed,
     "monotonicity": lambda world: world._replace(delta=world.delta / 10),
     "shift": lambda world: world._replace(rewards=0.9 + world.rewards / 10),
@@ -89,7 +89,7 @@ _CHANGES: dict[str, Callable[[World], World]] = {
 }
 
 
-class Learner(Level[World]):
+class LearnerLevel(Level[Scenario]):
     name = "learner"
     accepts = ("random_rewards", "min_states", "max_states", "max_gamma")
     answers: ClassVar = {"value": ("policy", "lower_bound")}
@@ -98,16 +98,16 @@ class Learner(Level[World]):
         groups = [group for group, worlds in _DESIGNED.items() if any(map(self._admits, worlds))]
         return [*groups, "random", *_CHANGES]
 
-    def _admits(self, world: World) -> bool:
+    def _admits(self, world: Scenario) -> bool:
         return self.options.min_states <= len(world.rewards) <= self.options.max_states
 
-    def trials(self, check: str, amount: float, seed: int) -> Iterator[Trial[World]]:
+    def trials(self, check: str, amount: float, seed: int) -> Iterator[Trial[Scenario]]:
         worlds = _DESIGNED.get(check)
         if worlds is None:
             least = self.options.min_states
             models = strategies.mdps(least, min(self.options.max_states, max(least, 4)))
             drawn = st.builds(_world, models, st.sampled_from([10, 3, 100]))
-            worlds = drawing.examples(drawn, ceil(4 * amount) + 1, seed)[1:]
+            worlds = examples(drawn, ceil(4 * amount) + 1, seed)[1:]
         if check in _CHANGES:
             worlds = [_CHANGES[check](world) for world in worlds[-ceil(amount) :]]
         for world in filter(self._admits, worlds):
@@ -115,7 +115,7 @@ class Learner(Level[World]):
                 (world._replace(gamma=min(world.gamma, self.options.max_gamma), seed=seed),)
             )
 
-    def judge(self, given: World, call: Call) -> Outcome:
+    def judge(self, given: Scenario, call: Call) -> Outcome:
         random, (n_states, n_actions) = np.random.default_rng(given.seed), given.rewards.shape
         rows = given.transitions.reshape(-1, n_states)
         model = Case("tv", rows, np.zeros(n_states), np.zeros(len(rows)), nominal=True)
@@ -136,7 +136,7 @@ class Learner(Level[World]):
         event = "the lower bound exceeded the policy's true value"
         return judge_rate(overstates, given.delta, 30, event)
 
-    def _log(self, world: World, random: np.random.Generator) -> Log:
+    def _log(self, world: Scenario, random: np.random.Generator) -> Log:
         n_states, n_actions = world.rewards.shape
         pairs = random.permutation(np.repeat(np.arange(world.counts.size), world.counts.ravel()))
         ends = np.cumsum(world.transitions.reshape(-1, n_states), axis=1)[pairs]
@@ -147,19 +147,19 @@ class Learner(Level[World]):
         states, actions = np.divmod(pairs, n_actions)
         return Log(states, actions, rewards, arrivals, state_space=n_states, action_space=n_actions)
 
-    def simpler(self, given: World) -> Iterator[World]:
+    def simpler(self, given: Scenario) -> Iterator[Scenario]:
         n_actions = given.rewards.shape[1]
         for kept in sorted({1, n_actions // 2, n_actions - 1} - {0, n_actions}):
             if given.counts[:, :kept].any():
                 parts = given.transitions[:, :kept], given.rewards[:, :kept], given.counts[:, :kept]
-                yield World(*parts, given.gamma, given.delta, given.seed)
+                yield Scenario(*parts, given.gamma, given.delta, given.seed)
         for most in sorted({1, int(given.counts.max()) // 2} - {0, given.counts.max()}):
             yield given._replace(counts=np.minimum(given.counts, most))
 
-    def written(self, given: World) -> dict[str, Any]:
+    def written(self, given: Scenario) -> dict[str, Any]:
         return {name: plain(value) for name, value in given._asdict().items()}
 
-    def read(self, data: Mapping[str, Any]) -> World:
+    def read(self, data: Mapping[str, Any]) -> Scenario:
         model = MDP(data["transitions"], data["rewards"], data["gamma"])
         counts = arrays.floats(data["counts"], "counts").reshape(model.rewards.shape)
         delta, seed = float(data["delta"]), arrays.whole_number(data.get("seed", 0), "seed", 0)
@@ -168,11 +168,13 @@ class Learner(Level[World]):
         if model.rewards.min() < 0 or model.rewards.max() > 1:
             raise InputError("a world's rewards must lie in [0, 1]")
         transitions = arrays.floats(data["transitions"], "transitions").reshape(*counts.shape, -1)
-        return World(transitions, model.rewards, counts.astype(np.int64), model.gamma, delta, seed)
+        return Scenario(
+            transitions, model.rewards, counts.astype(np.int64), model.gamma, delta, seed
+        )
 
 
-def _world(model: MDP, count: int) -> World:
+def _world(model: MDP, count: int) -> Scenario:
     shape = model.rewards.shape
     transitions = model.transitions.toarray().reshape(*shape, -1)
     rewards = np.clip(0.5 + model.rewards / 6, 0, 1).round(2).astype(np.float64)
-    return World(transitions, rewards, np.full(shape, count), model.gamma)
+    return Scenario(transitions, rewards, np.full(shape, count), model.gamma)

@@ -1,18 +1,27 @@
-"""The options of a check: what the code under test computes, where, and how exactly."""
+"""What the engine needs to know about one kind of code under test, and a check's options."""
 
 import math
 import os
-from collections.abc import Collection, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+import hypothesis
 import numpy as np
+from hypothesis import strategies as st
 
 from drqi.core.arrays import Floats, floats, whole_number
-from drqi.core.errors import InputError
-from drqi.testing.case import Case, line_metric
+from drqi.core.errors import InputError, choose
+from drqi.testing.exact.balls import EXACT_BALLS
+from drqi.testing.exact.case import Case, line_metric, scale_of
+from drqi.testing.findings import Outcome
 
+Input = TypeVar("Input")
+Call = Callable[[Mapping[str, Any]], Any]
+
+_ALWAYS = ("time_limit", "isolate", "effort", "seed", "inputs")
 # How many random inputs each effort draws, as a multiple of the default.
 EFFORTS = {"quick": 0.2, "default": 1.0, "deep": 10.0}
 
@@ -64,7 +73,7 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
-            choose(getattr(self, name), name, choices)
+            choose(getattr(self, name), name, choices, repr)
         for name, (least, most) in _LIMITS.items():
             value = getattr(self, name)
             is_unset = value is None and name in ("tol", "time_limit")
@@ -124,7 +133,7 @@ class Options:
             p = np.where(p > 0, p, max(0.01, 2 * least))
         p = _summing_to_one(p)
         is_small = (p > 0) & (p < least)
-        return _summing_to_one(np.where(is_small, 2 * least * self.full_support, p))
+        return _summing_to_one(np.where(is_small, 2 * least if self.full_support else 0, p))
 
     def _admitted_values(self, values: Floats) -> Floats:
         return self._cast(values - min(values.min(), 0) if self.nonnegative else values)
@@ -133,21 +142,10 @@ class Options:
         return np.asarray(array.astype(self.dtype).astype(np.float64) + 0.0)
 
 
-def scale_of(values: Floats) -> float:
-    """The range of the values; if they are all equal, their size or 1."""
-    return float(np.ptp(values)) or max(float(np.abs(values).max()), 1.0)
-
-
-def choose(value: Any, name: str, choices: Collection[Any]) -> None:
-    if not isinstance(value, str | bool | None) or value not in choices:
-        listed = ", ".join(repr(choice) for choice in choices if choice is not None)
-        raise InputError(f"{name} must be one of {listed}, not {value!r}")
-
-
 def effort_and_seed(options: Options) -> tuple[str, int]:
     """The call's own, or else those of the environment, which the pytest plugin sets."""
     effort = options.effort or os.environ.get("DRQI_EFFORT", "default")
-    choose(effort, "DRQI_EFFORT", EFFORTS)
+    choose(effort, "DRQI_EFFORT", EFFORTS, repr)
     seed = os.environ.get("DRQI_SEED", "0") if options.seed is None else str(options.seed)
     if not seed.isdecimal():
         raise InputError(f"DRQI_SEED must be a whole number of at least 0, not {seed!r}")
@@ -159,3 +157,96 @@ def _summing_to_one(p: Floats) -> Floats:
     p = np.where(p.any(axis=1, keepdims=True), p, 1.0)
     sums = p.sum(axis=1, keepdims=True)
     return np.where(np.abs(sums - 1) < 3e-16, p, p / sums)
+
+
+class Trial(NamedTuple, Generic[Input]):
+    """One input, or two whose outcomes must obey a law."""
+
+    inputs: tuple[Input, ...]
+    obeys: Callable[[Outcome, Outcome], bool] | None = None
+
+
+class Level(ABC, Generic[Input]):
+    name: ClassVar[str]
+    accepts: ClassVar[tuple[str, ...]]
+    time_limit: ClassVar[float] = 10.0
+    # For each value of the option `returns`, the keys of a program's answer.
+    answers: ClassVar[Mapping[str, tuple[str, ...]]]
+
+    def __init__(self, ball: str | None, given: Mapping[str, Any]) -> None:
+        known = (*self.accepts, *_ALWAYS)
+        for option in given:
+            if option not in known:
+                raise InputError(
+                    f"check_{self.name} has no option {option}: use {', '.join(known)}"
+                )
+        self.ball, self.given, self.options = ball or "", given, Options(**given)
+        choose(self.options.returns, "returns", self.answers, repr)
+        if "metric" in known:
+            choose(ball, "ball", EXACT_BALLS, repr)
+        for option, default in (("metric", False), ("norm", "tv")):
+            takers = [name for name, facts in EXACT_BALLS.items() if option in facts.options]
+            if getattr(self.options, option) != default and ball not in takers:
+                raise InputError(
+                    f"{option} applies to the {' or '.join(takers)} ball, not to {ball}"
+                )
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return self.answers[self.options.returns]
+
+    @abstractmethod
+    def checks(self) -> list[str]:
+        """The names of the checks, in the order in which they run."""
+
+    @abstractmethod
+    def trials(self, check: str, amount: float, seed: int) -> Iterable[Trial[Input]]:
+        """The check's inputs. `amount` is the effort, as a multiple of the default."""
+
+    @abstractmethod
+    def judge(self, given: Input, call: Call) -> Outcome:
+        """Run the code on one input. A Fault may be raised or returned."""
+
+    @abstractmethod
+    def simpler(self, given: Input) -> Iterator[Input]:
+        """Inputs in the domain that are strictly simpler."""
+
+    @abstractmethod
+    def written(self, given: Input) -> dict[str, Any]:
+        """The input as plain data."""
+
+    @abstractmethod
+    def read(self, data: Mapping[str, Any]) -> Input:
+        """The reverse of `written`."""
+
+    def probes(self) -> Sequence[Input]:
+        """Inputs whose outcomes help to explain a failure."""
+        return ()
+
+    def diagnose(
+        self, smallest: tuple[Input, Outcome], probes: Sequence[tuple[Input, Outcome]]
+    ) -> tuple[str | None, str | None]:
+        """The likely cause, and the pattern of the failures."""
+        return None, None
+
+
+def examples(strategy: st.SearchStrategy[Input], count: int, seed: int) -> list[Input]:
+    """Inputs are drawn before any is run, so designed and random ones are shrunk alike."""
+    found: list[Input] = []
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        hypothesis.settings.get_profile("default"),
+        max_examples=count,
+        database=None,
+        deadline=None,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    @hypothesis.given(strategy)
+    def collect(example: Input) -> None:
+        found.append(example)
+
+    collect()
+    return found

@@ -3,17 +3,18 @@
 import numpy as np
 import pytest
 from tests import tolerances
-from tests.oracle import correct
-from tests.oracle.zoo import ZOO
+from tests.testing import correct
+from tests.testing.zoo import ZOO
 
 import drqi
 from drqi.core.balls import BALLS
 from drqi.testing import check_worst_case, engine
 from drqi.testing.checks import level_of
 from drqi.testing.designed import ROWS
-from drqi.testing.laws import LAWS
+from drqi.testing.exact.balls import EXACT_BALLS
+from drqi.testing.levels.enclosed import LAWS
 
-FAMILIES = [*((name, {}) for name in BALLS), ("wasserstein", {"metric": True})]
+FAMILIES = [*((name, {}) for name in EXACT_BALLS), ("wasserstein", {"metric": True})]
 SHORTEST = {"one_donor": 3, "drops_tied_states": 3, "kl_scaled_by_an_impossible_state": 3}
 SHORTEST["sorts_only_fifty_states"] = 51
 
@@ -36,7 +37,7 @@ def test_no_known_formula_is_blamed_for_an_unknown_one(finding):
     assert (found.kind, found.cause) == ("unsafe", None)
 
 
-@pytest.mark.parametrize("ball", BALLS)
+@pytest.mark.parametrize("ball", EXACT_BALLS)
 def test_no_false_alarm(ball, deep):
     """The designed inputs are the same for every seed, so they run once."""
     for seed in range(100 if deep else 1):

@@ -8,19 +8,17 @@ import numpy as np
 
 from drqi.core.arrays import Floats
 from drqi.core.errors import InputError
-from drqi.testing import designed, drawing, findings
-from drqi.testing.case import Case
+from drqi.testing import designed, findings
 from drqi.testing.diagnosis import Explains
-from drqi.testing.enclosed import DOMAIN, Enclosed
-from drqi.testing.enclosure import enclose
+from drqi.testing.exact.case import Case, scale_of
+from drqi.testing.exact.enclosure import enclose, is_outside
 from drqi.testing.findings import Fault, Outcome
-from drqi.testing.level import Call
-from drqi.testing.membership import is_outside
+from drqi.testing.levels.enclosed import DOMAIN, Enclosed, random_cases
+from drqi.testing.levels.level import Call
 from drqi.testing.mistakes import Mistake, mistakes_of
-from drqi.testing.options import scale_of
 
 
-class WorstCase(Enclosed):
+class WorstCaseLevel(Enclosed):
     name = "worst_case"
     accepts = ("returns", "batched", *DOMAIN)
     answers: ClassVar = {
@@ -39,10 +37,8 @@ class WorstCase(Enclosed):
 
     def random(self, count: int, seed: int) -> Iterator[Case]:
         sizes = self.options.min_states, self.options.max_states
-        cases = drawing.random_cases(
-            self.ball, bool(self.options.metric), False, sizes, count, seed
-        )
-        return map(self._batch, cases)
+        has_metric = bool(self.options.metric)
+        return map(self._batch, random_cases(self.ball, has_metric, False, sizes, count, seed))
 
     def _batch(self, row: Case) -> Case:
         """The row among different ones, which code for batches may let leak into each other."""
@@ -53,8 +49,8 @@ class WorstCase(Enclosed):
         def turned(first: Floats) -> Floats:
             return np.vstack([np.roll(first, turn) for turn in turns])
 
-        factors = [(1, 0.25, 3)[turn] if self.options.batched == "radii" else 1 for turn in turns]
-        batch = row.but(p=turned(row.p), radius=row.radius * factors)
+        factors = (0.25, 1, 3) if self.options.batched == "radii" else (1, 1, 1)
+        batch = row.but(p=turned(row.p), radius=row.radius * factors[: len(turns)])
         if row.lower is None:
             return batch
         return batch.but(lower=turned(row.box[0]), upper=turned(row.box[1]))
@@ -81,9 +77,8 @@ class WorstCase(Enclosed):
         if self.options.returns == "distribution":
             return self._judge_distribution(given, findings.numbers(answer, "P", shape))
         value, rows = findings.pair(answer, self.keys) if len(self.keys) > 1 else (answer, None)
-        outcome = self._compare(
-            given, findings.numbers(value, "the value", shape[:-1]), "the value"
-        )
+        got = findings.numbers(value, "the value", shape[:-1])
+        outcome = self._compare(given, got, "the value")
         if outcome.fault or self.options.returns == "value":
             return outcome
         second = self._judge_distribution(given, findings.numbers(rows, "P", shape))
@@ -114,7 +109,7 @@ class WorstCase(Enclosed):
         return outcome
 
     def mistakes(self) -> dict[str, Explains]:
-        return {known.text: partial(self._explains, known) for known in mistakes_of(self.ball)}
+        return {m.text: partial(self._explains, m) for m in mistakes_of(self.ball).values()}
 
     def _explains(self, mistake: Mistake, case: Case, outcome: Outcome) -> bool:
         predicted = np.array([mistake.answer(row) for row in case.rows()])

@@ -1,0 +1,1 @@
+"""The kinds of code that can be checked, one subclass of `Level` for each."""
