@@ -23,13 +23,19 @@ _MOST_SAMPLES = 10**300
 class Setting:
     """What a bound depends on, besides the numbers of samples and iterations.
 
-    concentrability: the coefficient that the bound names: C*, its clipped or robust form, or a
-        relative condition number. It may be infinite.
-    constant: a value for the constant that the source leaves open. There is no default.
-    dimension, coverage: a linear MDP's d and its sufficient coverage.
-    rank: that of E[phi phi'] under the optimal policy; for a bound with a relative condition
-        number, under the data. coordinates: how many features the optimal policy ever meets.
-    sigma, least_probability: the KL radius and Pmin of the robust bounds.
+    A bound says which of the optional attributes it needs.
+
+    Attributes:
+        concentrability: The coefficient that the bound names: C*, its clipped or robust form, or a
+            relative condition number. It may be infinite.
+        constant: A value for the constant that the source leaves open. There is no default.
+        dimension: A linear MDP's d.
+        rank: That of E[phi phi'] under the optimal policy; for a bound with a relative condition
+            number, under the data.
+        coordinates: How many features the optimal policy ever meets.
+        coverage: A linear MDP's sufficient coverage.
+        sigma: The KL radius of the robust bounds.
+        least_probability: Their Pmin.
     """
 
     gamma: float
@@ -60,15 +66,21 @@ class Setting:
 def loss_bound(
     name: str, setting: Setting, samples: float, *, iterations: int | None = None
 ) -> float:
-    """The bound `name` on V* - V of the learned policy; `BOUNDS` lists the names.
+    """A theorem's bound on the loss V* - V of the learned policy.
 
-    Without `iterations` the learner has converged. A result of 1 / (1 - gamma) or more says
-    nothing, since no loss is larger. Only the repaired Theorems 3 to 7 are guarantees: the others
-    are as printed, or depend on `setting.constant`.
+    A result of 1 / (1 - gamma) or more says nothing, since no loss is larger. Only the repaired
+    Theorems 3 to 7 are guarantees: the others are as printed, or depend on `setting.constant`.
 
-    >>> lake = Setting(states=16, actions=4, gamma=0.99, concentrability=2)
-    >>> round(loss_bound("theorem-3", lake, 1e12), 2)
-    14.34
+    Args:
+        name: One of `BOUNDS`.
+        setting: The sizes and coefficients of the problem.
+        samples: The number of logged transitions.
+        iterations: The number of sweeps; by default the learner has converged.
+
+    Examples:
+        >>> lake = Setting(states=16, actions=4, gamma=0.99, concentrability=2)
+        >>> round(loss_bound("theorem-3", lake, 1e12), 2)
+        14.34
     """
     if _positive(samples, "samples") < 1 or samples > _MOST_SAMPLES:
         raise InputError(f"samples must lie between 1 and 1e300, not {samples}")
@@ -80,11 +92,15 @@ def loss_bound(
 def samples_needed(
     name: str, setting: Setting, epsilon: float, *, iterations: int | None = None
 ) -> float:
-    """The least N from which the bound `name` stays at or below `epsilon`; infinite if none does.
+    """The inverse of `loss_bound`.
 
-    >>> lake = Setting(states=16, actions=4, gamma=0.99, concentrability=2)
-    >>> f"{samples_needed('theorem-3', lake, 100):.3g}"
-    '2.06e+10'
+    Returns:
+        The least N from which the bound stays at or below `epsilon`; infinite if there is none.
+
+    Examples:
+        >>> lake = Setting(states=16, actions=4, gamma=0.99, concentrability=2)
+        >>> f"{samples_needed('theorem-3', lake, 100):.3g}"
+        '2.06e+10'
     """
     formula, target = _formula(name), _positive(epsilon, "epsilon")
     evaluate(formula, setting, _FALLING_FROM, iterations)  # Names what the setting lacks.

@@ -1,14 +1,18 @@
-"""How well data cover a policy: the coefficients in which the tabular theorems are stated.
+"""How well data cover a policy: the coefficients in which the theorems are stated.
 
 With d the policy's occupancy and mu the distribution of the logged pairs,
 
     C* = max d / mu        clipped: max min(d, 1/S) / mu        robust: also over the ball
 
 where 0 / 0 is 0, and a pair that the policy can reach but the data never show gives infinity.
+
+In a linear MDP with features phi(s, a), Sigma is E[phi phi'] under the policy's occupancy, Sigma_i
+keeps only its entry (i, i), and Lambda is E[phi phi'] under the data.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,19 +28,27 @@ from drqi.core.errors import InputError, SolverError
 from drqi.core.mdp import MDP
 from drqi.core.problem import Problem
 
+# Action indices, (S, A) probabilities, or a mapping by state.
+_Policy: TypeAlias = ArrayLike | Mapping[Any, Any]
+
 _ROUNDING = 1e-12
 _TIGHT_TOL = 1e-12
 _ACCURACY = 1e-6
+# Singular values below this share of the largest are rounding error.
+_NULL = 1e-12
 
 
-def occupancy(mdp: MDP, policy: Any) -> Floats:
-    """d(s, a) = (1 - gamma) sum over t of gamma^t Pr(s_t = s, a_t = a), from `mdp.start`.
+def occupancy(mdp: MDP, policy: _Policy) -> Floats:
+    """The discounted share of time that a policy spends in each state-action pair.
 
-    The result is (S, A). It sums to 1, less the time after an episode has ended.
+    That is d(s, a) = (1 - gamma) sum over t of gamma^t Pr(s_t = s, a_t = a), from `mdp.start`.
 
-    >>> from drqi import MDP
-    >>> occupancy(MDP([[[0, 1]], [[0, 1]]], [[0], [0]], 0.5, start=[1, 0]), [0, 0]).tolist()
-    [[0.5], [0.5]]
+    Returns:
+        An (S, A) array. It sums to 1, less the time after an episode has ended.
+
+    Examples:
+        >>> occupancy(MDP([[[0, 1]], [[0, 1]]], [[0], [0]], 0.5, start=[1, 0]), [0, 0]).tolist()
+        [[0.5], [0.5]]
     """
     weights = _weights(mdp, policy)
     moves = _moves(mdp, weights)
@@ -47,19 +59,25 @@ def occupancy(mdp: MDP, policy: Any) -> Floats:
     return _by_pair(states, reached, weights)
 
 
-def concentrability(mdp: MDP, policy: Any, pairs: ArrayLike, *, clipped: bool = False) -> float:
-    """The single-policy concentrability C*, for logged pairs drawn from `pairs`, (S, A).
+def concentrability(mdp: MDP, policy: _Policy, pairs: ArrayLike, *, clipped: bool = False) -> float:
+    """The single-policy concentrability C*: the greatest ratio of occupancy to share of the data.
 
-    >>> from drqi import MDP
-    >>> bandit = MDP([[[1], [1]]], [[1, 0]], 0.5)
-    >>> concentrability(bandit, [0], [[0.25, 0.75]]), concentrability(bandit, [0], [[0, 1]])
-    (4.0, inf)
+    Args:
+        mdp: A model with gamma below 1.
+        policy: The policy to cover, usually an optimal one.
+        pairs: The (S, A) distribution of the logged pairs.
+        clipped: Count no occupancy above 1/S.
+
+    Examples:
+        >>> bandit = MDP([[[1], [1]]], [[1, 0]], 0.5)
+        >>> concentrability(bandit, [0], [[0.25, 0.75]]), concentrability(bandit, [0], [[0, 1]])
+        (4.0, inf)
     """
     visits = occupancy(mdp, policy)
     return _largest_ratio(np.minimum(visits, 1 / mdp.n_states) if clipped else visits, pairs)
 
 
-def robust_concentrability(mdp: MDP, policy: Any, pairs: ArrayLike, ball: Ball) -> float:
+def robust_concentrability(mdp: MDP, policy: _Policy, pairs: ArrayLike, ball: Ball) -> float:
     """The clipped concentrability, maximised over all models whose rows lie in `ball`.
 
     The greatest occupancy of a state is the best-case value of a reward paid there alone, so the
@@ -88,23 +106,27 @@ def robust_concentrability(mdp: MDP, policy: Any, pairs: ArrayLike, ball: Ball) 
     raise SolverError(f"a pair is too rare to place the coefficient within [{low:g}, {high:g}]")
 
 
-def least_probability(mdp: MDP, policy: Any) -> float:
+def least_probability(mdp: MDP, policy: _Policy) -> float:
     """Pmin: the least positive transition probability of a pair that the policy uses.
 
     Every state counts, whether or not the policy reaches it from the start.
+
+    Examples:
+        >>> least_probability(MDP([[[0.2, 0.8]], [[0, 1]]], [[0], [0]], 0.5), [0, 0])
+        0.2
     """
     used = mdp.transitions[_weights(mdp, policy).ravel() > 0]
     return float(used.data.min(initial=1))
 
 
-def pair_distribution(pairs: ArrayLike, shape: tuple[int, ...], name: str) -> Floats:
+def _pair_distribution(pairs: ArrayLike, shape: tuple[int, ...], name: str) -> Floats:
     shares = arrays.floats(pairs, name)
     if shares.shape != shape:
         raise InputError(f"{name} must have shape {shape}, not {shares.shape}")
     return arrays.distribution(shares.ravel(), shares.size, name).reshape(shape)
 
 
-def _weights(mdp: MDP, policy: Any) -> Floats:
+def _weights(mdp: MDP, policy: _Policy) -> Floats:
     if mdp.gamma == 1:
         raise InputError("the coverage coefficients need gamma below 1")
     weights = policies.probabilities(policy, mdp.state_space, mdp.action_space, None)
@@ -116,7 +138,9 @@ def _moves(mdp: MDP, weights: Floats) -> Csr:
     """The (S, S) probabilities of moving on under the policy without the episode ending."""
     table = mdp.table
     rows = arrays.entry_rows(table.indptr)
-    mass = table.weights * weights.ravel()[rows] * (1 if table.ends is None else ~table.ends)
+    mass = table.weights * weights.ravel()[rows]
+    if table.ends is not None:
+        mass[table.ends] = 0
     entries = (mass, (rows // mdp.n_actions, table.columns))
     moves: Csr = sparse.csr_array(entries, shape=(mdp.n_states, mdp.n_states))
     moves.eliminate_zeros()
@@ -149,6 +173,78 @@ def _by_pair(states: Floats, reached: Bools, weights: Floats) -> Floats:
 
 
 def _largest_ratio(visits: Floats, pairs: ArrayLike) -> float:
-    shares = pair_distribution(pairs, visits.shape, "pairs")
+    shares = _pair_distribution(pairs, visits.shape, "pairs")
     with np.errstate(divide="ignore"):
         return float((visits[visits > 0] / shares[visits > 0]).max(initial=0))
+
+
+def sufficient_coverage(
+    mdp: MDP, policy: _Policy, pairs: ArrayLike, features: ArrayLike, *, by_coordinate: bool = False
+) -> float:
+    """The greatest C with Lambda >= C Sigma; 0 if the data miss a direction that the policy needs.
+
+    Args:
+        mdp: A model with gamma below 1.
+        policy: The policy whose occupancy gives Sigma = E[phi phi'].
+        pairs: The (S, A) shares of the log. They give Lambda, the paper's Lambda_N - I/N.
+        features: phi, of shape (S, A, d).
+        by_coordinate: Ask for Lambda >= C d Sigma_i for every i, as the paper's Assumption 2 does.
+
+    Examples:
+        >>> bandit, one_hot = MDP([[[1], [1]]], [[1, 0]], 0.5), [[[1, 0], [0, 1]]]
+        >>> sufficient_coverage(bandit, [0], [[0.25, 0.75]], one_hot)
+        0.25
+    """
+    target, data = _roots(mdp, policy, pairs, features)
+    parts = _coordinates(target)[:, None, :] if by_coordinate else target[None]
+    worst = max(largest_quotient(part, data) for part in parts)
+    return 1 / worst if worst else np.inf
+
+
+def relative_condition_number(
+    mdp: MDP, policy: _Policy, pairs: ArrayLike, features: ArrayLike, *, by_coordinate: bool = False
+) -> float:
+    """The greatest x' Sigma x / x' Lambda x, with the arguments of `sufficient_coverage`.
+
+    With `by_coordinate`, Sigma is d times the sum of all Sigma_i, as in the paper's Lemma 10. Both
+    forms are infinite where the data miss a direction that the policy needs.
+
+    Examples:
+        >>> bandit, one_hot = MDP([[[1], [1]]], [[1, 0]], 0.5), [[[1, 0], [0, 1]]]
+        >>> relative_condition_number(bandit, [0], [[0.25, 0.75]], one_hot)
+        4.0
+    """
+    target, data = _roots(mdp, policy, pairs, features)
+    return largest_quotient(_coordinates(target) if by_coordinate else target, data)
+
+
+def root_moment(shares: Floats, features: Floats) -> Floats:
+    """A matrix R with R'R = E[phi phi'], with one row for each pair of positive share."""
+    return np.asarray(np.sqrt(shares[shares > 0])[:, None] * features[shares > 0])
+
+
+def largest_quotient(top: Floats, bottom: Floats) -> float:
+    """The greatest |top x|^2 / |bottom x|^2."""
+    _, sizes, directions = np.linalg.svd(bottom, full_matrices=False)
+    kept = sizes > _NULL * sizes.max()
+    seen = top @ directions[kept].T
+    # Row by row, so that a direction counts however rarely the policy takes it.
+    missed = np.abs(top - seen @ directions[kept]).max(axis=1)
+    if (missed > np.sqrt(_NULL) * np.abs(top).max(axis=1)).any():
+        return np.inf
+    return float(np.linalg.norm(seen / sizes[kept], 2) ** 2) if seen.size else 0.0
+
+
+def _coordinates(root: Floats) -> Floats:
+    """Row i is a root of d Sigma_i."""
+    return np.diag(np.sqrt(root.shape[1] * (root**2).sum(axis=0)))
+
+
+def _roots(
+    mdp: MDP, policy: _Policy, pairs: ArrayLike, features: ArrayLike
+) -> tuple[Floats, Floats]:
+    phi = arrays.floats(features, "features")
+    if phi.shape[:-1] != mdp.allowed.shape or not phi.size:
+        raise InputError(f"features must have shape (S, A, d), not {phi.shape}")
+    shares = _pair_distribution(pairs, mdp.allowed.shape, "pairs")
+    return root_moment(occupancy(mdp, policy), phi), root_moment(shares, phi)

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from drqi.core.errors import InputError
-from drqi.proofs_checks.claim import Claim, Finding
+from drqi.proofs_checks.claim import Claim, Judgement
 from drqi.proofs_checks.statements import (
     certificates,
-    coefficients,
     concentration,
     coverage,
     derivations,
@@ -22,7 +21,6 @@ from drqi.proofs_checks.statements import (
     linear_concentration,
     linear_moments,
     linear_sets,
-    proof_steps,
     propositions,
     rates,
     stopping,
@@ -35,13 +33,11 @@ _TOPICS = (
     concentration,
     propositions,
     theorems,
-    proof_steps,
     inequalities,
     linear_concentration,
     linear_moments,
     linear_sets,
     rates,
-    coefficients,
     duals,
     derivations,
     coverage,
@@ -68,7 +64,7 @@ CLAIMS: dict[str, Claim] = {
 @dataclass(frozen=True)
 class Result:
     claim: Claim
-    finding: Finding
+    finding: Judgement
 
     @property
     def as_recorded(self) -> bool:

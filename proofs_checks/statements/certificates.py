@@ -5,18 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from drqi.proofs_checks import measuring, trials
-from drqi.proofs_checks.claim import Claim, Finding, Table
-from drqi.proofs_checks.judging import ROUNDING, violation_rate
+from drqi.proofs_checks import measuring
+from drqi.proofs_checks.claim import ROUNDING, Claim, Judgement, ResultTable, violation_rate
 
 _METHODS = {
-    "drqi": ("tv", "wasserstein", "kl", "chi2", trials.LINEAR),
+    "drqi": ("tv", "wasserstein", "kl", "chi2", measuring.LINEAR),
     "interval": ("interval",),
     "likelihood": ("likelihood",),
 }
 
 
-def check_certificate(quick: bool, *, group: str, inflation: float = 1) -> Finding:
+def check_certificate(quick: bool, *, group: str, inflation: float = 1) -> Judgement:
     """A bound of 0 cannot be violated, so such runs count for nothing."""
     rows, informative = [], []
     for method in _METHODS[group]:
@@ -25,13 +24,14 @@ def check_certificate(quick: bool, *, group: str, inflation: float = 1) -> Findi
                 values, bounds = cell.world.optimum - cell.losses, inflation * cell.lower_bounds
                 too_high, stated = int((bounds > values + ROUNDING).sum()), int((bounds > 0).sum())
                 inputs = {"method": method, "model": family, "N": cell.samples}
-                informative += [(too_high, len(bounds), inputs)] if stated else []
+                if stated:
+                    informative.append((too_high, len(bounds), inputs))
                 outcome = f"{too_high} of {len(bounds)}" if stated else "vacuous"
                 medians = (float(np.median(values)), float(np.median(bounds)))
                 rows.append((*inputs.values(), *medians, float((values - bounds).min()), outcome))
     header = ("method", "model", "N", "true value", "lower bound", "least margin", "violations")
-    found = violation_rate(informative, trials.DELTA)
-    return replace(found, tables=[Table("Medians over the seeds", header, rows)])
+    found = violation_rate(informative, measuring.DELTA)
+    return replace(found, tables=[ResultTable("Medians over the seeds", header, rows)])
 
 
 CLAIMS = [

@@ -7,8 +7,14 @@ from itertools import product
 import numpy as np
 import sympy
 
-from drqi.proofs_checks.claim import Claim, Finding, Table
-from drqi.proofs_checks.judging import Case, inequality, open_constant
+from drqi.proofs_checks.claim import (
+    Claim,
+    Instance,
+    Judgement,
+    ResultTable,
+    inequality,
+    open_constant,
+)
 from drqi.proofs_checks.multinomial import (
     BOUNDARY,
     DIVERGENCES,
@@ -41,7 +47,7 @@ def _moment_constant(k: float) -> float:
 
 def check_inverse_moments(
     quick: bool, *, constant: Callable[[float], float] = _moment_constant
-) -> Finding:
+) -> Judgement:
     cases, rows = [], []
     for k in (0, 0.5, 1, 2, 4):
         least = 0.0
@@ -49,16 +55,18 @@ def check_inverse_moments(
             counts = compositions(n, 2)
             for p in np.geomspace(0.1 / n, 1, 25 if quick else 200).tolist():
                 moment = chances(counts, np.array([p, 1 - p])) @ np.maximum(counts[:, 0], 1) ** -k
-                cases.append(Case(moment * (n * p) ** k, constant(k), {"k": k, "N": n, "p": p}))
+                cases.append(Instance(moment * (n * p) ** k, constant(k), {"k": k, "N": n, "p": p}))
                 least = max(least, cases[-1].left)
         rows.append((k, constant(k), least))
-    return inequality(cases, Table("The constant", ("k", "stated", "least that sufficed"), rows))
+    return inequality(
+        cases, ResultTable("The constant", ("k", "stated", "least that sufficed"), rows)
+    )
 
 
-def check_hoeffding(quick: bool, *, factor: float = 2) -> Finding:
+def check_hoeffding(quick: bool, *, factor: float = 2) -> Judgement:
     """Two-point variables are the extreme case, and the law of their sum is a convolution."""
 
-    def cases() -> Iterator[Case]:
+    def cases() -> Iterator[Instance]:
         lengths = (1, 4, 30) if quick else (1, 2, 4, 10, 30, 100)
         for n, p, widest in product(lengths, (0.05, 0.3, 0.5, 0.8), (1, 3)):
             widths, law = np.arange(n) % widest + 1, np.ones(1)
@@ -68,13 +76,13 @@ def check_hoeffding(quick: bool, *, factor: float = 2) -> Finding:
             for t in excess[excess > 0].tolist():
                 bound = math.exp(-factor * t**2 / (widths**2).sum())
                 inputs = {"n": n, "p": p, "widest range": widest, "t": t}
-                yield Case(law[excess >= t].sum(), bound, inputs)
-                yield Case(law[np.abs(excess) >= t].sum(), 2 * bound, inputs)
+                yield Instance(law[excess >= t].sum(), bound, inputs)
+                yield Instance(law[np.abs(excess) >= t].sum(), 2 * bound, inputs)
 
     return inequality(cases())
 
 
-def check_total_variation(quick: bool, *, scale: float = 1) -> Finding:
+def check_total_variation(quick: bool, *, scale: float = 1) -> Judgement:
     cases, rows = [], []
     for (n, k), delta in product(sizes(quick), (0.9, 0.1, 0.001)):
         counts = compositions(n, k)
@@ -82,14 +90,14 @@ def check_total_variation(quick: bool, *, scale: float = 1) -> Finding:
         for truth in truths(n, k):
             missed = DIVERGENCES["tv"](truth, estimate(counts)) > radius * BOUNDARY
             inputs = {"N": n, "P": truth.tolist()}
-            cases.append(Case(chances(counts, truth)[missed].sum(), delta, inputs))
+            cases.append(Instance(chances(counts, truth)[missed].sum(), delta, inputs))
         if delta == 0.1:
             rows.append((k, n, radius, least_radius("tv", n, k, delta)))
     header = ("k", "N", "epsilon", "least that sufficed")
-    return inequality(cases, Table("At delta = 0.1", header, sorted(rows)))
+    return inequality(cases, ResultTable("At delta = 0.1", header, sorted(rows)))
 
 
-def _along_each_axis(needed: Callable[[int, int, float], float], least_n: int) -> Finding:
+def _along_each_axis(needed: Callable[[int, int, float], float], least_n: int) -> Judgement:
     return open_constant(
         {
             "N": {n: needed(n, 2, 0.1) for n in (least_n, 64, 512, 4096)},
@@ -102,15 +110,15 @@ def _along_each_axis(needed: Callable[[int, int, float], float], least_n: int) -
     )
 
 
-def check_add_one_once(quick: bool) -> Finding:
+def check_add_one_once(quick: bool) -> Judgement:
     """A certain outcome makes the estimate certain too, and log N = 0 cancels any C."""
     truth = np.array([1.0, 0.0])
     centre = estimate(truth, 1)
     inputs = {"N": 1, "P": truth.tolist(), "estimate": centre.tolist()}
-    return inequality([Case(float(DIVERGENCES["kl"](truth, centre)), math.log(1), inputs)])
+    return inequality([Instance(float(DIVERGENCES["kl"](truth, centre)), math.log(1), inputs)])
 
 
-def check_add_one(quick: bool, *, power: float = 1) -> Finding:
+def check_add_one(quick: bool, *, power: float = 1) -> Judgement:
     def needed(n: int, k: int, delta: float) -> float:
         shape = k * math.log(k / delta) * math.log(n) / n**power
         return float(least_radius("kl", n, k, delta, 1) / shape)
@@ -118,7 +126,7 @@ def check_add_one(quick: bool, *, power: float = 1) -> Finding:
     return _along_each_axis(needed, 2)
 
 
-def check_add_log(quick: bool, *, power: float = 1) -> Finding:
+def check_add_log(quick: bool, *, power: float = 1) -> Judgement:
     def needed(n: int, k: int, delta: float) -> float:
         radius = least_radius("chi2", n, k, delta, -math.log(delta))
         return float(radius * n**power / (k * math.log(k / delta)))
@@ -140,7 +148,7 @@ def radius_for_rare_outcomes(k: int, rows: int, delta: float, level: float) -> f
     return _MANY_DRAWS * (rare - centre) ** 2 / centre
 
 
-def check_add_log_near_one(quick: bool) -> Finding:
+def check_add_log_near_one(quick: bool) -> Judgement:
     k = 9
     needed = {
         1 / (1 - delta): radius_for_rare_outcomes(k, 1, delta, delta) / (k * math.log(k / delta))
@@ -149,7 +157,7 @@ def check_add_log_near_one(quick: bool) -> Finding:
     return open_constant({"1/(1 - delta)": needed})
 
 
-def check_euclidean_transport(quick: bool, *, dimension: int = 3) -> Finding:
+def check_euclidean_transport(quick: bool, *, dimension: int = 3) -> Judgement:
     """Balls of radius r around any N points hold at most N vol r^d of the unit cube's mass."""
     r, n = sympy.symbols("r N", positive=True)
     half = sympy.Rational(dimension, 2)

@@ -10,8 +10,7 @@ import numpy as np
 
 from drqi.fast import backend
 from drqi.proofs_checks import formulas
-from drqi.proofs_checks.claim import Claim, Finding, Plot, Table
-from drqi.proofs_checks.judging import Case, inequality
+from drqi.proofs_checks.claim import Claim, Instance, Judgement, Plot, ResultTable, inequality
 from drqi.proofs_checks.multinomial import (
     BOUNDARY,
     chances,
@@ -28,16 +27,16 @@ _LEVELS = ((0.99, 0.495), (0.2, 0.1), (0.05, 0.05 / 64))
 _HEADER = ("outcomes", "draws", "promised", "least coverage", "least factor on the radius")
 
 
-def check_coverage(quick: bool, *, ball: str, scale: float = 1) -> Finding:
+def check_coverage(quick: bool, *, ball: str, scale: float = 1) -> Judgement:
     cases, rows = [], []
-    shapes = sizes(quick) + [(12, 8)] * (ball == "likelihood")
+    shapes = [*sizes(quick), (12, 8)] if ball == "likelihood" else sizes(quick)
     for (delta, level), (n, k) in product(_LEVELS, sorted(shapes, key=lambda shape: shape[::-1])):
         counts, worst, least = compositions(n, k), 0.0, 0.0
         costs = ("wasserstein", "line") if ball == "wasserstein" else (ball,)
         for reach, truth in product([gauge(c, counts, level, delta) for c in costs], truths(n, k)):
             factors, weights = reach(truth) / scale, chances(counts, truth)
             missed = float(weights[factors > BOUNDARY].sum())
-            cases.append(Case(missed, level, {"n": n, "P": truth.tolist()}))
+            cases.append(Instance(missed, level, {"n": n, "P": truth.tolist()}))
             worst, least = max(worst, missed), max(least, quantile(factors, weights, level))
         rows.append((k, n, 1 - level, 1 - worst, least))
     curves = {}
@@ -45,17 +44,17 @@ def check_coverage(quick: bool, *, ball: str, scale: float = 1) -> Finding:
         coin = [row for row in rows if row[0] == 2 and row[2] == 1 - level]
         curves[f"level {level:.2g}"] = ([row[1] for row in coin], [row[4] for row in coin])
     plot = Plot(f"The {ball} ball, two outcomes", "draws", _HEADER[4], curves, ("in use", 1))
-    found = inequality(cases, Table("Real coverage", _HEADER, rows))
+    found = inequality(cases, ResultTable("Real coverage", _HEADER, rows))
     if found.verdict == "holds":
         sufficient = f"; {max(row[4] for row in rows):.2f} of the radius would have sufficed"
         found = replace(found, summary=found.summary + sufficient)
     return replace(found, plots=[plot])
 
 
-def check_diameters(quick: bool, *, scale: float = 1) -> Finding:
+def check_diameters(quick: bool, *, scale: float = 1) -> Judgement:
     """With three states, total variation is the greatest difference in one state's probability."""
 
-    def cases() -> Iterator[Case]:
+    def cases() -> Iterator[Instance]:
         shares = compositions(4 if quick else 20, 3)
         counts = np.concatenate([shares * times for times in (1, 30, 1000, 10**6)])
         for (ball, width), delta in product(formulas.SQUARED_DIAMETERS.items(), (0.9, 0.01)):
@@ -67,7 +66,7 @@ def check_diameters(quick: bool, *, scale: float = 1) -> Finding:
             stated = float(width.subs({formulas.S: 3, formulas.A: 2, formulas.delta: delta}))
             for row, diameter in zip(counts.tolist(), diameters.tolist(), strict=True):
                 inputs = {"ball": ball, "delta": delta, "counts": row}
-                yield Case(diameter, scale * math.sqrt(stated / sum(row)), inputs)
+                yield Instance(diameter, scale * math.sqrt(stated / sum(row)), inputs)
 
     return inequality(cases())
 

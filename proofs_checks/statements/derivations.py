@@ -13,7 +13,17 @@ from sympy import E, Max, exp, log, sqrt
 
 from drqi.confidence import radii
 from drqi.confidence.likelihood import likelihood_radius
-from drqi.proofs_checks.claim import Claim, Finding, Table
+from drqi.proofs_checks.claim import (
+    Claim,
+    Instance,
+    Judgement,
+    ResultTable,
+    all_of,
+    equality,
+    identities,
+    inequality,
+    open_constant,
+)
 from drqi.proofs_checks.formulas import (
     FORMULAS,
     SQUARED_DIAMETERS,
@@ -33,7 +43,6 @@ from drqi.proofs_checks.formulas import (
     rank,
     sigma,
 )
-from drqi.proofs_checks.judging import Case, all_of, equality, identities, inequality, open_constant
 
 x, m, k, n, level, t, L = sympy.symbols("x m k n e t L", positive=True)
 
@@ -43,7 +52,7 @@ def _only_root(expression: Any, unknown: Any) -> Any:
     return root
 
 
-def check_moment_constant(quick: bool, *, used: float = 16) -> Finding:
+def check_moment_constant(quick: bool, *, used: float = 16) -> Judgement:
     """With m = Np, x^-k is Lipschitz above m/2, and n < m/2 has probability below exp(-m/16)."""
     slope = -(x**-k).diff(x)
     near = sympy.simplify(slope.subs(x, m / 2) * m * m**k)
@@ -54,12 +63,12 @@ def check_moment_constant(quick: bool, *, used: float = 16) -> Finding:
         "where n >= Np/2": (near, k * 2 ** (k + 1)),
         "the sum, with k^(k+1) to spare": (1 + near + peak + k ** (k + 1), printed),
     }
-    at_half = Case(float(printed.subs(k, sympy.S.Half)), used, {"k": 0.5})
-    table = Table("As used in Eq. (18)", ("c at k = 1/2", "used"), [(at_half.left, used)])
+    at_half = Instance(float(printed.subs(k, sympy.S.Half)), used, {"k": 0.5})
+    table = ResultTable("As used in Eq. (18)", ("c at k = 1/2", "used"), [(at_half.left, used)])
     return all_of(identities(steps), inequality([at_half], table))
 
 
-def check_recursion(quick: bool, *, horizons: int = 2) -> Finding:
+def check_recursion(quick: bool, *, horizons: int = 2) -> Judgement:
     """x = gamma P x + 4 gamma H rho, on a chain of two states with symbolic entries."""
     leave, back, first, step = sympy.symbols("a b d0 step")
     moves = sympy.Matrix([[1 - leave, leave], [back, 1 - back]])
@@ -115,13 +124,13 @@ def _samples(name: str) -> Any:
     return _only_root(x * falling - epsilon**2, N).subs(x, factor)
 
 
-def check_complexities(quick: bool, *, power: int = 2) -> Finding:
+def check_complexities(quick: bool, *, power: int = 2) -> Judgement:
     return identities(
         {name: (_samples(name), stated / epsilon**power) for name, stated in _COMPLEXITIES.items()}
     )
 
 
-def check_first_from_third(quick: bool, *, name: str = "theorem-1") -> Finding:
+def check_first_from_third(quick: bool, *, name: str = "theorem-1") -> Judgement:
     fixed = {gamma: 0.5, H: 2, C: 1, c: 1, epsilon: 1, A: 2}
     # Theorem 3's own constant, 4096 gamma^2, is left out of the comparison.
     third, first = _samples("theorem-3").subs(fixed) / 2**14, _samples(name).subs(fixed) / 2**4
@@ -131,7 +140,9 @@ def check_first_from_third(quick: bool, *, name: str = "theorem-1") -> Finding:
     ]
     header = ("S", "delta", "from Theorem 3", "stated")
     found = open_constant({"S": {row[0]: row[2] / row[3] for row in rows[1:]}})
-    return replace(found, tables=[*found.tables, Table("The factor of N, at A = 2", header, rows)])
+    return replace(
+        found, tables=[*found.tables, ResultTable("The factor of N, at A = 2", header, rows)]
+    )
 
 
 def _closed_forms() -> dict[str, tuple[Any, Any]]:
@@ -177,7 +188,7 @@ def _closed_forms() -> dict[str, tuple[Any, Any]]:
     }
 
 
-def _term_bounds(quick: bool, scale: float) -> Iterator[Case]:
+def _term_bounds(quick: bool, scale: float) -> Iterator[Instance]:
     """Each term at both ends of the means y that have c log(c/y) - c + y <= t."""
     counts = [0, *np.unique(np.geomspace(1, 1e6, 15 if quick else 200).round()).tolist()]
     for count, chance in product(counts, (0.5, 0.05, 1e-3, 1e-12)):
@@ -190,17 +201,17 @@ def _term_bounds(quick: bool, scale: float) -> Iterator[Case]:
         for mean in (low, optimize.brentq(excess, count, 4 * (count + budget))):
             inputs = {"count": count, "n P": mean, "level": chance}
             kl = scale * float(radii.kl_closed_form(1, 2, chance)) / 2
-            yield Case(float(special.kl_div(mean, count + 1)), kl, inputs)
+            yield Instance(float(special.kl_div(mean, count + 1)), kl, inputs)
             for added in (0.01, 1.0, 10.0):
                 term = (mean - count - added) ** 2 / (count + added)
-                yield Case(term, scale * float(radii.chi2_term(2, chance, added)), inputs)
+                yield Instance(term, scale * float(radii.chi2_term(2, chance, added)), inputs)
     for draws in counts[1:]:
         # The mixture falls furthest behind the best bet when every draw wins.
         regret = float(np.log(np.pi) - special.betaln(draws + 0.5, 0.5))
-        yield Case(regret, scale * draws * float(likelihood_radius(draws, 0)), {"draws": draws})
+        yield Instance(regret, scale * draws * float(likelihood_radius(draws, 0)), {"draws": draws})
 
 
-def check_closed_forms(quick: bool, *, scale: float = 1) -> Finding:
+def check_closed_forms(quick: bool, *, scale: float = 1) -> Judgement:
     steps = _closed_forms()
     at = {n: 500, k: 3, L: 2, m: 6, level: 0.01, sympy.Symbol("B", positive=True): x}
     chi2 = steps["chi2: the radius if each term is at most B"][0].subs(at)
@@ -209,11 +220,13 @@ def check_closed_forms(quick: bool, *, scale: float = 1) -> Finding:
         (chi2.subs(x, float(radii.chi2_term(3, 0.01, 2))), radii.chi2_closed_form(500, 3, 0.01, 2)),
         (sqrt(subsets), radii.wasserstein_radius(500, 3, 0.01)),
     ]
-    agreement = equality(Case(float(derived), float(used), {"n": 500}) for derived, used in in_use)
+    agreement = equality(
+        Instance(float(derived), float(used), {"n": 500}) for derived, used in in_use
+    )
     return all_of(identities(steps), inequality(_term_bounds(quick, scale)), agreement)
 
 
-def check_ratios(quick: bool, *, ratios: dict[tuple[str, str], Any]) -> Finding:
+def check_ratios(quick: bool, *, ratios: dict[tuple[str, str], Any]) -> Judgement:
     def rate(name: str) -> Any:
         bound = FORMULAS[name].statistical.subs(c, 1)
         return bound.xreplace(dict.fromkeys(bound.atoms(log), sympy.S.One))

@@ -14,8 +14,7 @@ from sympy import Max, Min, exp, log, sqrt
 
 import drqi
 from drqi.core.balls import BALLS, Ball, Interval, Wasserstein
-from drqi.proofs_checks.claim import Claim, Finding
-from drqi.proofs_checks.judging import Case, all_of, equality, identities
+from drqi.proofs_checks.claim import Claim, Instance, Judgement, all_of, equality, identities
 
 P, lam, rho, gap = sympy.symbols("P lambda rho gap", positive=True)
 eta = sympy.Symbol("eta", real=True)
@@ -132,7 +131,7 @@ def _pieces(ball: str, derived: Any, stated: Any) -> dict[str, tuple[Any, Any]]:
     return pieces
 
 
-def _gaps(ball: str, dual: Any, cases: int) -> Iterator[Case]:
+def _gaps(ball: str, dual: Any, cases: int) -> Iterator[Instance]:
     """The derived dual at the solver's multiplier, against the solver's minimum."""
     function = sympy.lambdify([v, q, lower, slack, rho, lam, eta], dual, "math")
     rng = np.random.default_rng(0)
@@ -149,10 +148,12 @@ def _gaps(ball: str, dual: Any, cases: int) -> Iterator[Case]:
         worst = drqi.worst_case(centre, values, shape)
         box = (centre * (1 - radius), 2 * centre * radius)
         value = function(values, centre, *box, radius, worst.dual, worst.dual)
-        yield Case(value, worst.value, {"v": values.tolist(), "q": centre.tolist(), "rho": radius})
+        yield Instance(
+            value, worst.value, {"v": values.tolist(), "q": centre.tolist(), "rho": radius}
+        )
 
 
-def check_dual(quick: bool, *, ball: str, error: Any = 0) -> Finding:
+def check_dual(quick: bool, *, ball: str, error: Any = 0) -> Judgement:
     derived = _derived(ball)
     symbolic = identities(_pieces(ball, derived, _STATED[ball]() + error))
     return all_of(symbolic, equality(_gaps(ball, derived, 10 if quick else 200)))

@@ -1,22 +1,123 @@
-"""Single steps of the tabular analysis: Eqs. (10) and (14), and the bounds on total variation."""
+"""Steps of the tabular analysis: Eqs. (10) and (14), and the bounds on total variation.
+
+Theorem 3's proof is also checked as a chain of numbers, from the loss up to the bound.
+"""
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import sympy
 
 import drqi
-from drqi.core.arrays import Floats
-from drqi.proofs_checks import formulas, worlds
-from drqi.proofs_checks.claim import Claim, Finding
-from drqi.proofs_checks.judging import Case, all_of, equality, identities, inequality
-from drqi.proofs_checks.multinomial import DIVERGENCES
+from drqi.confidence.radii import tv_radius
+from drqi.core.arrays import Floats, Ints
+from drqi.core.mdp import MDP
+from drqi.proofs_checks import bounds, formulas, measuring, worlds
+from drqi.proofs_checks.claim import (
+    Claim,
+    Instance,
+    Judgement,
+    ResultTable,
+    all_of,
+    equality,
+    identities,
+    inequality,
+)
+from drqi.proofs_checks.multinomial import DIVERGENCES, estimate
+from drqi.proofs_checks.quantities import occupancy
+from drqi.proofs_checks.worlds import World
 from drqi.simulate.worlds import random_mdp
 
 _HORIZON = 10
+_SAMPLES = 10**9
+# Step (15c) is an equality where both actions agree, so a solver's error would read as a failure.
+_TOL = 1e-12
+_STEPS = (
+    "(14a) the robust value is below the true one",
+    "(14b) K sweeps come near the robust optimum",
+    "(15c) the optimal action in place of the robust one, unrolled",
+    "(17g) the true row is within rho of the estimate",
+    "(17h) so is nature's row",
+    "(18i) Lemma 1 takes the mean over logs",
+    "(18j) the data's shares are at least d*/C*",
+    "(18k) Cauchy-Schwarz over the states",
+)
+
+
+def _on_one_log(world: World, counts: Ints, sweeps: int, visited: Floats) -> list[float]:
+    """The loss and the right sides up to Eq. (17). `visited` is the occupancy of the states."""
+    mdp, horizon = world.mdp, world.horizon
+    tail = 2 * mdp.gamma ** (sweeps + 1) * horizon**2
+    visits = counts.sum(axis=2)
+    centres = estimate(counts + (visits == 0)[..., None] * 1.0)
+    radius = tv_radius(visits, mdp.n_states, measuring.DELTA / visits.size)
+    model, ball = MDP(centres, mdp.rewards, mdp.gamma, start=mdp.start), drqi.TV(radius)
+    actions, _ = measuring.learn("tv", world, counts, iterations=sweeps)
+    robust = drqi.solve(model, ball, tol=_TOL)
+    used = (np.arange(mdp.n_states), world.best)
+    worst = drqi.worst_case(centres[used], robust.values, drqi.TV(radius[used])).value
+
+    def unrolled(per_state: Floats) -> float:
+        return float(mdp.gamma * horizon * visited @ per_state) + tail
+
+    return [
+        world.optimum - world.value(actions),
+        world.optimum - drqi.evaluate(model, actions, ball).start_value,
+        world.optimum - robust.start_value + tail,
+        unrolled(world.rows[used] @ robust.values - worst),
+        unrolled(2 * horizon * radius[used] + centres[used] @ robust.values - worst),
+        unrolled(4 * horizon * radius[used]),
+    ]
+
+
+def _chain(world: World, logs: int, moment: float) -> list[float]:
+    mdp, horizon = world.mdp, world.horizon
+    sweeps = math.ceil(horizon * math.log(1e6 * horizon**2))
+    visited = occupancy(mdp, world.best).sum(axis=1)
+    drawn = [_on_one_log(world, world.counts(_SAMPLES, s), sweeps, visited) for s in range(logs)]
+    setting = measuring.setting_for("theorem-3", world)
+    spread = max(mdp.n_states, 2 * math.log(2 * world.pairs.size / measuring.DELTA))
+    scale = 4 * moment * mdp.gamma * horizon**2 * math.sqrt(spread / _SAMPLES)
+    tail = 2 * mdp.gamma ** (sweeps + 1) * horizon**2
+    shares = world.pairs[np.arange(mdp.n_states), world.best]
+    return [
+        *np.mean(drawn, axis=0).tolist(),
+        scale * float(visited[visited > 0] @ shares[visited > 0] ** -0.5) + tail,
+        scale * float(np.sqrt(visited * (setting.concentrability or 0)).sum()) + tail,
+        bounds.loss_bound("theorem-3", setting, _SAMPLES, iterations=sweeps),
+    ]
+
+
+def check_steps(quick: bool, *, moment: float = 16) -> Judgement:
+    models = {
+        "FrozenLake": worlds.frozenlake(),
+        "random": worlds.random(),
+        "hard": measuring.shrinking("tv", _SAMPLES),
+    }
+    cases, tables, costliest = [], [], set()
+    for name, world in models.items():
+        sides = pairwise(_chain(world, 2 if quick else 50, moment))
+        rows = [
+            (step, left, right, right / left if left > 1e-11 else math.inf)
+            for step, (left, right) in zip(_STEPS, sides, strict=True)
+        ]
+        cases += [
+            Instance(left, right, {"model": name, "step": step}) for step, left, right, _ in rows
+        ]
+        tables.append(
+            ResultTable(f"{name}, N = 1e9", ("step", "left", "right", "factor lost"), rows)
+        )
+        costliest.add(max(rows[1:], key=lambda row: row[3])[0].split()[0])
+    found = inequality(cases, *tables)
+    if found.verdict == "fails":
+        return found
+    steps = " and ".join(sorted(costliest))
+    return replace(found, summary=f"all {len(cases)} steps are true; most is lost at {steps}")
 
 
 def _rows(quick: bool) -> Iterator[tuple[Floats, Floats, float]]:
@@ -33,47 +134,47 @@ def _objective(eta: float, q: Floats, v: Floats, rho: float) -> float:
     return float(q @ np.maximum(eta - v, 0) - eta + rho * max(eta - v.min(), 0))
 
 
-def check_dual_value(quick: bool, *, printed_range: bool, sign: int = -1) -> Finding:
+def check_dual_value(quick: bool, *, printed_range: bool, sign: int = -1) -> Judgement:
     """The objective is piecewise linear, so its least value is at a kink or at an end."""
 
-    def cases() -> Iterator[Case]:
+    def cases() -> Iterator[Instance]:
         for q, v, radius in _rows(quick):
             for rho in (radius,) if printed_range else (radius, 0.0):
                 ends = [0, 2 * _HORIZON / rho] if printed_range else []
                 dual = sign * min(_objective(eta, q, v, rho) for eta in [*v, *ends])
                 inputs = {"q": q.tolist(), "V": v.tolist(), "rho": rho}
-                yield Case(dual, drqi.worst_case(q, v, drqi.TV(rho)).value, inputs)
+                yield Instance(dual, drqi.worst_case(q, v, drqi.TV(rho)).value, inputs)
 
     return equality(cases())
 
 
-def check_curvature(quick: bool, *, concave: bool) -> Finding:
-    def cases() -> Iterator[Case]:
+def check_curvature(quick: bool, *, concave: bool) -> Judgement:
+    def cases() -> Iterator[Instance]:
         for q, v, rho in _rows(quick):
             etas = (v.min(), v.max(), 2 * v.max() - v.min())
             low, middle, high = (_objective(eta, q, v, rho) for eta in etas)
             sides = ((low + high) / 2, middle) if concave else (middle, (low + high) / 2)
-            yield Case(*sides, {"q": q.tolist(), "V": v.tolist(), "rho": rho, "eta": etas})
+            yield Instance(*sides, {"q": q.tolist(), "V": v.tolist(), "rho": rho, "eta": etas})
             if concave:
                 return
 
     return inequality(cases())
 
 
-def check_dual_repaired(quick: bool) -> Finding:
+def check_dual_repaired(quick: bool) -> Judgement:
     return all_of(
         check_dual_value(quick, printed_range=False), check_curvature(quick, concave=False)
     )
 
 
-def check_sweeps(quick: bool, *, tail: Any) -> Finding:
+def check_sweeps(quick: bool, *, tail: Any) -> Judgement:
     bound = sympy.lambdify([formulas.gamma, formulas.H, formulas.K], tail, "math")
     models = [(f"delayed reward {k}", worlds.delayed(k).mdp, 0.0) for k in (1, 2)]
     for seed in range(4 if quick else 100):
         gamma = (0.1, 0.5, 0.9)[seed % 3]
         models.append((f"random {seed}", random_mdp(6, 3, 2, gamma, seed), 0.1 * (seed % 2)))
 
-    def cases() -> Iterator[Case]:
+    def cases() -> Iterator[Instance]:
         for name, mdp, radius in models:
             ball, values = drqi.TV(radius), np.zeros(mdp.n_states)
             best = drqi.solve(mdp, ball)
@@ -82,21 +183,21 @@ def check_sweeps(quick: bool, *, tail: Any) -> Finding:
                 values, greedy = q.max(axis=1), drqi.evaluate(mdp, q.argmax(axis=1), ball)
                 loss = (best.values - greedy.values).max() - best.error_bound - greedy.error_bound
                 inputs = {"model": name, "gamma": mdp.gamma, "radius": radius, "K": sweeps}
-                yield Case(loss, bound(mdp.gamma, 1 / (1 - mdp.gamma), sweeps), inputs)
+                yield Instance(loss, bound(mdp.gamma, 1 / (1 - mdp.gamma), sweeps), inputs)
 
     return inequality(cases())
 
 
 def check_distance(
     quick: bool, *, divergence: str, bound: Callable[[float], float], tries: bool = True
-) -> Finding:
+) -> Judgement:
     pairs = [(np.array([0.6, 0.4]), np.array([0.5, 0.5]))]
     rng = np.random.default_rng(0)
     for _ in range((200 if quick else 20_000) * tries):
         q, far = rng.dirichlet(np.ones(rng.integers(2, 8)), 2)
         pairs.append((q + rng.uniform(0.01, 1) * (far - q), q))
     return inequality(
-        Case(
+        Instance(
             float(DIVERGENCES["tv"](p, q)),
             bound(float(DIVERGENCES[divergence](p, q))),
             {"P": p.tolist(), "Q": q.tolist()},
@@ -105,7 +206,7 @@ def check_distance(
     )
 
 
-def check_holder(quick: bool, *, cited: Any = 2) -> Finding:
+def check_holder(quick: bool, *, cited: Any = 2) -> Judgement:
     """Hoelder's inequality bounds the difference by L1 max|V|, and L1 is twice total variation."""
     l1, chi2, largest = sympy.symbols("L1 chi2 max_V", positive=True)
     (distance,) = sympy.solve(l1 / 2 - cited * sympy.sqrt(chi2), l1)
@@ -116,7 +217,18 @@ _EQ_10 = "E_q (eta - V)_+ - eta + rho (eta - min V)_+"
 _VALUES = "V lies in [0, H]"
 _SWEEPS = "After K robust sweeps from 0, the greedy policy's robust value is within {} of the best."
 
+
 CLAIMS = [
+    Claim(
+        "theorem-3-steps",
+        "Theorem 3, proof",
+        "Each inequality from Eq. (14) to Eq. (18) is true.",
+        "Both sides are means over logs. K is so large that its term is about 1e-6; for a small K, "
+        "see eq-14.",
+        "simulation",
+        check_steps,
+        "holds",
+    ),
     Claim(
         "eq-10",
         "Eq. (10)",

@@ -12,9 +12,8 @@ from functools import cache, partial
 import numpy as np
 
 from drqi.core.arrays import Floats
-from drqi.proofs_checks.claim import Claim, Finding
-from drqi.proofs_checks.judging import open_constant
-from drqi.proofs_checks.linear_quantities import largest_quotient, root_moment
+from drqi.proofs_checks.claim import Claim, Judgement, open_constant
+from drqi.proofs_checks.quantities import largest_quotient, root_moment
 
 _DELTA, _HORIZON, _STATES = 0.05, 10, 40
 
@@ -86,7 +85,7 @@ def _measure_errors(log: _Regression) -> float:
 
 def check_constant(
     quick: bool, *, needed: Callable[[_Regression], float], extra_power: float = 0
-) -> Finding:
+) -> Judgement:
     """`extra_power` makes the bound fall faster in N than is stated."""
 
     def least(samples: int, dimension: int) -> float:

@@ -10,9 +10,8 @@ import sympy
 
 from drqi.core.arrays import Floats, Ints
 from drqi.core.mdp import MDP
-from drqi.proofs_checks.claim import Claim, Finding, Table
-from drqi.proofs_checks.judging import Case, identities, inequality
-from drqi.proofs_checks.linear_quantities import root_moment, sufficient_coverage
+from drqi.proofs_checks.claim import Claim, Instance, Judgement, ResultTable, identities, inequality
+from drqi.proofs_checks.quantities import root_moment, sufficient_coverage
 
 _WITNESS = (np.array([[0.5, 0.5], [1, 0], [0, 1]]), np.array([1.0, 0, 0]), np.array([0, 50, 50]))
 
@@ -29,8 +28,8 @@ def _designs(count: int) -> Iterator[tuple[Floats, Floats, Ints]]:
         yield features, policy / policy.sum(), rng.integers(1, 200, len(features))
 
 
-def check_widths(quick: bool, *, by_coordinate: bool, count: str, tries: bool = True) -> Finding:
-    def cases() -> Iterator[Case]:
+def check_widths(quick: bool, *, by_coordinate: bool, count: str, tries: bool = True) -> Judgement:
+    def cases() -> Iterator[Instance]:
         for features, policy, visits in _designs((30 if quick else 2000) * tries):
             bandit = MDP(np.ones((1, len(policy), 1)), np.zeros((1, len(policy))), 0.5)
             given = (bandit, policy[None], visits[None] / visits.sum(), features[None])
@@ -42,18 +41,18 @@ def check_widths(quick: bool, *, by_coordinate: bool, count: str, tries: bool = 
                 widths = features @ np.sqrt(np.diag(inverse))
             size = np.linalg.matrix_rank(target) if count == "rank" else target.any(axis=0).sum()
             inputs = {"phi": features.tolist(), "policy": policy.tolist(), "log": visits.tolist()}
-            yield Case(float(policy @ widths), math.sqrt(size / coverage), inputs)
+            yield Instance(float(policy @ widths), math.sqrt(size / coverage), inputs)
 
     return inequality(cases())
 
 
-def check_cross_moment(quick: bool) -> Finding:
+def check_cross_moment(quick: bool) -> Judgement:
     phi, x = np.array([0.5, 0.5]), np.array([1.0, -1.0])
     moment = np.outer(phi * [1, 0], phi * [0, 1])
-    return inequality([Case(0, float(x @ moment @ x), {"phi": phi.tolist(), "x": x.tolist()})])
+    return inequality([Instance(0, float(x @ moment @ x), {"phi": phi.tolist(), "x": x.tolist()})])
 
 
-def check_moment_spectra(quick: bool) -> Finding:
+def check_moment_spectra(quick: bool) -> Judgement:
     """A quadratic form sees only the symmetric part of its matrix."""
     m, (first, second) = sympy.Symbol("m", positive=True), (sympy.eye(2).col(i) for i in (0, 1))
     least = {
@@ -68,7 +67,9 @@ def check_moment_spectra(quick: bool) -> Finding:
     )
 
 
-def check_class(quick: bool, *, crossed: bool, dimensions: tuple[int, ...] = (2, 3, 4)) -> Finding:
+def check_class(
+    quick: bool, *, crossed: bool, dimensions: tuple[int, ...] = (2, 3, 4)
+) -> Judgement:
     """Solve the hypothesis for the moments E phi_i phi_j, which sum to 1 as each phi does."""
     rows, steps = [], {}
     for size in dimensions:
@@ -94,8 +95,10 @@ def check_class(quick: bool, *, crossed: bool, dimensions: tuple[int, ...] = (2,
             steps[f"d = {size}"] = (gap.norm(), 0)
     if steps:
         return identities(steps)
-    table = Table("Moments that meet the hypothesis", ("d", "solutions"), rows)
-    return Finding("vacuous", f"no features meet the hypothesis for d in {dimensions}", {}, [table])
+    table = ResultTable("Moments that meet the hypothesis", ("d", "solutions"), rows)
+    return Judgement(
+        "vacuous", f"no features meet the hypothesis for d in {dimensions}", {}, [table]
+    )
 
 
 _WIDTHS = "The policy's mean of sum_i phi_i sqrt(Lambda_N^-1(i, i)) is at most"

@@ -10,11 +10,10 @@ from scipy.optimize import linprog
 import drqi
 from drqi.core.arrays import Floats
 from drqi.core.mdp import MDP
-from drqi.proofs_checks.claim import Claim, Finding
-from drqi.proofs_checks.judging import Case, equality, inequality
+from drqi.proofs_checks.claim import Claim, Instance, Judgement, equality, inequality
 
 
-def check_weights(quick: bool, *, power: float) -> Finding:
+def check_weights(quick: bool, *, power: float) -> Judgement:
     """The optimal Q has the weights theta + gamma nu V*; the bound is H d^power."""
     models = [(np.eye(2)[:, None], np.eye(2), np.ones(2), 0.5)]
     rng = np.random.default_rng(0)
@@ -22,17 +21,19 @@ def check_weights(quick: bool, *, power: float) -> Finding:
         features, measures = rng.dirichlet(np.ones(size), (5, 2)), rng.dirichlet(np.ones(5), size)
         models.append((features, measures, rng.random(size) ** 0.1, rng.uniform(0.1, 0.95)))
 
-    def cases() -> Iterator[Case]:
+    def cases() -> Iterator[Instance]:
         for features, measures, theta, gamma in models:
             best = drqi.solve(MDP(features @ measures, features @ theta, gamma))
             weights = theta + gamma * measures @ (best.values - best.error_bound)
             inputs = {"gamma": gamma, "theta": theta.tolist(), "weights": weights.tolist()}
-            yield Case(float(np.linalg.norm(weights)), len(theta) ** power / (1 - gamma), inputs)
+            yield Instance(
+                float(np.linalg.norm(weights)), len(theta) ** power / (1 - gamma), inputs
+            )
 
     return inequality(cases())
 
 
-def check_nonempty(quick: bool) -> Finding:
+def check_nonempty(quick: bool) -> Judgement:
     """No distribution gives V a mean above max V, so an estimate that does is that far from all."""
     features, samples, horizon, delta = np.array([[1, 0], [0.5, 0.5]]), 10**12, 2, 0.05
     counts = np.eye(2) * samples / 2  # Each state was only seen to stay where it is.
@@ -41,7 +42,7 @@ def check_nonempty(quick: bool) -> Finding:
     values = features @ np.array([-1, 1]) * horizon / math.sqrt(2)
     radius = 100 * math.log(samples * 2 * horizon / delta) * horizon * math.sqrt(2 * inverse[1, 1])
     inputs = {"phi": features.tolist(), "N": samples, "c_1": 100, "estimate": estimate.tolist()}
-    return inequality([Case(float(estimate @ values - values.max()), radius, inputs)])
+    return inequality([Instance(float(estimate @ values - values.max()), radius, inputs)])
 
 
 def _least_in_l1_balls(
@@ -61,22 +62,22 @@ def _least_in_l1_balls(
     return float(solved.fun or 0)
 
 
-def check_least_radius(quick: bool) -> Finding:
-    def cases() -> Iterator[Case]:
+def check_least_radius(quick: bool) -> Judgement:
+    def cases() -> Iterator[Instance]:
         rng = np.random.default_rng(0)
         for _ in range(15 if quick else 500):
             signed = rng.normal(0.2, 0.3, (1, rng.integers(2, 8)))
             stated = np.maximum(-signed, 0).sum() + abs(1 - np.maximum(signed, 0).sum())
             distance = _least_in_l1_balls(signed, 0 * signed, None, distance_cost=1)
-            yield Case(distance, float(stated), {"estimate": signed[0].tolist()})
+            yield Instance(distance, float(stated), {"estimate": signed[0].tolist()})
 
     return equality(cases())
 
 
-def check_separable(quick: bool, *, shift: float = 0) -> Finding:
+def check_separable(quick: bool, *, shift: float = 0) -> Judgement:
     """`shift` lets features be negative."""
 
-    def cases() -> Iterator[Case]:
+    def cases() -> Iterator[Instance]:
         rng = np.random.default_rng(0)
         for size in rng.integers(2, 5, 15 if quick else 500):
             phi = rng.dirichlet(np.ones(size)) * (1 + size * shift) - shift
@@ -84,19 +85,19 @@ def check_separable(quick: bool, *, shift: float = 0) -> Finding:
             radii = rng.random(size) / 2
             joint = _least_in_l1_balls(measures, np.outer(phi, values), 2 * radii)
             separate = phi @ drqi.worst_case(measures, values, drqi.TV(radii)).value
-            yield Case(joint, float(separate), {"phi": phi.tolist(), "V": values.tolist()})
+            yield Instance(joint, float(separate), {"phi": phi.tolist(), "V": values.tolist()})
 
     return equality(cases())
 
 
-def check_bilinear(quick: bool, *, same: bool) -> Finding:
+def check_bilinear(quick: bool, *, same: bool) -> Judgement:
     triples = [(np.array([[2.0, 1], [1, 2]]), *np.eye(2))]
     rng = np.random.default_rng(0)
     for size in rng.integers(2, 6, (100 if quick else 5000) * same):
         root = rng.normal(size=(size, size))
         triples.append((root @ root.T, *rng.normal(size=(2, size))))
     return inequality(
-        Case(
+        Instance(
             float(x @ matrix @ y),
             float(np.linalg.norm(matrix, 2) * x @ y),
             {"A": matrix.tolist(), "x": x.tolist(), "y": y.tolist()},

@@ -7,8 +7,14 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-from drqi.proofs_checks.claim import Claim, Finding, Table
-from drqi.proofs_checks.judging import Case, inequality, open_constant
+from drqi.proofs_checks.claim import (
+    Claim,
+    Instance,
+    Judgement,
+    ResultTable,
+    inequality,
+    open_constant,
+)
 from drqi.proofs_checks.multinomial import (
     BOUNDARY,
     DIVERGENCES,
@@ -52,26 +58,26 @@ def _tv_misses(n: int, k: int, inside: float, unvisited: float) -> Iterator[tupl
         yield float(chances(counts, truth)[missed].sum()), inputs
 
 
-def check_all_rows(quick: bool, *, unvisited: float) -> Finding:
+def check_all_rows(quick: bool, *, unvisited: float) -> Judgement:
     """Given the visits, the rows miss independently."""
     cases = []
     for (n, k), actions, delta in product([(0, 2), *sizes(quick)], (1, 50), (0.9, 0.05)):
         for chance, inputs in _tv_misses(n, k, delta / (k * actions), unvisited):
             anywhere = 1 - (1 - chance) ** (k * actions)
-            cases.append(Case(anywhere, delta, {**inputs, "A": actions}))
+            cases.append(Instance(anywhere, delta, {**inputs, "A": actions}))
     return inequality(cases)
 
 
-def check_tv_level(quick: bool) -> Finding:
+def check_tv_level(quick: bool) -> Judgement:
     delta = 0.5
     return inequality(
-        Case(chance, delta / (2 * actions), {**inputs, "A": actions, "delta": delta})
+        Instance(chance, delta / (2 * actions), {**inputs, "A": actions, "delta": delta})
         for actions in (2, 1000)
         for chance, inputs in _tv_misses(1000, 2, delta, 1)
     )
 
 
-def check_open_radius(quick: bool, *, ball: str, union: bool) -> Finding:
+def check_open_radius(quick: bool, *, ball: str, union: bool) -> Judgement:
     def needed(n: int, k: int, actions: int) -> float:
         level = _DELTA / (k * actions)
         return _NEEDED[ball](n, k, level, level if union else _DELTA)
@@ -88,7 +94,7 @@ def check_open_radius(quick: bool, *, ball: str, union: bool) -> Finding:
     )
 
 
-def check_chi2_rows(quick: bool) -> Finding:
+def check_chi2_rows(quick: bool) -> Judgement:
     def needed(actions: int, delta: float, all_rows: bool = True) -> float:
         level = delta / (2 * actions)
         rows, allowed = (2 * actions, delta) if all_rows else (1, level)
@@ -102,7 +108,9 @@ def check_chi2_rows(quick: bool) -> Finding:
     )
     rows = [(delta, needed(4, delta), needed(4, delta, all_rows=False)) for delta in deltas]
     header = ("delta", "all rows at 1 - delta", "each row at 1 - delta/(SA)")
-    return replace(found, tables=[*found.tables, Table("C must exceed, at A = 4", header, rows)])
+    return replace(
+        found, tables=[*found.tables, ResultTable("C must exceed, at A = 4", header, rows)]
+    )
 
 
 _COVERS = "All rows of the true model lie in their {} balls with probability 1 - delta."
@@ -115,7 +123,7 @@ _RADII = {
 }
 
 
-def _level_claim(number: int, ball: str, radius: str, check: Callable[..., Finding]) -> Claim:
+def _level_claim(number: int, ball: str, radius: str, check: Callable[..., Judgement]) -> Claim:
     return Claim(
         f"proposition-{number}-level",
         f"Proposition {number}, proof",

@@ -1,7 +1,10 @@
-"""The rates of Table 1 and of the slides, upper and lower. Their sources give no constants."""
+"""The rates of Table 1 and of the slides, and the inequalities between their coefficients.
+
+The sources give the rates without constants.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,14 +13,16 @@ import numpy as np
 from scipy.special import rel_entr
 
 import drqi
+from drqi.core.arrays import Floats, Ints
 from drqi.core.mdp import MDP
-from drqi.proofs_checks import bounds, measuring, trials, worlds
+from drqi.proofs_checks import bounds, measuring, worlds
 from drqi.proofs_checks.bounds import Setting
-from drqi.proofs_checks.claim import Claim, Finding
+from drqi.proofs_checks.claim import Claim, Instance, Judgement, inequality, open_constant
 from drqi.proofs_checks.formulas import FORMULAS
-from drqi.proofs_checks.judging import open_constant
 from drqi.proofs_checks.multinomial import DIVERGENCES, estimate
+from drqi.proofs_checks.quantities import concentrability, occupancy, robust_concentrability
 from drqi.proofs_checks.worlds import Size, World
+from drqi.simulate.worlds import random_mdp
 
 # The published penalties are so large that the loss takes this much data to leave its ceiling.
 _PENALISED = Size(samples=10**15, states=16, shift=32)
@@ -27,9 +32,18 @@ _UPPER = {
     "vi-lcb-bernstein": ("vi-lcb-bernstein", _PENALISED),
     "drvi-lcb": ("drvi-lcb", replace(_PENALISED, sigma=0.04)),
 }
+_BALL = drqi.KL(0.1)
+_COEFFICIENTS = {
+    "1": lambda *_: 1,
+    "1/S": lambda mdp, *_: 1 / mdp.n_states,
+    "A": lambda mdp, *_: mdp.n_actions,
+    "C*": concentrability,
+    "C*_clipped": partial(concentrability, clipped=True),
+    "C*_rob": partial(robust_concentrability, ball=_BALL),
+}
 
 
-def check_upper(quick: bool, *, name: str, factor: Any = 1) -> Finding:
+def check_upper(quick: bool, *, name: str, factor: Any = 1) -> Judgement:
     method, base = _UPPER[name]
     formula = replace(FORMULAS[name], statistical=factor * FORMULAS[name].statistical)
     return measuring.hard_exponents(quick, name, formula, method, measuring.axes(quick, base))
@@ -86,13 +100,13 @@ _LOWER: dict[str, tuple[Callable[[Size], tuple[World, float]], Size]] = {
 }
 
 
-def check_lower(quick: bool, *, name: str, factor: Any = 1) -> Finding:
+def check_lower(quick: bool, *, name: str, factor: Any = 1) -> Judgement:
     """With each state's better action decided by a coin, every method's mean loss is this large."""
     build, base = _LOWER[name]
 
     def point(size: Size) -> tuple[Size, Setting, float]:
         world, risk = build(size)
-        setting = trials.setting(name, world)
+        setting = measuring.setting_for(name, world)
         bounds.loss_bound(name, setting, size.samples)  # Refuses a model outside the conditions.
         return size, setting, risk
 
@@ -103,7 +117,7 @@ def check_lower(quick: bool, *, name: str, factor: Any = 1) -> Finding:
     return measuring.exponents(formula, measured, lower=True)
 
 
-def check_version_space(quick: bool, *, state_power: int = 2) -> Finding:
+def check_version_space(quick: bool, *, state_power: int = 2) -> Judgement:
     """Uniform rows are the hardest to estimate in total variation."""
     rng = np.random.default_rng(0)
 
@@ -111,7 +125,7 @@ def check_version_space(quick: bool, *, state_power: int = 2) -> Finding:
         cells = np.full(states**2 * actions, 1 / (states**2 * actions))
         counts = rng.multinomial(samples, cells, 40 if quick else 1000).astype(np.float64)
         errors = DIVERGENCES["tv"](np.array(1 / states), estimate(counts.reshape(-1, states)))
-        width = np.quantile((errors**2).reshape(len(counts), -1).mean(axis=1), 1 - trials.DELTA)
+        width = np.quantile((errors**2).reshape(len(counts), -1).mean(axis=1), 1 - measuring.DELTA)
         return float(width * samples / (states**state_power * actions))
 
     return open_constant(
@@ -134,6 +148,51 @@ def _lower(claim_id: str, source: str, name: str, rate: str, conditions: str) ->
     hypotheses = f"{conditions} The risk is bounded exactly, by Assouad's argument, at each size."
     check = partial(check_lower, name=name)
     return Claim(claim_id, source, statement, hypotheses, "exact enumeration", check, "order-only")
+
+
+def _models(count: int, uniform: bool) -> Iterator[tuple[MDP, Ints, Floats, dict[str, Any]]]:
+    """A bandit, then random models. Some logs follow the policy, which makes C* as small as 1."""
+    bandit, pairs = MDP([[[1], [1]]], [[1, 0]], 0.5), [0.5, 0.5] if uniform else [0.01, 0.99]
+    yield bandit, np.array([0]), np.array([pairs]), {"S": 1, "A": 2, "data": pairs}
+    for seed in range(count):
+        rng = np.random.default_rng(seed)
+        states, actions = rng.integers(2, 6, 2).tolist()
+        mdp = random_mdp(states, actions, 2, rng.uniform(0.3, 0.95), seed)
+        best = drqi.solve(mdp, _BALL).policy
+        shares = rng.dirichlet(np.full(states * actions, 5)).reshape(states, actions)
+        if uniform:
+            shares = np.full(shares.shape, 1 / shares.size)
+        elif seed % 3 == 0:
+            shares = occupancy(mdp, best)
+        yield mdp, best, shares, {"S": states, "A": actions, "seed": seed}
+
+
+def check_order(quick: bool, *, names: tuple[str, ...], uniform: bool = False) -> Judgement:
+    """Each named coefficient is at most the next."""
+    cases = []
+    for *given, inputs in _models(12 if quick else 200, uniform):
+        values = [_COEFFICIENTS[name](*given) for name in names]  # type: ignore[operator]
+        for at, name in enumerate(names[1:]):
+            inequality_text = {"inequality": f"{names[at]} <= {name}"}
+            cases.append(Instance(values[at], values[at + 1], inequality_text | inputs))
+    return inequality(cases)
+
+
+def _order(name: str, names: tuple[str, ...], hypotheses: str, uniform: bool = False) -> Claim:
+    fails = "A" in names and not uniform
+    return Claim(
+        f"slides-{name}",
+        "slides, repaired" if uniform else "slides",
+        " <= ".join(names) + ".",
+        hypotheses,
+        "property test",
+        partial(check_order, names=names, uniform=uniform),
+        "fails" if fails else "holds",
+        f"slides-{name}-repaired" if fails else None,
+    )
+
+
+_ANY = "Any model without endings, and any distribution of the logged pairs."
 
 
 CLAIMS = [
@@ -180,5 +239,14 @@ CLAIMS = [
         "minimax-robust",
         "sqrt(S C*_rob H^2 / (Pmin sigma^2 N)) of robust value",
         "H >= e^8, S >= log H, C*_rob >= 8/S, sigma = log(H)/2 and a small epsilon.",
+    ),
+    _order("concentrability", ("1", "C*"), _ANY),
+    _order("clipped", ("1/S", "C*_clipped", "C*"), _ANY),
+    _order("robust", ("C*_rob", "A"), "Full coverage: every pair can be logged."),
+    _order(
+        "robust-repaired",
+        ("C*_clipped", "C*_rob", "A"),
+        "All pairs are logged equally often.",
+        True,
     ),
 ]

@@ -16,8 +16,7 @@ import drqi
 from drqi.confidence import radii
 from drqi.confidence.likelihood import likelihood_radius
 from drqi.core.arrays import Bools, Floats
-from drqi.proofs_checks.claim import Claim, Finding, Plot, Table
-from drqi.proofs_checks.judging import Case, inequality
+from drqi.proofs_checks.claim import Claim, Instance, Judgement, Plot, ResultTable, inequality
 from drqi.proofs_checks.multinomial import BOUNDARY, DIVERGENCES, compositions, estimate, gauge
 
 _LEVEL = 0.1
@@ -58,14 +57,14 @@ def _by_draw(counts: Floats, is_wrong: Bools) -> Iterator[Bools]:
         yield grid
 
 
-def _judge(runs: Mapping[tuple[Any, ...], Floats]) -> Finding:
+def _judge(runs: Mapping[tuple[Any, ...], Floats]) -> Judgement:
     """Each key is (what is bounded, the truth)."""
     cases = [
-        Case(float(curve[-1]), _LEVEL, {"bound": name, "P": truth, "draws": len(curve)})
+        Instance(float(curve[-1]), _LEVEL, {"bound": name, "P": truth, "draws": len(curve)})
         for (name, truth), curve in runs.items()
     ]
     rows = [(*case.inputs.values(), case.left) for case in cases]
-    table = Table(f"At level {_LEVEL}", ("bound", "truth", "draws", "ever wrong"), rows)
+    table = ResultTable(f"At level {_LEVEL}", ("bound", "truth", "draws", "ever wrong"), rows)
     curves: dict[str, Any] = {}
     for (name, _), curve in sorted(runs.items(), key=lambda run: run[1][-1]):
         curves[name] = (range(1, len(curve) + 1), curve.tolist())
@@ -86,11 +85,11 @@ def _set_runs(quick: bool, balls: Iterable[str], fixed_n: bool) -> dict[tuple[An
     return runs
 
 
-def check_sets(quick: bool, *, balls: tuple[str, ...], fixed_n: bool = False) -> Finding:
+def check_sets(quick: bool, *, balls: tuple[str, ...], fixed_n: bool = False) -> Judgement:
     return _judge(_set_runs(quick, balls, fixed_n))
 
 
-def check_fixed_n(quick: bool) -> Finding:
+def check_fixed_n(quick: bool) -> Judgement:
     radius = radii.wasserstein_radius(np.arange(1, 10_001), 2, _LEVEL)
     wrong = (np.abs(np.arange(n + 1) - n / 2) > n * at_n for n, at_n in enumerate(radius, 1))
     coin = {("wasserstein", (0.5, 0.5)): ever_wrong((0.5, 0.5), wrong)}
@@ -99,10 +98,10 @@ def check_fixed_n(quick: bool) -> Finding:
 
 def check_likelihood(
     quick: bool, *, radius: Callable[[Any, float], Floats] = likelihood_radius
-) -> Finding:
+) -> Judgement:
     runs: dict[tuple[Any, ...], Floats] = {}
-    counts, log_inverse = _all_counts(40 if quick else 120, 3), -np.log(_LEVEL)
-    ball = drqi.Likelihood(radius(counts.sum(axis=1), log_inverse))
+    counts, ln_inverse = _all_counts(40 if quick else 120, 3), -np.log(_LEVEL)
+    ball = drqi.Likelihood(radius(counts.sum(axis=1), ln_inverse))
     for targets in ((0.0, 0.3, 1.0), (0.2, 0.9, 1.0)):
         # Nature also gets the least possible target, 0, whether or not it can be drawn.
         centres = np.pad(estimate(counts), ((0, 0), (0, 1)))
@@ -114,7 +113,7 @@ def check_likelihood(
     def too_many_ones(n: int, truth: tuple[float, ...]) -> Bools:
         ones = np.arange(n + 1) / n
         apart = DIVERGENCES["likelihood"](np.array(truth), np.stack((ones, 1 - ones), axis=1))
-        return (ones > truth[0]) & (apart > radius(n, log_inverse))
+        return (ones > truth[0]) & (apart > radius(n, ln_inverse))
 
     for truth in _TRUTHS[2]:
         wrong = (too_many_ones(n, truth) for n in range(1, 1001 if quick else 10_001))

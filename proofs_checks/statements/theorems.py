@@ -8,12 +8,19 @@ from typing import Any
 import numpy as np
 
 from drqi.core.mdp import MDP
-from drqi.proofs_checks import bounds, formulas, measuring, trials, worlds
-from drqi.proofs_checks.claim import Claim, Finding, Verdict
+from drqi.proofs_checks import bounds, formulas, measuring, worlds
+from drqi.proofs_checks.claim import (
+    Claim,
+    Instance,
+    Judgement,
+    Verdict,
+    all_of,
+    inequality,
+    with_evidence,
+)
 from drqi.proofs_checks.formulas import FORMULAS, THEOREMS
-from drqi.proofs_checks.judging import Case, all_of, inequality, with_evidence
+from drqi.proofs_checks.measuring import LINEAR
 from drqi.proofs_checks.multinomial import chances, compositions
-from drqi.proofs_checks.trials import LINEAR
 from drqi.proofs_checks.worlds import Size, World
 
 _METHODS = {"theorem-1": "tv", **{name: ball for ball, name in THEOREMS.items()}}
@@ -24,11 +31,11 @@ def _method(name: str) -> str:
     return _METHODS.get(name.removesuffix("-repaired"), LINEAR)
 
 
-def check_converged(quick: bool, *, name: str, factor: Any = 1) -> Finding:
+def check_converged(quick: bool, *, name: str, factor: Any = 1) -> Judgement:
     """The exponents decide if the bound has an open constant, and otherwise the violations."""
     formula, method = FORMULAS[name], _method(name)
     formula = replace(formula, statistical=factor * formula.statistical)
-    lines = measuring.axes(quick, trials.base_size(method), linear=method == LINEAR)
+    lines = measuring.axes(quick, measuring.base_size(method), linear=method == LINEAR)
     if name.startswith("theorem-1"):
         confident = [
             Size(states=states, delta=math.exp(-(states**2) / 2)) for states in (16, 24, 36)
@@ -40,27 +47,27 @@ def check_converged(quick: bool, *, name: str, factor: Any = 1) -> Finding:
     return with_evidence(growth if is_open else violations, violations, growth)
 
 
-def check_stopped_early(quick: bool, *, name: str) -> Finding:
+def check_stopped_early(quick: bool, *, name: str) -> Judgement:
     """With so much data only the term in K is left, whatever the constant."""
     # LM-DRQI starts from the rewards, so its first iteration is the paper's second sweep.
     sweeps = 2 if _method(name) == LINEAR else 1
-    stopped = trials.runs(_method(name), worlds.delayed(sweeps), _HUGE_LOG, 8, iterations=1)
+    stopped = measuring.runs(_method(name), worlds.delayed(sweeps), _HUGE_LOG, 8, iterations=1)
     model = f"delayed reward, gamma = 0.1, K = {sweeps}"
     return measuring.against_loss(name, FORMULAS[name], {model: [stopped]}, sweeps)
 
 
-def check_repaired(quick: bool, *, name: str) -> Finding:
+def check_repaired(quick: bool, *, name: str) -> Judgement:
     converged, early = check_converged(quick, name=name), check_stopped_early(quick, name=name)
     return all_of(converged, replace(early, tables=early.tables[:1]))
 
 
-def check_experiment(quick: bool) -> Finding:
+def check_experiment(quick: bool) -> Judgement:
     sizes = (1_000, 4_000, 10_000, 100_000)
-    cells = [trials.runs("tv", worlds.frozenlake(), n, measuring.seeds(quick)) for n in sizes]
+    cells = [measuring.runs("tv", worlds.frozenlake(), n, measuring.seeds(quick)) for n in sizes]
     return measuring.against_loss("theorem-3", FORMULAS["theorem-3"], {"FrozenLake": cells})
 
 
-def check_expectation(quick: bool) -> Finding:
+def check_expectation(quick: bool) -> Judgement:
     """A worse action that gets a few draws, however large N is, is lucky with a fixed chance."""
     draws, delta, samples = 40, 0.5, 1e40
     rows = np.array([[[0, 0.5, 0.5], [0, 0.49, 0.51]], [[0, 1, 0]] * 2, [[0, 0, 1]] * 2])
@@ -72,12 +79,14 @@ def check_expectation(quick: bool) -> Finding:
     losses = []
     for lucky in outcomes:
         counts[0, 1, 1:] = lucky
-        losses.append(world.optimum - world.value(trials.learn("tv", world, counts, delta)[0]))
+        losses.append(world.optimum - world.value(measuring.learn("tv", world, counts, delta)[0]))
     exactly_so_many = math.exp(draws * math.log(draws) - draws - math.lgamma(draws + 1))
     expected = (1 - delta) * exactly_so_many * float(chances(outcomes, rows[0, 1, 1:]) @ losses)
-    bound = bounds.loss_bound("theorem-3", trials.setting("theorem-3", world, delta), samples)
+    bound = bounds.loss_bound(
+        "theorem-3", measuring.setting_for("theorem-3", world, delta), samples
+    )
     inputs = {"N": samples, "delta": delta, "success rates": (0.5, 0.49), "mean draws": draws}
-    return inequality([Case(expected, bound, inputs)])
+    return inequality([Instance(expected, bound, inputs)])
 
 
 _BOUNDS = {

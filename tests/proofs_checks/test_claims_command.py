@@ -1,11 +1,13 @@
 import json
 import re
 from dataclasses import replace
+from html import unescape
+from pathlib import Path
 
 import pytest
 
 from drqi.proofs_checks import registry
-from drqi.proofs_checks.claim import Finding, Table
+from drqi.proofs_checks.claim import Judgement, ResultTable
 
 
 @pytest.fixture
@@ -57,7 +59,7 @@ def test_the_report_is_one_file_that_needs_no_other(cli, tmp_path, remembered):
 
 def test_text_stays_text_in_the_report(cli, monkeypatch, tmp_path):
     tag = "<script>"
-    finding = Finding("holds", tag, {tag: tag}, [Table(tag, [tag], [[tag]])])
+    finding = Judgement("holds", tag, {tag: tag}, [ResultTable(tag, [tag], [[tag]])])
     claim = replace(registry.CLAIMS["lemma-2"], statement=tag, check=lambda quick: finding)
     monkeypatch.setitem(registry.CLAIMS, claim.id, claim)
     cli("claims", claim.id, "-o", tmp_path)
@@ -74,3 +76,18 @@ def test_bad_input_is_refused_before_any_work(cli, tmp_path):
     status, _, err = cli("claims", "-o", tmp_path / "file")
     assert (status, (tmp_path / "file").read_text()) == (2, "kept")
     assert "takes a folder" in err
+
+
+def test_the_outputs_of_the_first_release_are_replaced_by_the_same(cli, tmp_path):
+    stored = Path(__file__).with_name("stored")
+    old_page = (stored / "claims_1.html").read_text(encoding="utf-8")
+    (tmp_path / "claims.html").write_text(old_page, encoding="utf-8")
+    status, out, _ = cli("claims", "eq-14", "--quick", "--json", "-o", tmp_path)
+    new_page = (tmp_path / "claims.html").read_text(encoding="utf-8")
+    assert status == 0
+    assert unescape(new_page).replace("\n", "") == unescape(old_page).replace("\n", "")
+
+    def rounded(text):
+        return json.loads(text, parse_float=lambda number: round(float(number), 6))
+
+    assert rounded(out) == rounded((stored / "claims_1.json").read_text())

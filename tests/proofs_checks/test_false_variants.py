@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 from sympy import sqrt
 
-from drqi.proofs_checks import judging, multinomial
+from drqi.proofs_checks import claim, multinomial
 from drqi.proofs_checks.formulas import REPAIRED_TAIL, H, N, S, gamma
 from drqi.proofs_checks.registry import CLAIMS
 from drqi.proofs_checks.statements import duals
@@ -84,18 +84,18 @@ def test_a_fault_is_not_found_where_it_is_absent(name, change):
 
 
 def test_not_a_number_never_passes():
-    broken = [judging.Case(0, 0, {}), judging.Case(math.nan, 1, {})]
-    assert judging.inequality(broken).verdict == "fails"
-    assert judging.equality(broken).verdict == "fails"
-    assert judging.open_constant({"N": {1: 1, 2: 1}, "S": {1: 1, 2: math.nan}}).verdict == "fails"
+    broken = [claim.Instance(0, 0, {}), claim.Instance(math.nan, 1, {})]
+    assert claim.inequality(broken).verdict == "fails"
+    assert claim.equality(broken).verdict == "fails"
+    assert claim.open_constant({"N": {1: 1, 2: 1}, "S": {1: 1, 2: math.nan}}).verdict == "fails"
 
 
 def test_violations_count_in_one_setting_and_in_all_together():
-    assert judging.violation_rate([(0, 1000, {}), (4, 4, {})], 0.1).verdict == "fails"
-    assert judging.violation_rate([(1, 4, {})] * 50, 0.1).verdict == "fails"
-    assert judging.violation_rate([(1, 10, {})] * 50, 0.1).verdict == "holds"
-    expected = stats.binomtest(3, 40).proportion_ci(judging.CONFIDENCE)
-    assert judging.rate_interval(3, 40) == pytest.approx(tuple(expected))
+    assert claim.violation_rate([(0, 1000, {}), (4, 4, {})], 0.1).verdict == "fails"
+    assert claim.violation_rate([(1, 4, {})] * 50, 0.1).verdict == "fails"
+    assert claim.violation_rate([(1, 10, {})] * 50, 0.1).verdict == "holds"
+    expected = stats.binomtest(3, 40).proportion_ci(claim.CONFIDENCE)
+    assert claim.rate_interval(3, 40) == pytest.approx(tuple(expected))
 
 
 def test_enumeration_lists_the_whole_multinomial():
