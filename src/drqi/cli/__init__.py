@@ -5,25 +5,14 @@ Command modules import numerical libraries inside their functions, which keeps `
 
 import io
 import sys
-from importlib import import_module
 
 import typer
 
+from drqi.cli import bench, certify, check, claims, demo, fit, inspect, reproduce, sample, solve
 from drqi.cli.output import complain, showing_progress
 from drqi.core.errors import InputError, SolverError
 
-_COMMANDS = (
-    "demo",
-    "sample",
-    "solve",
-    "fit",
-    "certify",
-    "inspect",
-    "reproduce",
-    "claims",
-    "check",
-    "bench",
-)
+_COMMANDS = (demo, sample, solve, fit, certify, inspect, reproduce, claims, check, bench)
 
 
 def build_app() -> typer.Typer:
@@ -35,8 +24,8 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
     )
     app.callback()(lambda: None)
-    for name in _COMMANDS:
-        command = import_module(f"drqi.cli.{name}").command
+    for module in _COMMANDS:
+        name, command = module.__name__.rpartition(".")[2], module.command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:

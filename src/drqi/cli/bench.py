@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from drqi.benchmarks import THRESHOLD
-from drqi.cli.check import _load as load_function
+from drqi.cli.check import load_function
 from drqi.cli.output import complain, print_table, say
 from drqi.core.errors import InputError
 

@@ -14,12 +14,15 @@ import typer
 from drqi.cli.output import complain, print_json, say
 from drqi.core.errors import InputError
 
+_COMMAND_ONLY = ("target", "program", "ball", "level", "fixed_rewards", "as_json", "write_vectors")
+
 
 def _option(text: str, metavar: str | None = None, *names: str) -> Any:
     return typer.Option(*names, help=text, metavar=metavar, show_default=False)
 
 
 def command(
+    context: typer.Context,
     target: Annotated[
         str | None, typer.Argument(metavar="[MODULE:FUNCTION]", help="Or FILE.py:FUNCTION.")
     ] = None,
@@ -28,7 +31,7 @@ def command(
         _option("A program that talks JSON Lines; no shell is used.", "LINE", "--command"),
     ] = None,
     ball: Annotated[
-        str | None, _option("tv, wasserstein, kl, chi2, likelihood or interval.", "NAME")
+        str | None, _option("Such as tv or kl; a wrong name lists them all.", "NAME")
     ] = None,
     level: Annotated[
         str, _option("worst_case (default), bellman, solver, radius or learner.", "NAME")
@@ -73,54 +76,40 @@ def command(
 
         complain(f"wrote {vectors.write_vectors(write_vectors)} cases to {write_vectors}")
         return
-    if ball is None and level != "learner":
-        raise InputError("give --ball: tv, wasserstein, kl, chi2, likelihood or interval")
-    stated = {
-        "returns": returns,
-        "sense": sense,
-        "norm": norm,
-        "support": support,
-        "metric": _named(metric, "--metric", {"any": True, "line": "line"}),
-        "batched": _named(batched, "--batched", {"rows": True, "radii": "radii"}),
-        "dtype": dtype,
-        "tol": tol,
-        "atol": atol,
-        "nonnegative": nonnegative or None,
-        "full_support": full_support or None,
-        "min_probability": min_probability,
-        "radius_range": radius_range,
-        "min_states": min_states,
-        "max_states": max_states,
-        "max_gamma": max_gamma,
-        "min_draws": min_draws,
-        "random_rewards": False if fixed_rewards else None,
-        "time_limit": time_limit,
-        "isolate": (target is not None and hasattr(os, "fork")) or None,
-        "effort": effort,
-        "seed": seed,
+    # A flag that was not given must not reach the check, since its level may lack the option.
+    stated = (
+        (flag.name, context.params[flag.name]) for flag in context.command.params if flag.name
+    )
+    options = {
+        name: value
+        for name, value in stated
+        if name not in _COMMAND_ONLY and value is not None and value is not False
     }
-    options = {name: value for name, value in stated.items() if value is not None}
-    _check(target, program, level, ball, options, as_json)
+    if metric is not None:
+        options["metric"] = _named(metric, "--metric", {"any": True, "line": "line"})
+    if batched is not None:
+        options["batched"] = _named(batched, "--batched", {"rows": True, "radii": "radii"})
+    if fixed_rewards:
+        options["random_rewards"] = False
+    if target is not None and hasattr(os, "fork"):
+        options["isolate"] = True
 
-
-def _check(
-    target: str | None,
-    program: str | None,
-    level: str,
-    ball: str | None,
-    options: dict[str, Any],
-    as_json: bool,
-) -> None:
     from hypothesis.configuration import set_hypothesis_home_dir
 
     from drqi.testing import Command, checks, engine
+    from drqi.testing.exact.balls import EXACT_BALLS
 
+    if ball is None and level != "learner":
+        *names, last = EXACT_BALLS
+        raise InputError(f"give --ball: {', '.join(names)} or {last}")
     chosen = checks.level_of(level, ball, options)
     # What the code under test prints is no part of the result, nor is Hypothesis's cache folder.
     with redirect_stdout(sys.stderr), TemporaryDirectory() as cache, ExitStack() as stack:
         set_hypothesis_home_dir(cache)
         stack.callback(set_hypothesis_home_dir, None)
-        report = engine.run(chosen, Command(program or "") if target is None else _load(target))
+        report = engine.run(
+            chosen, Command(program or "") if target is None else load_function(target)
+        )
     if as_json:
         print_json(report.document())
     else:
@@ -129,13 +118,13 @@ def _check(
         raise typer.Exit(1)
 
 
-def _named(word: str | None, flag: str, meanings: dict[str, Any]) -> Any:
-    if word is not None and word not in meanings:
+def _named(word: str, flag: str, meanings: dict[str, bool | str]) -> bool | str:
+    if word not in meanings:
         raise InputError(f"{flag} must be {' or '.join(meanings)}, not {word!r}")
-    return None if word is None else meanings[word]
+    return meanings[word]
 
 
-def _load(target: str) -> Any:
+def load_function(target: str) -> Any:
     place, _, name = target.rpartition(":")
     if not place or not name:
         raise InputError(f"{target!r} is not MODULE:FUNCTION; for a program, use --command")

@@ -26,6 +26,7 @@ def command(
     """Learn FrozenLake from a log with each ball, and check the bounds against the truth."""
     import drqi
     from drqi.core.balls import BALLS
+    from drqi.learn.methods import METHODS
     from drqi.simulate.worlds import paper_behaviour
 
     complain("On the first run each kernel is compiled, which takes a few seconds.")
@@ -33,7 +34,7 @@ def command(
     best = drqi.solve(mdp)
     log = drqi.sample(mdp, rows, policy=paper_behaviour(mdp, best.policy), seed=seed)
     table, fits = [], {}
-    for name in BALLS:
+    for name in (name for name in BALLS if name in METHODS):
         complain(f"Learning with {name} ...")
         fits[name] = result = drqi.fit(log, gamma=_GAMMA, reward_range=(0, 1), method=name)
         truth = drqi.evaluate(mdp, result.policy).start_value
@@ -76,11 +77,5 @@ def _on_map(policy: Any) -> str:
     from gymnasium.envs.toy_text.frozen_lake import MAPS
 
     lake = MAPS["4x4"]
-    return "\n".join(
-        "    "
-        + " ".join(
-            tile if tile in "HG" else _ARROWS[policy[row * len(line) + column]]
-            for column, tile in enumerate(line)
-        )
-        for row, line in enumerate(lake)
-    )
+    tiles = [t if t in "HG" else _ARROWS[policy[state]] for state, t in enumerate("".join(lake))]
+    return "\n".join("    " + " ".join(tiles[at : at + 4]) for at in range(0, len(tiles), 4))

@@ -73,7 +73,8 @@ def _coverage(report: dict[str, Any]) -> Iterator[str]:
         yield "    state {state!r}, action {action!r}: {visits:,}".format(**pair)
     if count := coverage["dead_ends"]["count"]:
         listed = [repr(state) for state in coverage["dead_ends"]["examples"]]
-        listed += ["..."] * (len(listed) < count)
+        if len(listed) < count:
+            listed.append("...")
         yield f"  States reached, but never acted in: {count:,} ({', '.join(listed)})."
         yield "  They count at the worst value. If episodes end there, mark those rows terminated."
 

@@ -1,6 +1,7 @@
 """`drqi solve`."""
 
 import math
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,7 +9,7 @@ from typer import Argument, Option
 
 from drqi.cli import columns, options, sentences
 from drqi.cli.output import print_json, print_table, say
-from drqi.core.errors import InputError
+from drqi.core.errors import InputError, choose
 
 if TYPE_CHECKING:
     from drqi.core.balls import Ball
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 _STATES_SHOWN = 30
 _MAX_DENSE_BOUNDS = 20_000_000
 _MODEL = "A table with state, action, next_state, probability and reward, or CRAAM's names."
-_BALL = "tv, wasserstein, kl, chi2, likelihood or interval. Without one, the model is exact."
+_BALL = "Such as tv or kl; a wrong name lists them all. Without one, the model is exact."
 _RADIUS = "The ball's radius. For interval, how far each probability may move."
 _SUPPORT = "simplex (the default): nature may use any next state; nominal: only those of the row."
 _METRIC = "wasserstein: a table of state, next_state, distance. By default every move costs 1."
@@ -41,11 +42,10 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Solve a known model, or evaluate a policy in it, against the worst case in a ball."""
-    from importlib import import_module
-
+    import drqi
     from drqi.io.models import read_model
     from drqi.io.results import header
-    from drqi.learn.setup import choose
+    from drqi.learn.saved_policies import read
 
     choose(backend, "--backend", ("fast", "reference"))
     _check_ball_options(ball, radius, support, metric)
@@ -53,13 +53,15 @@ def command(
     mdp = read_model(model, gamma, columns=columns.parse(column), start=first)
     support = None if ball is None else support or "simplex"
     around = None if ball is None or radius is None else _ball(mdp, ball, radius, support, metric)
-    solver = import_module(f"drqi.{backend}")
+    solver = drqi.fast if backend == "fast" else drqi.reference
     if policy is None:
         found = solver.solve(mdp, around, tol=tol, horizon=horizon)
     else:
-        found = solver.evaluate(mdp, _read_policy(policy), around, tol=tol, horizon=horizon)
+        found = solver.evaluate(mdp, read(policy), around, tol=tol, horizon=horizon)
     values, choices = _by_label(mdp, found.values, found.policy)
-    notes = ["The start value is the mean over all states, since no start was given."]
+    assumptions = list(found.assumptions)
+    if first is None:
+        assumptions.append("The start value is the mean over all states, since no start was given.")
     document = header("solution" if policy is None else "evaluation") | {
         "settings": {
             "gamma": gamma,
@@ -72,18 +74,20 @@ def command(
         },
         "start_value": found.start_value,
         "error_bound": found.error_bound,
-        "assumptions": [*found.assumptions, *notes * (first is None)],
+        "assumptions": assumptions,
         "values": values,
         "policy": choices,
     }
-    (print_json if as_json else _show)(document)
+    if as_json:
+        print_json(document)
+    else:
+        _show(document)
 
 
 def _check_ball_options(
     ball: str | None, radius: float | None, support: str | None, metric: Path | None
 ) -> None:
-    from drqi.core.balls import BALLS
-    from drqi.learn.setup import choose
+    from drqi.core.balls import BALLS, Wasserstein
 
     if ball is None:
         if (radius, support, metric) != (None, None, None):
@@ -96,7 +100,7 @@ def _check_ball_options(
         raise InputError(f"--ball {ball} needs a --radius")
     if not radius >= 0:
         raise InputError(f"--radius must be at least 0, not {radius}")
-    if metric is not None and ball != "wasserstein":
+    if metric is not None and BALLS[ball] is not Wasserstein:
         raise InputError(f"--metric applies to --ball wasserstein, not to {ball}")
 
 
@@ -122,12 +126,6 @@ def _ball(mdp: "MDP", name: str, radius: float, support: Any, metric: Path | Non
     return balls.Interval(lower, upper.toarray().clip(min(radius, 1)))
 
 
-def _read_policy(path: Path) -> Any:
-    from drqi.learn.saved_policies import read
-
-    return read(path)
-
-
 def _by_label(mdp: "MDP", values: Any, policy: Any) -> tuple[Any, Any]:
     """Values and choices keyed by state; with a horizon, a list of those for each step."""
     if values.ndim == 2:
@@ -146,8 +144,6 @@ def _by_label(mdp: "MDP", values: Any, policy: Any) -> tuple[Any, Any]:
 
 
 def _show(document: dict[str, Any]) -> None:
-    from itertools import islice
-
     settings, values, policy = document["settings"], document["values"], document["policy"]
     whose = "The optimal" if document["kind"] == "solution" else "The policy's"
     robust = "" if settings["ball"] is None else " worst-case"
