@@ -24,9 +24,8 @@ from .fast import (
     solve as solve,
     worst_case as worst_case,
 )
-from .io.environments import from_gymnasium as from_gymnasium
 from .io.logs import read_log as read_log, scan_log as scan_log
-from .io.models import read_model as read_model
+from .io.models import from_gymnasium as from_gymnasium, read_model as read_model
 from .learn.certify import certify as certify
 from .learn.checks.findings import Check as Check
 from .learn.fit import fit as fit

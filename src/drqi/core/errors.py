@@ -1,6 +1,6 @@
 """The errors that drqi raises on purpose."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection
 
 
 class InputError(ValueError):
@@ -28,6 +28,10 @@ class NotFiniteError(InputError):
         )
 
 
-def choose(value: object, name: str, choices: Iterable[object]) -> None:
-    if value not in list(choices):
-        raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")
+def choose(
+    value: object, name: str, choices: Collection[object], spell: Callable[[object], str] = str
+) -> None:
+    """Refuse a value that is none of the choices. None may be one, but is not listed."""
+    if not isinstance(value, str | bool | None) or value not in choices:
+        listed = ", ".join(spell(choice) for choice in choices if choice is not None)
+        raise InputError(f"{name} must be one of {listed}, not {value!r}")

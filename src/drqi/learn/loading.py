@@ -1,6 +1,5 @@
 """Saved results, as the objects that they were, and the policy files beside them."""
 
-import json
 from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from os import PathLike
@@ -13,9 +12,16 @@ from drqi.confidence.budget import Spending
 from drqi.core.errors import InputError
 from drqi.core.labels import ByState, plain
 from drqi.io import outputs
-from drqi.io.cells import read_label
 from drqi.io.policies import read_policy
-from drqi.io.results import RESULT_VERSION, Origin, check_result_path, result_beside, with_origin
+from drqi.io.results import (
+    RESULT_VERSION,
+    Origin,
+    check_result_path,
+    open_document,
+    result_beside,
+    with_origin,
+)
+from drqi.io.tables.cells import read_label
 from drqi.learn.checks.findings import Check
 from drqi.learn.methods.linear_features import LinearPolicy
 from drqi.learn.ranges import Ranges
@@ -31,21 +37,10 @@ def load(path: str | PathLike[str]) -> Fit | Certificate:
     file = Path(path) / "result.json" if Path(path).is_dir() else Path(path)
     if not file.is_file():
         raise InputError(f"{file} does not exist as a local file")
-    try:
-        document = json.loads(file.read_bytes())
-        if document["format_version"] > RESULT_VERSION:
-            raise InputError(
-                f"{file} has format version {document['format_version']}, and this drqi reads up "
-                f"to {RESULT_VERSION}: upgrade drqi"
-            )
-        if document["format_version"] == 1:
-            document = _from_version_1(document)
+    complaint = "is not a result of `drqi fit` or `drqi certify`, or it is damaged"
+    with open_document(file, complaint, newest=RESULT_VERSION) as stored:
+        document = _from_version_1(stored) if stored["format_version"] == 1 else stored
         return _fit(document) if document["kind"] == "fit" else _certificate(document)
-    except InputError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        cause = "is not a result of `drqi fit` or `drqi certify`, or it is damaged"
-        raise InputError(f"{file} {cause}") from error
 
 
 def _from_version_1(document: Mapping[str, Any]) -> dict[str, Any]:
