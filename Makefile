@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+FLOORS ?= .venv-floors
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 RUN ?= out/bench/latest.json
 
-.PHONY: bench bench-drill bench-publish demo test test-deep lint mutation vectors
+.PHONY: bench bench-drill bench-publish demo test test-deep test-floors lint mutation vectors
 
 demo: $(VENV)/.plain
 	$(BIN)/drqi demo
@@ -14,6 +15,9 @@ test: $(VENV)/.dev
 
 test-deep: $(VENV)/.dev
 	HYPOTHESIS_PROFILE=deep $(ONE_THREAD) $(BIN)/pytest -q -n auto --dist worksteal
+
+test-floors: $(FLOORS)/.test
+	$(ONE_THREAD) $(FLOORS)/bin/pytest -q $(ARGS)
 
 bench: $(VENV)/.dev
 	$(ONE_THREAD) $(BIN)/pytest -q bench -k "$(CASES)" --save-run=$(RUN) \
@@ -47,3 +51,10 @@ $(VENV)/.plain: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install -q -c constraints.txt -e ".[dev]"
 	touch $@ $(VENV)/.plain
+
+# Each "name>=version" in pyproject.toml becomes the constraint name==version.
+$(FLOORS)/.test: pyproject.toml
+	$(PYTHON) -m venv $(FLOORS)
+	grep -o '"[^" ][^" ]*>=[^"]*"' $< | sed 's/"//g; s/\[.*\]//; s/>=/==/' > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/python -m pip install -q -c $(FLOORS)/floors.txt -e ".[test]"
+	touch $@

@@ -138,7 +138,10 @@ def _possible_moves(backend: Backend, best_case: Problem, weights: Floats) -> Cs
 def _reached(mdp: MDP, moves: Csr) -> Bools:
     if mdp.gamma == 0:
         return mdp.start > 0
-    steps = csgraph.dijkstra(moves, indices=np.flatnonzero(mdp.start), min_only=True)
+    # SciPy 1.13's Dijkstra takes only 32-bit indices.
+    parts = (moves.data, moves.indices.astype(np.int32), moves.indptr.astype(np.int32))
+    graph = sparse.csr_array(parts, shape=moves.shape)
+    steps = csgraph.dijkstra(graph, indices=np.flatnonzero(mdp.start), min_only=True)
     return np.asarray(np.isfinite(steps))
 
 

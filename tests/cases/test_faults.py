@@ -8,6 +8,7 @@ from scipy import sparse
 from tests.generators import ball_of, each_ball, each_ball_and_none
 
 import drqi
+from tests import environments
 
 HALVES = [0.5, 0.5]
 # The mistake, its witness, the right answer and the one that the mistake gives.
@@ -148,7 +149,7 @@ def test_no_rule_is_needed_on_the_nominal_support(ball):
 
 
 def test_averaged_rewards_are_an_assumption_only_for_a_ball():
-    mdp = drqi.from_gymnasium("CliffWalkingSlippery-v1", gamma=0.9)
+    mdp = drqi.from_gymnasium(environments.make("CliffWalking", is_slippery=True), gamma=0.9)
     assert drqi.solve(mdp).assumptions == ()
     (sentence,) = drqi.solve(mdp, drqi.KL(0.1)).assumptions
     assert "pays their mean" in sentence

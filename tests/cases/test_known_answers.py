@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import drqi
+from tests import environments
 from drqi.io import sepsis
 from drqi.simulate.worlds import gambler, uniform_behaviour
 
@@ -19,17 +20,17 @@ def to_digits(expected, digits):
 GYMNASIUM = [
     ("FrozenLake-v1", {}, 0.542025932),
     ("FrozenLake8x8-v1", {}, 0.414640362),
-    ("CliffWalking-v1", {}, -12.247897700),
-    ("CliffWalkingSlippery-v1", {}, -46.352672182),
-    ("Taxi-v4", {}, 6.327464315),
-    ("Taxi-v4", {"is_rainy": True}, 2.247629324),
+    ("CliffWalking", {}, -12.247897700),
+    ("CliffWalking", {"is_slippery": True}, -46.352672182),
+    ("Taxi", {}, 6.327464315),
+    ("Taxi", {"is_rainy": True}, 2.247629324),
     ("FrozenLake-v1", {"success_rate": 1.0}, 0.99**5),
 ]
 
 
 @pytest.mark.parametrize(("name", "options", "expected"), GYMNASIUM)
 def test_gymnasium(solver, name, options, expected):
-    mdp = drqi.from_gymnasium(gymnasium.make(name, **options), gamma=0.99)
+    mdp = drqi.from_gymnasium(environments.make(name, **options), gamma=0.99)
     solution = solver.solve(mdp)
     assert solution.start_value == to_digits(expected, 9)
     assert solver.evaluate(mdp, solution.policy).start_value == to_digits(expected, 9)
@@ -37,7 +38,7 @@ def test_gymnasium(solver, name, options, expected):
 
 @pytest.mark.parametrize(
     ("name", "overwrites", "right", "wrong"),
-    [("FrozenLake-v1", True, 0.542, 0.385), ("CliffWalking-v1", False, -12.248, -100)],
+    [("FrozenLake-v1", True, 0.542, 0.385), ("CliffWalking", False, -12.248, -100)],
 )
 def test_a_careless_reading_of_gymnasium_gives_another_value(name, overwrites, right, wrong):
     env = gymnasium.make(name).unwrapped
@@ -54,16 +55,16 @@ def test_a_careless_reading_of_gymnasium_gives_another_value(name, overwrites, r
 
 
 def test_entries_of_probability_zero_are_outside_the_nominal_support(solver):
-    mdp = drqi.from_gymnasium(gymnasium.make("FrozenLake-v1", success_rate=1.0), gamma=0.99)
+    mdp = drqi.from_gymnasium(environments.make("FrozenLake-v1", success_rate=1.0), gamma=0.99)
     assert solver.solve(mdp, drqi.TV(0.5, support="nominal")).start_value == to_digits(0.99**5, 9)
 
 
 @pytest.mark.parametrize(
-    ("name", "options"), [("Taxi-v4", {"fickle_passenger": True}), ("Blackjack-v1", {})]
+    ("name", "options"), [("Taxi", {"fickle_passenger": True}), ("Blackjack-v1", {})]
 )
 def test_environments_without_a_faithful_model_are_refused(name, options):
     with pytest.raises(drqi.InputError):
-        drqi.from_gymnasium(gymnasium.make(name, **options), gamma=0.99)
+        drqi.from_gymnasium(environments.make(name, **options), gamma=0.99)
 
 
 def test_undiscounted_frozenlake(solver):

@@ -6,6 +6,7 @@ from scipy import optimize, sparse, special
 from tests.episodic import brute_force
 
 import drqi
+from tests import environments
 from drqi.io import sepsis
 
 BALLS = {
@@ -37,17 +38,17 @@ def assert_close(solution, expected, own_error=1e-10):
 
 
 @pytest.mark.parametrize(
-    ("name", "start_value"),
+    ("name", "options", "start_value"),
     [
-        ("FrozenLake-v1", 14 / 17),
-        ("FrozenLake8x8-v1", 1),
-        ("CliffWalking-v1", -13),
-        ("CliffWalkingSlippery-v1", None),
-        ("Taxi-v4", None),
+        ("FrozenLake-v1", {}, 14 / 17),
+        ("FrozenLake8x8-v1", {}, 1),
+        ("CliffWalking", {}, -13),
+        ("CliffWalking", {"is_slippery": True}, None),
+        ("Taxi", {}, None),
     ],
 )
-def test_gymnasium_matches_a_linear_programme_and_the_policy_attains_it(name, start_value):
-    mdp = drqi.from_gymnasium(name, gamma=1)
+def test_gymnasium_matches_a_linear_programme_and_the_policy_attains_it(name, options, start_value):
+    mdp = drqi.from_gymnasium(environments.make(name, **options), gamma=1)
     solution = drqi.solve(mdp)
     assert_close(solution, linear_programme(mdp))
     assert start_value is None or solution.start_value == pytest.approx(start_value, abs=1e-8)
@@ -66,7 +67,7 @@ def test_sepsis_has_the_published_values():
 
 @pytest.mark.parametrize("ball", BALLS)
 @pytest.mark.parametrize(
-    ("name", "horizon"), [("FrozenLake-v1", 3000), ("CliffWalking-v1", 200), ("Taxi-v4", 400)]
+    ("name", "horizon"), [("FrozenLake-v1", 3000), ("CliffWalking", 200), ("Taxi", 400)]
 )
 def test_robust_values_are_the_limit_of_long_horizons(name, horizon, ball):
     mdp = drqi.from_gymnasium(name, gamma=1)

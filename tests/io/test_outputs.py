@@ -71,7 +71,7 @@ def test_sample_replaces_any_sample(cli, tmp_path, suffix):
         ["model.csv", "-n", 1, "--mode", "generative"],
         ["model.csv", "-n", 1, "--mode", "independent", "--seed", 1],
         ["model.csv", "-n", 50],
-        ["Taxi-v4", "-n", 50, "--mode", "independent"],
+        ["Taxi", "-n", 50, "--mode", "independent"],
     ):
         status, _, err = cli("sample", *args, "-o", path)
         assert status == 0, err
@@ -87,7 +87,7 @@ def test_sample_replaces_a_log_of_the_first_release(cli, tmp_path):
 
 def test_a_path_through_a_file_is_refused(cli, tmp_path):
     (tmp_path / "notes").write_text("mine")
-    assert "notes is not a folder" in cli("sample", "Taxi-v4", "-n", 5, "-o", "notes/log.csv")[2]
+    assert "notes is not a folder" in cli("sample", "Taxi", "-n", 5, "-o", "notes/log.csv")[2]
 
 
 FIT = json.dumps({"format_version": 1, "kind": "fit"}).encode()

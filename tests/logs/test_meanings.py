@@ -159,10 +159,10 @@ class Stays(gymnasium.Env):
         return 1, reward, False, False, {}
 
 
-def stepped(copies, mode="NextStep", first_reward=-1):
+def stepped(copies, first_reward=-1, **options):
     """A vector environment, logged as it steps. The arrays are (steps, copies)."""
     makers = [lambda: gymnasium.wrappers.TimeLimit(Stays(first_reward), 5)] * copies
-    env = gymnasium.vector.SyncVectorEnv(makers, autoreset_mode=mode)
+    env = gymnasium.vector.SyncVectorEnv(makers, **options)
     state, rows = env.reset()[0], []
     for _ in range(1200):
         reached, *outcome, _ = env.step(np.zeros(copies, int))
@@ -193,9 +193,10 @@ def test_fillers_without_next_states_are_asked_about():
     assert fit(steps, {"autoreset": True}, gamma=0.9, **COSTS).lower_bound == pytest.approx(-10)
 
 
+@pytest.mark.skipif(not hasattr(gymnasium.vector, "AutoresetMode"), reason="needs Gymnasium 1.1")
 @pytest.mark.parametrize("copies", [1, 3])
 def test_a_reset_that_takes_no_step_is_caught(copies):
-    found = fit(stepped(copies, "SameStep", first_reward=0), gamma=0.9, **COSTS)
+    found = fit(stepped(copies, first_reward=0, autoreset_mode="SameStep"), gamma=0.9, **COSTS)
     assert "autoreset" in refuted(found)["step"]
 
 

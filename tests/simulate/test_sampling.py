@@ -106,7 +106,8 @@ def test_an_environment_keeps_its_time_limit():
 
 
 def test_two_rewards_of_one_transition_are_not_averaged():
-    log = drqi.sample("CliffWalkingSlippery-v1", 20_000, mode="generative")
+    env = gymnasium.make("CliffWalking", is_slippery=True)
+    log = drqi.sample(env, 20_000, mode="generative")
     assert set(log.rewards[(log.states == 36) & (log.next_states == 36)]) == {-1, -100}
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import drqi
+from tests import environments
 from drqi.io import sepsis
 from drqi.simulate import worlds
 
@@ -17,19 +18,19 @@ from drqi.simulate import worlds
         ("FrozenLake-v1", {}, 0.542025932),
         ("FrozenLake-v1", {"success_rate": 1.0}, 0.99**5),
         ("FrozenLake8x8-v1", {}, 0.414640362),
-        ("CliffWalking-v1", {}, -12.247897700),
-        ("CliffWalkingSlippery-v1", {}, -46.352672182),
-        ("Taxi-v4", {}, 6.327464315),
-        ("Taxi-v4", {"is_rainy": True}, 2.247629324),
+        ("CliffWalking", {}, -12.247897700),
+        ("CliffWalking", {"is_slippery": True}, -46.352672182),
+        ("Taxi", {}, 6.327464315),
+        ("Taxi", {"is_rainy": True}, 2.247629324),
     ],
 )
 def test_optimal_values_of_gymnasium_models(name, options, value):
-    mdp = drqi.from_gymnasium(gymnasium.make(name, **options), gamma=0.99)
+    mdp = drqi.from_gymnasium(environments.make(name, **options), gamma=0.99)
     assert drqi.solve(mdp).start_value == pytest.approx(value, abs=2e-8)
 
 
 def test_an_entry_of_probability_zero_is_outside_the_nominal_support():
-    mdp = drqi.from_gymnasium(gymnasium.make("FrozenLake-v1", success_rate=1.0), gamma=0.99)
+    mdp = drqi.from_gymnasium(environments.make("FrozenLake-v1", success_rate=1.0), gamma=0.99)
     assert drqi.solve(mdp, drqi.TV(0.5, support="nominal")).start_value == pytest.approx(0.99**5)
 
 
@@ -37,9 +38,9 @@ def test_an_entry_of_probability_zero_is_outside_the_nominal_support():
     ("make", "message"),
     [
         (lambda: "Blackjack-v1", "no transition table"),
-        (lambda: gymnasium.make("Taxi-v4", fickle_passenger=True), "fickle_passenger"),
+        (lambda: environments.make("Taxi", fickle_passenger=True), "fickle_passenger"),
         (
-            lambda: gymnasium.wrappers.ClipReward(gymnasium.make("CliffWalking-v1"), -1),
+            lambda: gymnasium.wrappers.ClipReward(gymnasium.make("CliffWalking"), -1),
             "ClipReward",
         ),
     ],

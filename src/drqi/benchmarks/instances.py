@@ -78,6 +78,6 @@ _BUILDERS: dict[str, Callable[..., MDP]] = {
     "ties": _ties,
     "uneven": _uneven,
     "frozenlake": frozenlake,
-    "taxi": partial(from_gymnasium, "Taxi-v4"),
+    "taxi": partial(from_gymnasium, "Taxi"),  # No version has an id in every Gymnasium.
     "sepsis": lambda gamma: sepsis.load(gamma)[0],
 }

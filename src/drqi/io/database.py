@@ -35,6 +35,12 @@ def connect(task: str) -> Iterator[duckdb.DuckDBPyConnection]:
             raise InputError(f"cannot {task}: {_cause(error)}") from error
 
 
+def batches(result: duckdb.DuckDBPyRelation) -> pa.RecordBatchReader:
+    # DuckDB 1.5 deprecated the old name, and no other call streams batches of a chosen size.
+    read = getattr(result, "to_arrow_reader", None) or result.fetch_arrow_reader
+    return read(BATCH_ROWS)
+
+
 def only(path: Path) -> str:
     """The pattern that matches this local file alone, whatever its name looks like."""
     return glob.escape(str(path.absolute()))

@@ -115,7 +115,7 @@ class Json(Reader):
             with database.connect(f"read {self.name}") as connection:
                 found = connection.sql(sql, params={"path": database.only(copy), **values})
                 start = 0
-                for batch in found.to_arrow_reader(database.BATCH_ROWS):
+                for batch in database.batches(found):
                     yield start + np.arange(len(batch)), batch.columns
                     start += len(batch)
 

@@ -57,5 +57,5 @@ def _sorted(batches: Batches, keys: Sequence[str]) -> Iterator[Rows]:
         given = pa.RecordBatchReader.from_batches(first.schema, chain([first], records))
         connection.register("given", given)
         result = connection.sql(f"FROM given ORDER BY {order}")
-        for batch in result.to_arrow_reader(database.BATCH_ROWS):
+        for batch in database.batches(result):
             yield Rows({name: np.asarray(batch[name]) for name in first.schema.names})

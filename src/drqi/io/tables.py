@@ -176,8 +176,9 @@ def write_table(columns: Mapping[str, Any], path: str | PathLike[str]) -> None:
         options += f", COMPRESSION {codec}"  # DuckDB's own guess fails on a name with a "?".
     with atomic_path(path) as draft, database.connect(f"write {path}") as connection:
         connection.register("given", pa.table(arrays))
-        copy = f"COPY (SELECT {', '.join(selected)} FROM given) TO $path ({options})"
-        connection.execute(copy, {"path": str(draft)})
+        target = str(draft).replace("'", "''")  # Older DuckDB takes no parameter after TO.
+        copy = f"COPY (SELECT {', '.join(selected)} FROM given) TO '{target}' ({options})"
+        connection.execute(copy)
 
 
 def _stored(column: Any, is_typed: bool) -> tuple[Any, str]:
