@@ -5,10 +5,10 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
+from tests import environments
 from tests.generators import ball_of, each_ball, each_ball_and_none
 
 import drqi
-from tests import environments
 
 HALVES = [0.5, 0.5]
 # The mistake, its witness, the right answer and the one that the mistake gives.

@@ -5,9 +5,9 @@ from importlib.util import find_spec
 import gymnasium
 import numpy as np
 import pytest
+from tests import environments
 
 import drqi
-from tests import environments
 from drqi.io import sepsis
 from drqi.simulate.worlds import gambler, uniform_behaviour
 

@@ -3,10 +3,10 @@ from functools import partial
 import numpy as np
 import pytest
 from scipy import optimize, sparse, special
+from tests import environments
 from tests.episodic import brute_force
 
 import drqi
-from tests import environments
 from drqi.io import sepsis
 
 BALLS = {

@@ -198,7 +198,7 @@ def test_bad_options_are_refused(call, message):
         call()
 
 
-def test_the_plugin_names_each_check_and_sets_effort_and_seed(pytester):
+def test_the_plugin_names_each_check_and_sets_effort_and_seed(pytester, monkeypatch):
     pytester.makepyfile("""
         from drqi.testing import parametrize_with_checks
         from tests.oracle.zoo import clips_negative_values
@@ -208,9 +208,10 @@ def test_the_plugin_names_each_check_and_sets_effort_and_seed(pytester):
             report = check()
             assert (report.effort, report.seed) == ("quick", 7)
     """)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     before = dict(os.environ)
     options = ["--drqi-effort=quick", "--drqi-seed=7", "-v", "-k", "zeros or tv-negative"]
-    result = pytester.runpytest(*options, "--disable-plugin-autoload", "-p", "drqi.pytest_plugin")
+    result = pytester.runpytest(*options, "-p", "drqi.pytest_plugin")
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*test_mine?tv-zeros? PASSED*", "*clipped at 0*"])
     assert os.environ.get("DRQI_SEED") == before.get("DRQI_SEED")
