@@ -44,6 +44,12 @@ def connect(task: str) -> Iterator[duckdb.DuckDBPyConnection]:
             raise InputError(f"cannot {task}: {_cause(error)}") from error
 
 
+def arrow_batches(result: duckdb.DuckDBPyRelation) -> pa.RecordBatchReader:
+    # DuckDB 1.5 deprecated the old name, and no other call streams batches of a chosen size.
+    read = getattr(result, "to_arrow_reader", None) or result.fetch_arrow_reader
+    return read(BATCH_ROWS)
+
+
 def only(path: Path) -> str:
     """The pattern that matches this local file alone, whatever its name looks like."""
     return glob.escape(str(path.absolute()))
@@ -99,5 +105,5 @@ def _sorted(batches: Batches, keys: Sequence[str]) -> Iterator[Rows]:
         given = pa.RecordBatchReader.from_batches(first.schema, chain([first], records))
         connection.register("given", given)
         result = connection.sql(f"FROM given ORDER BY {order}")
-        for batch in result.to_arrow_reader(BATCH_ROWS):
+        for batch in arrow_batches(result):
             yield Rows({name: np.asarray(batch[name]) for name in first.schema.names})
