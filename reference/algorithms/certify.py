@@ -1,0 +1,152 @@
+"""The shares of delta in `drqi.certify`, and its three ways to bound a policy.
+
+This is the section "certify" of docs/guarantees.md. An upper bound is a lower bound in the mirror
+image, where the rewards are negated.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from drqi.reference.algorithms import joint, logged, pairwise, whole_row
+from drqi.reference.algorithms.lemmas import revealed
+from drqi.reference.algorithms.likelihood import (
+    JOINT_SHARE,
+    Split,
+    has_joint_bound,
+    held_out,
+    joint_bound,
+)
+from drqi.reference.algorithms.setting import Data, Floats, Setting
+
+HELD_OUT_SHARE = 0.8
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A policy as probabilities (h, S, A), and its origin: "independent", "held-out" or "any".
+
+    `split` is the one that a held-out policy was learned from. For the others it has about a
+    quarter of the rows first, and is None if the log cannot be split.
+    """
+
+    policy: Floats
+    origin: str
+    split: Split | None
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """All of these hold together with probability 1 - delta. The values are by step."""
+
+    lower_bound: float
+    upper_bound: float
+    optimum_upper_bound: float
+    loss_upper_bound: float
+    baseline_upper_bound: float | None
+    lower_values: Floats
+    upper_values: Floats
+
+
+def extended(
+    setting: Setting,
+    data: Data,
+    candidate: Candidate,
+    delta: float,
+    baseline: Candidate | logged.Behaviour | None = None,
+    stakes: joint.Stakes = joint.normal_stakes,
+) -> Certificate:
+    """Bound a policy from both sides, and the optimum and a baseline from above.
+
+    >>> from drqi.reference.algorithms.setting import tabulate
+    >>> data = tabulate([(0, 0, 0, 1.0, 0, 900), (0, 0, 0, 0.0, -1, 100)], (1, 1, 1))
+    >>> setting = Setting(np.ones((1, 1), bool), 0.5, (0, 1))
+    >>> found = extended(setting, data, Candidate(np.ones((1, 1, 1)), "independent", None), 0.05)
+    >>> round(found.lower_bound, 3), round(found.upper_bound, 3)
+    (1.498, 1.759)
+    """
+    level = delta / 2 / (2 if baseline is None else 3)  # for each upper bound
+    low, lower_values = lower(setting, data, candidate, delta / 2, stakes)
+    high, upper_values = upper(setting, data, candidate, level, stakes)
+
+    if setting.declared:
+        n_events = setting.steps * int(setting.allowed.sum()) + 1
+    else:
+        n_events = setting.steps * revealed(np.count_nonzero(data.visits) + 1)
+    optimum = pairwise.optimum(setting, data, level / n_events)
+
+    other = None
+    if isinstance(baseline, Candidate):
+        other = min(upper(setting, data, baseline, level, stakes)[0], optimum)
+    elif baseline is not None:
+        other = logged.extended(setting, data, baseline, level)
+    high = min(high, optimum)  # No policy is better than the best.
+    return Certificate(low, high, optimum, optimum - low, other, lower_values, upper_values)
+
+
+def lower(
+    setting: Setting, data: Data, candidate: Candidate, level: float, stakes: joint.Stakes
+) -> tuple[float, Floats]:
+    """A lower bound on the policy's value at the start, and on V."""
+    policy, split = candidate.policy, candidate.split
+    if candidate.origin == "independent":
+        return _independent(setting, data, split, policy, level, stakes)
+    # The data decide between the other two cases, so they share the level.
+    if candidate.origin == "held-out" and split is not None:
+        return held_out(setting, split, policy, HELD_OUT_SHARE * level, stakes)
+    return _any(setting, data, split, policy, (1 - HELD_OUT_SHARE) * level, stakes)
+
+
+def upper(
+    setting: Setting, data: Data, candidate: Candidate, level: float, stakes: joint.Stakes
+) -> tuple[float, Floats]:
+    mirrored = replace(candidate, split=candidate.split and candidate.split.negated())
+    bound, V = lower(setting.negated(), data.negated(), mirrored, level, stakes)
+    return -bound, -V
+
+
+def _independent(
+    setting: Setting,
+    data: Data,
+    split: Split | None,
+    policy: Floats,
+    level: float,
+    stakes: joint.Stakes,
+) -> tuple[float, Floats]:
+    used, bound = policy > 0, -np.inf
+    if split is not None and has_joint_bound(setting, split):
+        e = JOINT_SHARE * level / split.n_cuts
+        bound = joint_bound(setting, split, policy, used, e, stakes)
+        level *= 1 - JOINT_SHARE
+    if setting.declared:
+        n_events = setting.steps * int(used.any(axis=0).sum()) + 1
+    else:
+        n_events = setting.steps * revealed(np.count_nonzero(used & (data.visits > 0)) + 1)
+    by_pairs, V = pairwise.extended(setting, data, policy, used, level / n_events)
+    return max(bound, by_pairs), V
+
+
+def _any(
+    setting: Setting,
+    data: Data,
+    split: Split | None,
+    policy: Floats,
+    level: float,
+    stakes: joint.Stakes,
+) -> tuple[float, Floats]:
+    bound = -np.inf
+    if split is not None and has_joint_bound(setting, split):
+        if np.isin(policy, (0, 1)).all():
+            seen = split.earlier.visits > 0
+            trusted = (policy > 0) & seen
+            choices = seen[0].sum(axis=1)
+            n, k = np.count_nonzero(choices), int(trusted.sum())
+            n_policies = (n - k + 1) * (n - k + 2) * math.comb(n, k)
+            n_policies *= math.prod(choices[trusted[0].any(axis=1)].tolist())
+            e = JOINT_SHARE * level / split.n_cuts / n_policies
+            bound = joint_bound(setting, split, policy, trusted, e, stakes)
+        level *= 1 - JOINT_SHARE
+    by_rows = whole_row.extended(setting, data, level, policy)
+    assert by_rows.lower_bound is not None
+    return max(bound, by_rows.lower_bound), by_rows.V
