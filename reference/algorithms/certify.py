@@ -5,12 +5,13 @@ image, where the rewards are negated.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from drqi.reference.algorithms import joint, logged, pairwise, whole_row
-from drqi.reference.algorithms.lemmas import revealed
+from drqi.reference.algorithms.lemmas import n_events
 from drqi.reference.algorithms.likelihood import (
     JOINT_SHARE,
     Split,
@@ -37,6 +38,18 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class Behaviour:
+    """The logged behaviour, with its episodes unless the rows are independent or have none.
+
+    `as_chain` also bounds it as a Markov chain, which assumes that it looks only at the state.
+    """
+
+    episodes: Sequence[logged.Episode]
+    as_chain: bool
+    split: Split | None
+
+
+@dataclass(frozen=True)
 class Certificate:
     """All of these hold together with probability 1 - delta. The values are by step."""
 
@@ -46,7 +59,6 @@ class Certificate:
     loss_upper_bound: float
     baseline_upper_bound: float | None
     lower_values: Floats
-    upper_values: Floats
 
 
 def extended(
@@ -54,13 +66,13 @@ def extended(
     data: Data,
     candidate: Candidate,
     delta: float,
-    baseline: Candidate | logged.Behaviour | None = None,
+    baseline: Candidate | Behaviour | None = None,
     stakes: joint.Stakes = joint.normal_stakes,
 ) -> Certificate:
     """Bound a policy from both sides, and the optimum and a baseline from above.
 
-    >>> from drqi.reference.algorithms.setting import tabulate
-    >>> data = tabulate([(0, 0, 0, 1.0, 0, 900), (0, 0, 0, 0.0, -1, 100)], (1, 1, 1))
+    >>> from drqi.reference.algorithms.setting import ENDED, tabulate
+    >>> data = tabulate([(0, 0, 0, 1.0, 0, 900), (0, 0, 0, 0.0, ENDED, 100)], (1, 1, 1))
     >>> setting = Setting(np.ones((1, 1), bool), 0.5, (0, 1))
     >>> found = extended(setting, data, Candidate(np.ones((1, 1, 1)), "independent", None), 0.05)
     >>> round(found.lower_bound, 3), round(found.upper_bound, 3)
@@ -68,21 +80,18 @@ def extended(
     """
     level = delta / 2 / (2 if baseline is None else 3)  # for each upper bound
     low, lower_values = lower(setting, data, candidate, delta / 2, stakes)
-    high, upper_values = upper(setting, data, candidate, level, stakes)
+    high = upper(setting, data, candidate, level, stakes)
 
-    if setting.declared:
-        n_events = setting.steps * int(setting.allowed.sum()) + 1
-    else:
-        n_events = setting.steps * revealed(np.count_nonzero(data.visits) + 1)
-    optimum = pairwise.optimum(setting, data, level / n_events)
+    events = setting.steps * n_events(setting, data, setting.allowed, start=True)
+    optimum = pairwise.optimum(setting, data, level / events)
 
     other = None
     if isinstance(baseline, Candidate):
-        other = min(upper(setting, data, baseline, level, stakes)[0], optimum)
+        other = upper(setting, data, baseline, level, stakes)
     elif baseline is not None:
-        other = logged.extended(setting, data, baseline, level)
+        other = _logged(setting, data, baseline, level, stakes)
     high = min(high, optimum)  # No policy is better than the best.
-    return Certificate(low, high, optimum, optimum - low, other, lower_values, upper_values)
+    return Certificate(low, high, optimum, optimum - low, other, lower_values)
 
 
 def lower(
@@ -100,10 +109,10 @@ def lower(
 
 def upper(
     setting: Setting, data: Data, candidate: Candidate, level: float, stakes: joint.Stakes
-) -> tuple[float, Floats]:
+) -> float:
+    """An upper bound on the policy's value at the start."""
     mirrored = replace(candidate, split=candidate.split and candidate.split.negated())
-    bound, V = lower(setting.negated(), data.negated(), mirrored, level, stakes)
-    return -bound, -V
+    return -lower(setting.negated(), data.negated(), mirrored, level, stakes)[0]
 
 
 def _independent(
@@ -119,11 +128,8 @@ def _independent(
         e = JOINT_SHARE * level / split.n_cuts
         bound = joint_bound(setting, split, policy, used, e, stakes)
         level *= 1 - JOINT_SHARE
-    if setting.declared:
-        n_events = setting.steps * int(used.any(axis=0).sum()) + 1
-    else:
-        n_events = setting.steps * revealed(np.count_nonzero(used & (data.visits > 0)) + 1)
-    by_pairs, V = pairwise.extended(setting, data, policy, used, level / n_events)
+    events = setting.steps * n_events(setting, data, policy.sum(axis=0) > 0, start=True)
+    by_pairs, V = pairwise.extended(setting, data, policy, used, level / events)
     return max(bound, by_pairs), V
 
 
@@ -137,6 +143,7 @@ def _any(
 ) -> tuple[float, Floats]:
     bound = -np.inf
     if split is not None and has_joint_bound(setting, split):
+        level /= 2  # for each of the two bounds
         if np.isin(policy, (0, 1)).all():
             seen = split.earlier.visits > 0
             trusted = (policy > 0) & seen
@@ -144,9 +151,25 @@ def _any(
             n, k = np.count_nonzero(choices), int(trusted.sum())
             n_policies = (n - k + 1) * (n - k + 2) * math.comb(n, k)
             n_policies *= math.prod(choices[trusted[0].any(axis=1)].tolist())
-            e = JOINT_SHARE * level / split.n_cuts / n_policies
+            e = level / split.n_cuts / n_policies
             bound = joint_bound(setting, split, policy, trusted, e, stakes)
-        level *= 1 - JOINT_SHARE
     by_rows = whole_row.extended(setting, data, level, policy)
     assert by_rows.lower_bound is not None
     return max(bound, by_rows.lower_bound), by_rows.V
+
+
+def _logged(
+    setting: Setting, data: Data, behaviour: Behaviour, level: float, stakes: joint.Stakes
+) -> float:
+    bounds, split = [], behaviour.split
+    if behaviour.episodes:
+        level /= 2  # Also if the chain goes unused, since the data may decide that.
+        bounds.append(logged.by_returns(setting, behaviour.episodes, level))
+    if behaviour.as_chain or not behaviour.episodes:
+        if split is not None:
+            earlier, later = (logged.chain_data(setting, x) for x in (split.earlier, split.later))
+            split = replace(split, earlier=earlier, later=later)
+        chain = logged.chain_setting(setting)
+        only = Candidate(1.0 * np.array([chain.allowed] * setting.steps), "independent", split)
+        bounds.append(upper(chain, logged.chain_data(setting, data), only, level, stakes))
+    return min(bounds)

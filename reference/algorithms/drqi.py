@@ -9,12 +9,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from drqi.reference.algorithms import balls
-from drqi.reference.algorithms.lemmas import chernoff, lemma_3, revealed
+from drqi.reference.algorithms.lemmas import chernoff, lemma_3, n_rows
 from drqi.reference.algorithms.radii import row_set, widened
 from drqi.reference.algorithms.setting import (
-    ENDED,
     UNKNOWN,
-    Bools,
     Data,
     Floats,
     Ints,
@@ -70,39 +68,40 @@ def extended(
 ) -> Result:
     """DRQI as `drqi.fit` offers it. `metric` is an (S, S) ground metric for "wasserstein".
 
-    >>> from drqi.reference.algorithms.setting import tabulate
+    >>> from drqi.reference.algorithms.setting import ENDED, tabulate
     >>> data = tabulate([(0, 0, 0, 1.0, 0, 900), (0, 0, 0, 0.0, ENDED, 100)], (1, 1, 1))
     >>> setting = Setting(np.ones((1, 1), bool), gamma=0.5, reward_range=(0, 1))
     >>> round(extended(setting, data, delta=0.05).lower_bound, 3)  # The true value is about 1.64.
     1.293
     """
     N, n = data.transitions, data.visits
-    if setting.declared:
-        n_events = len(N) * int(setting.allowed.sum()) + setting.estimates_start(data)
-    else:
-        n_events = revealed(np.count_nonzero(n) + setting.estimates_start(data))
-    e = delta / n_events
+    e = delta / n_rows(setting, data)
     e_row = e if setting.rewards is not None else e / 2  # The other half is the reward's.
-    possible = _possible_outcomes(setting, data)
 
+    def at_size(n: float) -> float:
+        # In a trajectory n depends on the outcomes, so take a union over all n.
+        return e_row if setting.independent else e_row / max(n * (n + 1), 1)
+
+    possible, complete = setting.possible_outcomes(), data.complete_rows().transitions
     r = np.zeros(n.shape)
     P_hat, rho, lower, upper = np.zeros(N.shape), np.zeros(n.shape), 0 * N, 0 * N
     for h, s, a in np.ndindex(n.shape):
-        # In a trajectory n depends on the outcomes, so take a union over all n.
-        e_n = e_row if setting.independent else e_row / max(n[h, s, a] * (n[h, s, a] + 1), 1)
         on = possible[s, a]
-        row = row_set(ball, N[h, s, a, on], e_n, delta)
-        if not setting.declared or N[..., UNKNOWN].any():
+        row = row_set(ball, complete[h, s, a, on], at_size(complete[h, s, a].sum()), delta)
+        if not (setting.declared and data.is_complete):
             q, radius = lemma_3(N[h, s, a], e_row)
             row = widened(ball, row, q[on], radius)
         P_hat[h, s, a, on], rho[h, s, a] = row.centre, row.radius  # line 3
         lower[h, s, a, on], upper[h, s, a, on] = row.lower, row.upper
         if setting.rewards is None:
-            r[h, s, a] = _reward_bound(setting, data.N[h, s, a], data.reward, e_n)
+            counts = data.N[h, s, a]
+            r[h, s, a] = _reward_bound(setting, counts, data.reward, at_size(counts.sum()))
         else:
             r[h, s, a] = setting.rewards[s, a]
 
     k = N.shape[-1]
+    if ball == "interval":
+        rho = np.maximum(P_hat - lower, upper - P_hat).max(axis=-1)  # Only to report its size.
     if metric is not None:
         costs = np.full((k, k), metric.max()) * (1 - np.eye(k))
         costs[: len(metric), : len(metric)] = metric
@@ -116,6 +115,7 @@ def extended(
         infimum.append(balls.nature(constraints, P_hat[h], rho[h], possible))
 
     def backup(h: int, V: Floats) -> Floats:
+        V[UNKNOWN] = setting.floor(h + 1)  # A state never seen has actions; ENDED stands apart.
         return at(r, h) + setting.gamma * infimum[h % len(N)](V)  # Eq. (8)
 
     Q, V = iterate(setting, backup, K=K)  # lines 2 and 4 to 6
@@ -125,16 +125,6 @@ def extended(
         chosen = policy[0][:, None] == np.arange(Q.shape[-1])
         _, V = iterate(setting, backup, lambda h, Q: (chosen * Q).sum(axis=1))
     return Result(policy, Q, V, start_bound(setting, data, V[0], e), P_hat, rho)
-
-
-def _possible_outcomes(setting: Setting, data: Data) -> Bools:
-    S, A = setting.allowed.shape
-    possible = np.ones((S, A, S + 2), dtype=bool)
-    if setting.support is not None:
-        possible[..., :S] = setting.support
-    possible[..., UNKNOWN] = not setting.declared or data.transitions[..., UNKNOWN].any()
-    possible[..., ENDED] = setting.may_end
-    return possible
 
 
 def _reward_bound(setting: Setting, counts: Floats, reward: Floats, e: float) -> float:

@@ -53,13 +53,14 @@ def extended(
 ) -> Result:
     """Both horizons, as `drqi.fit` offers them.
 
-    >>> from drqi.reference.algorithms.setting import tabulate
+    >>> from drqi.reference.algorithms.setting import ENDED, tabulate
     >>> data = tabulate([(0, 0, 0, 1.0, 0, 900), (0, 0, 0, 0.0, ENDED, 100)], (1, 1, 1))
     >>> setting = Setting(np.ones((1, 1), bool), gamma=0.5, reward_range=(0, 1))
     >>> extended(setting, data, delta=0.05, sigma=0.1, c=0).V.round(3)
     array([[1.183]])
     """
     S, N, H = len(setting.allowed), data.N.sum(), target_range(setting)
+    data = data.complete_rows()
     counts, r, next_state = _moves(setting, data)
     m = np.where(counts > 0, counts, np.inf).min(axis=-1)
     m[data.visits == 0] = 1e-300  # The penalty of a pair never logged is its cap.
@@ -69,7 +70,8 @@ def extended(
         b = np.minimum(c * H / sigma * np.sqrt(np.log(N * S / delta) / m), H)
     else:
         iota = np.log(2 * (1 + sigma) * N**3 * S * effective_horizon(setting) / delta)
-        b = np.minimum(c * H / sigma * np.sqrt(iota / m) + 4 * H / (sigma * N), H) + 2 / (sigma * N)
+        b = np.minimum(c * H / sigma * np.sqrt(iota / m) + 4 * H / (sigma * N), H)
+        b += 2 / (sigma * N) * (1 - setting.gamma) * H  # In units of the range of one reward.
 
     P_hat = frequencies(counts)
     P_hat[data.visits == 0, :S] = 1 / S
@@ -85,11 +87,13 @@ def extended(
 def _moves(setting: Setting, data: Data) -> tuple[Floats, Floats, Ints]:
     """The count and mean reward of each move by pair, and each move's next state.
 
-    A move is a next state, known or not, or an ending with one particular reward.
+    A move is a next state, or an ending with one particular reward.
     """
     S, ended = len(setting.allowed), data.next_state == ENDED
-    next_state = np.append(np.arange(S + 1), data.next_state[ended])
-    move = np.where(ended, S + np.cumsum(ended), data.next_state % (S + 2))
+    next_state = np.append(np.arange(S), data.next_state[ended])
+    move = np.where(ended, S - 1 + np.cumsum(ended), data.next_state.clip(0))
+    if setting.rewards is not None:
+        move = np.minimum(move, S)  # All endings now pay the same.
     of_move = np.eye(len(next_state))[move]
     counts, total = data.N @ of_move, (data.N * data.reward) @ of_move
     r = np.where(counts > 0, total / np.maximum(counts, 1), setting.least_reward())

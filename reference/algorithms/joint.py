@@ -9,11 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import logsumexp
+from scipy.optimize import Bounds, NonlinearConstraint, minimize
 
 from drqi.reference.algorithms.lemmas import frequencies
-from drqi.reference.algorithms.setting import UNKNOWN, Bools, Data, Floats, Setting
+from drqi.reference.algorithms.setting import Bools, Data, Floats, Setting
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ def printed(draws: Draws, b: Floats, e: float) -> float:
     # A node is worth 0 unless it has a stake, and some drawn outcome leads on to a reward.
     live = np.zeros(len(w), dtype=bool)
     for _ in w:
-        live = b.any(axis=1) & ((N > 0) & (c + M @ live > 0)).any(axis=1)
+        live[:] = b.any(axis=1) & ((N > 0) & (c + M @ live > 0)).any(axis=1)
     if not w @ live > 0:
         return 0.0
 
@@ -56,15 +55,21 @@ def printed(draws: Draws, b: Floats, e: float) -> float:
         ln_wealth = (N[:, None, :] * ln_factors).sum(axis=2)
         return float((np.logaddexp.reduce(ln_wealth, axis=1) - np.log(b.shape[1])).sum())
 
-    u = np.log(_plug_in(draws)[0][live])
+    def objective(u: Floats) -> float:
+        return float(np.log(w @ values(u)))
+
+    u: Floats = np.log(_plug_in(draws)[0][live])
     found = minimize(
-        lambda u: logsumexp(u, b=w[live]),
+        objective,
         u,
         method="SLSQP",
         jac="3-point",
-        bounds=[(centre - 30, centre + 30) for centre in u],
-        constraints={"type": "ineq", "fun": lambda u: np.log(1 / e) - F(values(u))},
-        options={"ftol": 1e-10, "maxiter": 500},
+        bounds=Bounds(u - 30, u + 30),  # Only so that no trial step overflows.
+        constraints=NonlinearConstraint(
+            lambda u: [F(values(u))], -np.inf, np.log(1 / e), "3-point"
+        ),
+        tol=1e-8,
+        options={"maxiter": 500},
     )
     if not found.success:
         raise ArithmeticError(f"the joint bound was not solved: {found.message}")
@@ -101,11 +106,6 @@ def extended(
     draws, offset = read(setting, later, policy, trusted)
     if any((part.c[part.N > 0] < 0).any() for part in (past, draws)):
         return setting.floor()
-    if setting.rewards is not None:
-        # A declared reward can make a target negative, whether or not that outcome was drawn.
-        lowest = setting.rewards + setting.gamma * min(setting.floor(), 0)
-        if (lowest[trusted] < setting.floor() - 1e-12).any():
-            return setting.floor()
     expected = draws.N.sum(axis=1) if scale is None else scale * past.N.sum(axis=1)
     return setting.floor() + offset + printed(draws, stakes(past, expected, e), e)
 
@@ -120,7 +120,6 @@ def read(setting: Setting, data: Data, policy: Floats, trusted: Bools) -> tuple[
     nodes, K = len(pairs) + setting.estimates_start(data), max(len(data.reward), S)
     # A next state is worth base + weights . x.
     base = setting.continuation(np.where(setting.allowed.any(axis=1), floor, 0), 0)
-    base[UNKNOWN] = min(floor, 0)
     weights = np.zeros((S + 2, nodes))
     for i, (s, a) in enumerate(pairs):
         weights[s, i] = policy[s, a]

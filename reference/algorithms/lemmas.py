@@ -5,7 +5,7 @@ from scipy.optimize import brentq
 from scipy.special import betaincinv, gammaln, rel_entr, xlogy
 
 from drqi.reference.algorithms import balls
-from drqi.reference.algorithms.setting import UNKNOWN, Floats
+from drqi.reference.algorithms.setting import UNKNOWN, Bools, Data, Floats, Setting
 
 
 def frequencies(counts: Floats) -> Floats:
@@ -13,9 +13,21 @@ def frequencies(counts: Floats) -> Floats:
     return np.asarray(counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1))
 
 
-def revealed(f: int) -> int:
-    """The size of a union bound over f events that the log itself revealed."""
+def n_events(setting: Setting, data: Data, pairs: Bools, start: bool) -> int:
+    """The size of a union bound over some (S, A) pairs, and maybe the start."""
+    if setting.declared:
+        return int(pairs.sum()) + start
+    # The j-th pair that the log reveals may have 1/(j(j + 1)), and each gets the last one's share.
+    f = int(data.visits.any(axis=0).sum()) + start
     return f * (f + 1)
+
+
+def n_rows(setting: Setting, data: Data) -> int:
+    """The same for the whole row of each pair in each model, and an estimated start."""
+    start = setting.estimates_start(data)
+    if setting.declared:
+        return len(data.N) * int(setting.allowed.sum()) + start
+    return len(data.N) * n_events(setting, data, setting.allowed, start)
 
 
 def lemma_1_radius(n: Floats, e: float) -> Floats:

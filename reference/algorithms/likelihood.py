@@ -55,8 +55,8 @@ def extended(
 ) -> Result:
     """The default method of `drqi.fit`. Q is the cautious estimate that chose the policy.
 
-    >>> from drqi.reference.algorithms.setting import tabulate
-    >>> half = tabulate([(0, 0, 0, 1.0, 0, 900), (0, 0, 0, 0.0, -1, 100)], (1, 1, 1))
+    >>> from drqi.reference.algorithms.setting import ENDED, tabulate
+    >>> half = tabulate([(0, 0, 0, 1.0, 0, 900), (0, 0, 0, 0.0, ENDED, 100)], (1, 1, 1))
     >>> setting = Setting(np.ones((1, 1), bool), 0.5, (0, 1), start=np.ones(1))
     >>> round(extended(setting, Split(half, half, 1 / 2), delta=0.05).lower_bound, 3)
     1.536
@@ -92,6 +92,12 @@ def held_out(
 
 
 def has_joint_bound(setting: Setting, split: Split) -> bool:
+    """Whether the joint bound gets a share. No outcome in the log may decide this."""
+    if setting.rewards is not None:
+        # A declared mean can make the target of an outcome negative, even one that was never drawn.
+        least = setting.rewards[setting.allowed].min() + setting.gamma * min(setting.floor(), 0)
+        if least < setting.floor() - 1e-12:
+            return False
     has_start = setting.start is not None or split.later.starts is not None
     return has_start and setting.horizon is None
 

@@ -49,7 +49,7 @@ def printed(
         G += np.outer(phi[s, a], phi[s, a])  # N times the paper's Lambda_N, with lambda = 1
         moments[:, s_next] += phi[s, a]
         N += 1
-    nu_hat = np.linalg.solve(G, moments)  # the ridge estimate, above Eq. (13)
+    nu_hat = np.linalg.solve(G, moments).astype(float)  # the ridge estimate, above Eq. (13)
     rho = radii(form, G, nu_hat, N, 1 / (1 - gamma), delta, independent=True)  # for Eq. (13)
     inner = inner_problem(form, nu_hat, rho)  # for Eq. (11)
     Q, m = np.zeros((S, A)), np.zeros(d)
@@ -70,12 +70,13 @@ def extended(
 ) -> Result:
     """LM-DRQI as `drqi.fit` offers it. The radii are (d,), and the centres (d, S + 2).
 
-    >>> from drqi.reference.algorithms.setting import tabulate
+    >>> from drqi.reference.algorithms.setting import ENDED, tabulate
     >>> data = tabulate([(0, 0, 0, 1.0, 0, 900), (0, 0, 0, 0.0, ENDED, 100)], (1, 1, 1))
     >>> setting = Setting(np.ones((1, 1), bool), gamma=0.5, reward_range=(0, 1))
     >>> round(extended(setting, data, np.ones((1, 1, 1)), 0.05, "A").lower_bound, 3)
     1.438
     """
+    proved, data = data.is_complete, data.complete_rows()
     S, _, d = phi.shape
     gamma, n, N = setting.gamma, data.visits[0], data.N.sum()
     e = delta / (1 + (theta is None) + setting.estimates_start(data))
@@ -93,7 +94,6 @@ def extended(
     on = np.ones(S + 2, dtype=bool)
     on[UNKNOWN], on[ENDED] = not setting.declared, setting.may_end
     rho = radii(form, G, nu_hat[:, on], N, W, e, setting.independent)
-    proved = not data.transitions[..., UNKNOWN].any()
     if form == "A":
         # The nearest distribution drops the negative mass and mends the sum of the rest.
         nearest = (-nu_hat).clip(0).sum(axis=1) + np.abs(nu_hat.clip(0).sum(axis=1) - 1)
@@ -111,11 +111,11 @@ def extended(
 
     bound = start_bound(setting, data, V, e / 2)
     if setting.start is None and data.starts is not None:
-        # Hoeffding's inequality over the grid of N^d functions, for every N and every n.
-        starts = data.starts.sum()
-        ln_events = d * np.log(N) + np.log(N * (N + 1)) + np.log(starts * (starts + 1))
-        deviation = np.sqrt((ln_events + np.log(2 / e)) / (2 * starts))
-        bound = max(bound, data.starts @ V / starts - W * (deviation + 1 / N))
+        # Hoeffding's inequality over a grid of episodes^d functions, for every number of episodes.
+        episodes = data.starts.sum()
+        ln_events = d * np.log(episodes) + np.log(episodes * (episodes + 1))
+        deviation = np.sqrt((ln_events + np.log(2 / e)) / (2 * episodes))
+        bound = max(bound, data.starts @ V / episodes - W * (deviation + 1 / episodes))
     policy = greedy(setting, Q, n)
     return Result(policy[None], Q[None], V[None], float(bound) if proved else None, nu_hat, rho)
 

@@ -38,8 +38,8 @@ def extended(
 ) -> tuple[float, Floats]:
     """The bound on the start, and V by step. Each `trusted` pair and the start may fail with e.
 
-    >>> from drqi.reference.algorithms.setting import tabulate
-    >>> data = tabulate([(0, 0, 0, 1.0, 0, 900), (0, 0, 0, 0.0, -1, 100)], (1, 1, 1))
+    >>> from drqi.reference.algorithms.setting import ENDED, tabulate
+    >>> data = tabulate([(0, 0, 0, 1.0, 0, 900), (0, 0, 0, 0.0, ENDED, 100)], (1, 1, 1))
     >>> setting, policy = Setting(np.ones((1, 1), bool), 0.5, (0, 1)), np.ones((1, 1, 1))
     >>> round(extended(setting, data, policy, policy > 0, 0.025)[0], 3)
     1.504

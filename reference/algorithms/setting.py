@@ -42,6 +42,14 @@ class Data:
         """N(s, a, s'), by step."""
         return np.asarray(self.N @ np.eye(self.N.shape[1] + 2)[self.next_state])
 
+    @property
+    def is_complete(self) -> bool:
+        return not self.N[..., self.next_state == UNKNOWN].any()
+
+    def complete_rows(self) -> "Data":
+        """Only the rows whose next state is known. They are no fair sample."""
+        return replace(self, N=self.N * (self.next_state != UNKNOWN))
+
     def negated(self) -> "Data":
         return replace(self, reward=-self.reward)
 
@@ -68,7 +76,7 @@ def tabulate(
 
 @dataclass(frozen=True)
 class Setting:
-    """The declarations of `drqi.fit`, as arrays. `allowed` is (S, A), and all true by default there.
+    """The declarations of `drqi.fit`, as arrays. `allowed` is (S, A), and gives the spaces.
 
     >>> Setting(np.ones((1, 1), bool), gamma=0.5, reward_range=(-1, 2)).floor()
     -2.0
@@ -100,6 +108,8 @@ class Setting:
         )
 
     def least_reward(self) -> float:
+        if self.rewards is not None and self.declared and self.reward_range[0] == -np.inf:
+            return float(self.rewards[self.allowed].min())
         low, high = self.return_range
         # A reward is a return less gamma times the next return, which is 0 after an ending.
         implied = low - self.gamma * max(high, 0) if self.gamma > 0 else low
@@ -122,6 +132,15 @@ class Setting:
     def continuation(self, V: Floats, h: int) -> Floats:
         """What follows step h is worth this, by next state, if the states are worth V."""
         return np.append(V, [min(self.floor(h + 1), 0), 0])
+
+    def possible_outcomes(self) -> Bools:
+        """Where each pair may lead, by next state."""
+        S, A = self.allowed.shape
+        possible = np.ones((S, A, S + 2), dtype=bool)
+        if self.support is not None:
+            possible[..., :S] = self.support
+        possible[..., UNKNOWN], possible[..., ENDED] = not self.declared, self.may_end
+        return possible
 
     def estimates_start(self, data: Data) -> bool:
         return self.start is None and data.starts is not None

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from drqi.reference.algorithms.lemmas import revealed
-from drqi.reference.algorithms.plug_in import effective_horizon, moments, target_range
+from drqi.reference.algorithms.lemmas import n_events
+from drqi.reference.algorithms.plug_in import effective_horizon, mean_target, target_range
 from drqi.reference.algorithms.setting import (
-    UNKNOWN,
     Data,
     Floats,
     Ints,
@@ -73,6 +72,8 @@ def extended(
     1.952
     """
     (S, A), N, H = setting.allowed.shape, data.N.sum(), target_range(setting)
+    proved, data = data.is_complete and c == PUBLISHED, data.complete_rows()
+    folds = [fold.complete_rows() for fold in folds or ()]
     T = len(folds) - 1 if folds else K or sweeps(setting, N)
     L = c * np.log(2 * (T + 1) * S * A / delta)
     b = np.array([H * np.sqrt(L / np.maximum(part.visits, 1)) for part in folds or [data]])
@@ -81,21 +82,20 @@ def extended(
         Q = np.full((1, S, A), setting.floor())
         V, policy = best(setting, Q), greedy(setting, Q, folds[0].visits)
         for t in range(1, T + 1):
-            Q = moments(setting, folds[t], 0, setting.continuation(V[0], 0))[0] - b[t]
+            Q = mean_target(setting, folds[t], 0, setting.continuation(V[0], 0)) - b[t]
             Q = np.where(folds[t].visits >= 1, np.maximum(Q, setting.floor()), setting.floor())
             rises = best(setting, Q) > V
             policy = np.where(rises, greedy(setting, Q, data.visits), policy)
             V = np.where(rises, best(setting, Q), V)
     else:
-        Q, V = iterate(setting, lambda h, V: moments(setting, data, h, V)[0] - at(b[0], h), K=K)
+        Q, V = iterate(setting, lambda h, V: mean_target(setting, data, h, V) - at(b[0], h), K=K)
         policy = greedy(setting, Q, data.visits)
 
     # The penalty covers the error if V is independent of the fold, or if L is enough for every V.
-    pairs = S * A if setting.declared else revealed(np.count_nonzero(data.visits))
+    pairs = n_events(setting, data, np.ones((S, A), dtype=bool), start=False)
     needed = 2 * ((S + 2) * np.log(2) + np.log(8 * (T + 1) * pairs * N * (N + 1) / delta))
     if not setting.declared:
         needed = 4 * (needed + 2 * (S + 1) * np.log(N))
     covered = (bool(folds) and setting.independent) or needed <= L
-    proved = c == PUBLISHED and covered and not data.transitions[..., UNKNOWN].any()
-    bound = start_bound(setting, data, V[0], delta / 2) if proved else None
+    bound = start_bound(setting, data, V[0], delta / 2) if proved and covered else None
     return Result(policy, Q, V, bound, penalties=b[-1])

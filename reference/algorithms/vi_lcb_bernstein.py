@@ -6,9 +6,9 @@ Reinforcement Learning". The update is also on the slide "Pessimism in the face 
 
 import numpy as np
 
-from drqi.reference.algorithms.plug_in import effective_horizon, moments, target_range
+from drqi.reference.algorithms.lemmas import frequencies
+from drqi.reference.algorithms.plug_in import effective_horizon, mean_target, target_range, targets
 from drqi.reference.algorithms.setting import (
-    UNKNOWN,
     Data,
     Floats,
     Ints,
@@ -79,31 +79,32 @@ def extended(
     """
     published = FINITE if setting.horizon else INFINITE
     c = published if c is None else c
-    e = delta / 2 if setting.estimates_start(data) else delta
-    N, H = data.N.sum(), target_range(setting)
-    iota = np.log(N * effective_horizon(setting) / e)
-    b = np.zeros((setting.steps, *setting.allowed.shape))
-
-    def backup(h: int, V: Floats) -> Floats:
-        mean, variance = moments(setting, data, h, V)
-        if setting.rewards is not None and setting.gamma > 0:
-            variance = variance / setting.gamma**2  # The source has Var(V), without the discount.
-        n = np.maximum(at(data.visits, h), 1)
-        root, linear = np.sqrt(c * iota * variance / n), c * iota * H / n
-        if setting.horizon:
-            b[h] = np.minimum(root + linear, H)  # Eq. (55)
-        elif c > 0:
-            b[h] = np.minimum(np.maximum(root, 2 * linear), H) + 5 / N  # Eq. (28)
-        return np.asarray(mean - b[h])
-
-    Q, V = iterate(setting, backup, K=K)
     if setting.horizon:
         proved = len(data.N) == setting.horizon  # Each step's rows are independent of the next V.
     else:
         unranged = setting.return_range == (-np.inf, np.inf)
         known = setting.rewards is not None and setting.reward_range[0] == 0
         proved = known and unranged and setting.gamma >= 1 / 2 and K is None
-    proved = proved and setting.independent and c == published
-    proved = proved and not data.transitions[..., UNKNOWN].any()
+    proved = proved and setting.independent and c == published and data.is_complete
+    e = delta / 2 if proved and setting.estimates_start(data) else delta
+    N, H = data.N.sum(), target_range(setting)
+    data = data.complete_rows()
+    iota = np.log(N * effective_horizon(setting) / e)
+    b = np.zeros((setting.steps, *setting.allowed.shape))
+
+    def backup(h: int, V: Floats) -> Floats:
+        # Eq. (28) has Var(V), without the discount. Eq. (55) has no discount to leave out.
+        y = targets(setting, data, V * (setting.gamma if setting.horizon else 1))
+        P = frequencies(at(data.N, h))
+        variance = (P * (y - (P * y).sum(axis=-1, keepdims=True)) ** 2).sum(axis=-1)
+        n = np.maximum(at(data.visits, h), 1)
+        root, linear = np.sqrt(c * iota * variance / n), c * iota * H / n
+        if setting.horizon:
+            b[h] = np.minimum(root + linear, H)  # Eq. (55)
+        elif c > 0:  # Eq. (28), whose 5 / N is in units of the range of one reward
+            b[h] = np.minimum(np.maximum(root, 2 * linear), H) + 5 * (1 - setting.gamma) * H / N
+        return np.asarray(mean_target(setting, data, h, V) - b[h])
+
+    Q, V = iterate(setting, backup, K=K)
     bound = start_bound(setting, data, V[0], e) if proved else None
     return Result(greedy(setting, Q, data.visits), Q, V, bound, penalties=b)

@@ -1,9 +1,9 @@
-"""The whole-row bound: Lemma 3 of docs/guarantees.md for every pair, so for all policies at once."""
+"""The whole-row bound: Lemma 3 of docs/guarantees.md for each pair, so for every policy."""
 
 import numpy as np
 
 from drqi.reference.algorithms import balls
-from drqi.reference.algorithms.lemmas import lemma_1, lemma_3, revealed
+from drqi.reference.algorithms.lemmas import lemma_1, lemma_3, n_rows
 from drqi.reference.algorithms.pairwise import policy_value
 from drqi.reference.algorithms.setting import (
     Data,
@@ -36,25 +36,21 @@ def printed(counts: Floats, r: Floats, gamma: float, delta: float, K: int) -> tu
 def extended(setting: Setting, data: Data, delta: float, policy: Floats | None = None) -> Result:
     """The bound for `policy`, as probabilities by step, or for the policy that maximises it.
 
-    >>> from drqi.reference.algorithms.setting import tabulate
-    >>> data = tabulate([(0, 0, 0, 1.0, 0, 900), (0, 0, 0, 0.0, -1, 100)], (1, 1, 1))
+    >>> from drqi.reference.algorithms.setting import ENDED, tabulate
+    >>> data = tabulate([(0, 0, 0, 1.0, 0, 900), (0, 0, 0, 0.0, ENDED, 100)], (1, 1, 1))
     >>> round(extended(Setting(np.ones((1, 1), bool), 0.5, (0, 1)), data, 0.05).lower_bound, 3)
     1.481
     """
-
-    def union(more: int) -> int:
-        if setting.declared:
-            return len(data.N) * int(setting.allowed.sum()) + more
-        return revealed(np.count_nonzero(data.visits) + more)
-
+    e = delta / n_rows(setting, data)
     if setting.rewards is None:
-        delta /= 2
-        r = lemma_1(data.N, data.reward, setting.least_reward(), delta / union(0))
+        e /= 2  # Half for the mean reward, and half for the next states.
+        r = lemma_1(data.N, data.reward, setting.least_reward(), e)
     else:
         r = setting.rewards[None]
-    e = delta / union(setting.estimates_start(data))
     q, radius = _sets(data.transitions, e)
-    infimum = [balls.nature(balls.likelihood, q[h], radius[h]) for h in range(len(q))]
+    # Free mass goes to the floor, unless a support lists where it may go.
+    possible = True if setting.support is None else setting.possible_outcomes()
+    infimum = [balls.nature(balls.likelihood, q[h], radius[h], possible) for h in range(len(q))]
 
     def backup(h: int, V: Floats) -> Floats:
         return at(r, h) + setting.gamma * infimum[h % len(q)](V)
