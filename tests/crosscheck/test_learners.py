@@ -1,0 +1,135 @@
+"""`drqi.fit` against the reference algorithms, for every method and kind of declaration."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from tests.crosscheck.logs import KINDS, draw, generator
+from tests.crosscheck.twins import BALLS, check_on_drawn_logs, compare_fits
+
+import drqi
+from drqi.reference.algorithms import lm_drqi
+
+ROWS = 2000
+# The published penalties put every value of so few rows at the floor.
+TUNED = {"vi-lcb": 0.2, "vi-lcb-bernstein": 1, "drvi-lcb": 0.02}
+VARIANTS = {
+    **{name: (name, {}) for name in ("likelihood", *BALLS, "vi-lcb-bernstein", "drvi-lcb")},
+    "lm-drqi A": ("lm-drqi", {"form": "A"}),
+    "lm-drqi B": ("lm-drqi", {"form": "B"}),
+    "vi-lcb": ("vi-lcb", {"split": True}),
+    "vi-lcb unsplit": ("vi-lcb", {"split": False}),
+}
+PENALISED = [variant for variant, (method, _) in VARIANTS.items() if method in TUNED]
+
+
+def is_offered(variant, kind):
+    is_endless = kind.gamma == 1 and not kind.horizon
+    if variant.startswith("lm-drqi"):
+        is_listed = kind.spaces or variant == "lm-drqi B"
+        return is_listed and not (kind.horizon or is_endless or "support" in kind.declares)
+    return not (variant in PENALISED and is_endless) and not (variant == "vi-lcb" and kind.horizon)
+
+
+def pairs(variants, names=KINDS):
+    offered = [(v, name) for v in variants for name in names if is_offered(v, KINDS[name])]
+    return pytest.mark.parametrize(("variant", "name"), offered)
+
+
+def comparing(variant, kind, rows=None, S=None, published=False, **more):
+    method, own = VARIANTS.get(variant, (variant, {}))
+    if method in TUNED and not published:
+        own = own | {"penalty_constant": TUNED[method]}
+    if rows is None:
+        # Enough rows for the radii to matter. Form B's are far wider than the others.
+        if method == "lm-drqi" and (kind.pays != "always" or not kind.endings):
+            kind = replace(kind, layout="counts")  # Here the values lie close together.
+        rows = 10**6 if kind.layout == "counts" and method == "lm-drqi" else ROWS
+        if variant == "lm-drqi B":
+            rows *= 20
+        elif not kind.spaces:
+            rows *= 3
+
+    def compare(seed):
+        case = draw(kind, generator(seed, variant, kind), rows, S)
+        return compare_fits(case, method, **own, **more)
+
+    return compare
+
+
+@pairs(VARIANTS)
+def test_each_method_with_each_declaration(variant, name):
+    check_on_drawn_logs(comparing(variant, KINDS[name]))
+
+
+@pairs(PENALISED, ["paper", "both signs", "allowed", "by step, independent", "undeclared"])
+def test_the_published_penalties_and_their_bounds(variant, name):
+    # Bernstein's bound needs a gamma of at least 1/2.
+    kind = replace(KINDS[name], layout="counts", gamma=0.5)
+    check_on_drawn_logs(comparing(variant, kind, 10**8, published=True))
+
+
+@pytest.mark.parametrize(
+    ("variant", "gamma", "rows"),
+    [("vi-lcb unsplit", 0.2, 400_000), ("vi-lcb-bernstein", 0.5, 10**5)],
+)
+def test_a_published_penalty_with_an_estimated_start(variant, gamma, rows):
+    kind = replace(KINDS["independent"], gamma=gamma, declares=("rewards",))
+    check_on_drawn_logs(comparing(variant, kind, rows, S=2, published=True))
+
+
+@pairs([variant for variant in VARIANTS if variant != "likelihood"], ["both signs"])
+def test_a_few_iterations(variant, name):
+    check_on_drawn_logs(comparing(variant, KINDS[name], iterations=2))
+
+
+@pytest.mark.parametrize("name", ["plain", "support", "undeclared"])
+def test_a_ground_metric(name):
+    places = np.array([0, 0.3, 1.5])
+    metric = np.abs(places[:, None] - places)
+    check_on_drawn_logs(comparing("wasserstein", KINDS[name], S=3, metric=metric))
+
+
+@pytest.mark.parametrize("name", ["both signs", "by step", "undiscounted"])
+def test_drvi_without_a_penalty(name):
+    check_on_drawn_logs(comparing("drvi", KINDS[name]))
+
+
+def test_so_many_start_states_that_the_features_bound_them_better(monkeypatch):
+    # Without its tabular bound, the reference agrees only if the other one decides in the product.
+    monkeypatch.setattr(lm_drqi, "start_bound", lambda *arguments: -np.inf)
+    kind = replace(KINDS["plain"], spaces=False)
+    check_on_drawn_logs(comparing("lm-drqi B", kind, 6000, S=300), least_share=0)
+
+
+@pairs(VARIANTS, ["both signs", "undeclared"])
+def test_a_log_so_short_that_the_radii_are_capped(variant, name):
+    check_on_drawn_logs(comparing(variant, KINDS[name], rows=60, S=2), least_share=0)
+
+
+@pairs(VARIANTS, ["plain"])
+def test_one_event_in_14_left_out_of_a_union_is_noticed(variant, name):
+    differences = comparing(variant, KINDS[name], fault=14 / 13)(0).differences
+    assert "values" in differences
+    assert "lower_bound" in differences or variant in PENALISED
+
+
+@pairs(["vi-lcb", "vi-lcb unsplit", "vi-lcb-bernstein"], ["paper"])
+def test_a_published_bound_that_spends_twice_its_level_is_noticed(variant, name):
+    compare = comparing(
+        variant, replace(KINDS[name], layout="counts", gamma=0.5), 10**8, published=True, fault=2
+    )
+    assert "lower_bound" in compare(0).differences
+
+
+@pytest.mark.parametrize("method", ["tv", "likelihood"])
+def test_trajectories_cannot_be_declared_independent(method):
+    case = draw(KINDS["plain"], generator(0), ROWS)
+    assert not compare_fits(case, method, sampling="independent").differences
+
+
+def test_only_pairs_that_the_product_refuses_are_left_out():
+    for kind in KINDS.values():
+        for variant in (v for v in VARIANTS if not is_offered(v, kind)):
+            with pytest.raises(drqi.InputError):
+                comparing(variant, kind, rows=200)(0)
