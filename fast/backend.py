@@ -1,12 +1,11 @@
-"""The fast back end. `drqi.core.backend.Backend` says what each function promises."""
+"""The fast back end. `drqi.core.problem.Backend` says what each function promises."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from drqi.core.arrays import Floats
-from drqi.core.backend import FixedPoint, Inner, Iterate
-from drqi.core.problem import Problem, Sets
+from drqi.core.problem import FixedPoint, Inner, Iterate, Problem, Sets
 from drqi.fast import discounted
 from drqi.fast.compiling import ROUNDOFF
 from drqi.fast.operator import Operator

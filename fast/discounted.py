@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from drqi.core.arrays import Floats, Ints
-from drqi.core.backend import FixedPoint
 from drqi.core.errors import SolverError
-from drqi.core.problem import Problem
+from drqi.core.problem import FixedPoint, Problem
 from drqi.fast.compiling import ROUNDOFF
 from drqi.fast.frozen import Chain
 from drqi.fast.operator import Choice, Operator

@@ -1,6 +1,6 @@
 """The two pessimistic iterations that no `Problem` expresses, over all rows at once.
 
-The functions mean what their namesakes in `drqi.reference.lcb` do.
+Only the centres of a problem are read. A penalty maps each row's variance to what the row loses.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -8,18 +8,21 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from drqi.core.arrays import Floats, Ints, entry_rows
+from drqi.core.counts import Counts
 from drqi.core.problem import Problem
-from drqi.core.tally import Tally
 
 
 def fold_iteration(
-    folds: Iterable[Tally],
+    folds: Iterable[Counts],
     penalty: Callable[[Floats], Floats],
     gamma: float,
     actions: Ints,
     values: Floats,
 ) -> tuple[Ints, Floats]:
-    """A sweep costs the size of its fold, whatever the number of pairs."""
+    """One sweep on each fold, which changes a state only if it raises its value.
+
+    Here `penalty` takes numbers of draws. A pair that a fold lacks sits that sweep out.
+    """
     actions, worth = actions.copy(), np.append(values, 0.0)  # An ending has index -1.
     for fold in folds:
         firsts = np.flatnonzero(np.diff(fold.pairs, prepend=-1))
@@ -37,6 +40,7 @@ def fold_iteration(
 def variance_iteration(
     problem: Problem, penalty: Callable[[Floats], Floats], start: Floats, sweeps: int, until: float
 ) -> Floats:
+    """The variance is that of reward + V(next state), without the discount, as in Li et al."""
     operator, values = _Operator(problem, penalty, 1.0), start
     for _ in range(sweeps):
         q, raised = operator(values)

@@ -9,7 +9,7 @@ import numpy as np
 from drqi.core.arrays import Floats, Ints
 from drqi.core.errors import SolverError
 from drqi.core.problem import Problem
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 from drqi.fast import packing, threads
 from drqi.fast.compiling import ROUNDOFF
 from drqi.fast.layout import Field, Report, Scratch, SweepJob, read_only
@@ -108,7 +108,7 @@ class Operator:
     def q_table(self) -> Floats:
         return self.q.reshape(self.problem.allowed.shape).copy()
 
-    def as_table(self, choice: Choice) -> Table:
+    def as_table(self, choice: Choice) -> SparseRows:
         """An explicit choice with one entry for each outcome that has mass."""
         table, entries, used = self.table, len(self.table.columns), choice.mass > 0
         rows = np.repeat(np.arange(table.n_rows), np.diff(choice.slots))[used]
@@ -126,7 +126,7 @@ class Operator:
         if table.ends is not None:
             ends = listed & table.ends[np.where(listed, outcome, 0)]
         indptr = np.searchsorted(rows, np.arange(table.n_rows + 1))
-        return Table(indptr, destinations[outcome], mass, table.width, rewards, ends)
+        return SparseRows(indptr, destinations[outcome], mass, table.width, rewards, ends)
 
     @cached_property
     def leaks(self) -> bool:

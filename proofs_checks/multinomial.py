@@ -12,7 +12,7 @@ from drqi.confidence.sets import confidence_sets
 from drqi.core.arrays import Floats, frozen
 from drqi.core.balls import BALLS
 from drqi.core.problem import Sets
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 
 # D(p, q) along the last axis. "line" is the transport cost when state i is |i - j| from state j.
 DIVERGENCES: dict[str, Callable[[Floats, Floats], Floats]] = {
@@ -70,7 +70,7 @@ def least_radius(ball: str, n: int, k: int, level: float, added: float = 0) -> f
 
 def library_sets(ball: str, counts: Floats, level: float, delta: float, fixed_n: bool) -> Sets:
     """The sets that `fit` builds from each row of counts."""
-    table = Table.of(sparse.csr_array(counts))
+    table = SparseRows.of(sparse.csr_array(counts))
     positions = np.arange(float(table.width))
     metric = np.abs(positions[:, None] - positions) if ball == "line" else None
     kind = "wasserstein" if ball == "line" else ball

@@ -21,11 +21,10 @@ from scipy.sparse import csgraph, linalg
 
 from drqi.core import arrays, lowering, policy as policies
 from drqi.core.arrays import Bools, Csr, Floats
-from drqi.core.backend import Backend
 from drqi.core.balls import Ball
 from drqi.core.errors import InputError, SolverError
 from drqi.core.mdp import MDP
-from drqi.core.problem import Problem
+from drqi.core.problem import Backend, Problem
 
 # Action indices, (S, A) probabilities, or a mapping by state.
 _Policy: TypeAlias = ArrayLike | Mapping[Any, Any]

@@ -62,7 +62,7 @@ CLAIMS: dict[str, Claim] = {
 
 
 @dataclass(frozen=True)
-class Result:
+class ClaimResult:
     claim: Claim
     finding: Judgement
 
@@ -71,14 +71,14 @@ class Result:
         return self.finding.verdict == self.claim.recorded
 
 
-def run(claim_id: str | None, quick: bool) -> Iterator[Result]:
+def run(claim_id: str | None, quick: bool) -> Iterator[ClaimResult]:
     """Check every claim, or one and its repair."""
     if claim_id is None:
         chosen = list(CLAIMS.values())
     else:
         claim = _named(claim_id)
         chosen = [claim, CLAIMS[claim.repair]] if claim.repair else [claim]
-    return (Result(claim, claim.check(quick)) for claim in chosen)
+    return (ClaimResult(claim, claim.check(quick)) for claim in chosen)
 
 
 def related(claim: Claim) -> list[str]:
@@ -98,7 +98,7 @@ def _named(typed: str) -> Claim:
     return CLAIMS[name]
 
 
-def document(results: list[Result], quick: bool) -> dict[str, Any]:
+def document(results: list[ClaimResult], quick: bool) -> dict[str, Any]:
     """The results as strict JSON data, in which a number that is not finite is text."""
     claims = [
         {

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from drqi.io import outputs
 from drqi.io.outputs import atomic_path
 from drqi.proofs_checks.claim import MEANINGS, Plot, shown
-from drqi.proofs_checks.registry import FORMAT_VERSION, Result
+from drqi.proofs_checks.registry import FORMAT_VERSION, ClaimResult
 
 
 def check_output(path: Path) -> None:
@@ -23,7 +23,7 @@ def _is_report(path: Path) -> bool:
     return all(mark in outputs.beginning(path) for mark in marks)
 
 
-def write_report(results: Sequence[Result], quick: bool, path: Path) -> None:
+def write_report(results: Sequence[ClaimResult], quick: bool, path: Path) -> None:
     check_output(path)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("drqi.proofs_checks", "."),

@@ -1,13 +1,12 @@
-"""The reference back end: primal programmes inside plain loops. See `drqi.core.backend`."""
+"""The reference back end: primal programmes inside plain loops. See `drqi.core.problem`."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from drqi.core.arrays import Floats
-from drqi.core.backend import FixedPoint, Inner, Iterate
 from drqi.core.errors import SolverError
-from drqi.core.problem import Problem, Sets
+from drqi.core.problem import FixedPoint, Inner, Iterate, Problem, Sets
 from drqi.reference import episodic, nature
 from drqi.reference.game import Game, sweep
 from drqi.reference.strategies import equilibrium

@@ -15,9 +15,9 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from drqi.core.arrays import Bools, Floats, Ints
-from drqi.core.backend import FixedPoint
 from drqi.core.balls import Nominal
 from drqi.core.errors import NotFiniteError, SolverError
+from drqi.core.problem import FixedPoint
 from drqi.reference.game import END, Game
 from drqi.reference.strategies import Equilibrium, equilibrium
 

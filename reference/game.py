@@ -7,7 +7,7 @@ import numpy as np
 from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.problem import Problem
 from drqi.reference import nature
-from drqi.reference.rows import EPS, Rows, per_outcome, written_out
+from drqi.reference.rows import EPS, OutcomeRows, per_outcome, written_out
 
 END = -1
 
@@ -19,7 +19,7 @@ class Game:
     `floor` and `ceiling` clip each row's Q. `scale` bounds the terms that make up a payment.
     """
 
-    rows: Rows
+    rows: OutcomeRows
     paid: Floats
     successors: Ints
     allowed: Bools

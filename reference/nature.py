@@ -12,11 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from drqi.core.arrays import Bools, Floats
-from drqi.core.backend import Inner
 from drqi.core.balls import Nominal
-from drqi.core.problem import Sets
+from drqi.core.problem import Inner, Sets
 from drqi.reference.balls import SOLVERS, precise_row
-from drqi.reference.rows import Rows, written_out
+from drqi.reference.rows import OutcomeRows, written_out
 
 # Outside these limits one row can stall the conic solver for all that are stacked with it.
 _LEAST_PROBABILITY = 1e-12
@@ -43,7 +42,7 @@ def inner(sets: Sets, v: Floats, accuracy: float = np.inf) -> Inner:
     return Inner(reply.value, reply.dual, distribution)
 
 
-def worst(rows: Rows, y: Floats, accuracy: float = np.inf) -> Reply:
+def worst(rows: OutcomeRows, y: Floats, accuracy: float = np.inf) -> Reply:
     """Minimise P.y in rows that are not empty, with gaps within the ball's own and `accuracy`."""
     value, dual, gap = np.zeros((3, len(rows.sizes)))
     if rows.ball is Nominal:
@@ -70,7 +69,7 @@ def worst(rows: Rows, y: Floats, accuracy: float = np.inf) -> Reply:
     return Reply(value, dual, gap, probabilities)
 
 
-def by_cvxpy(rows: Rows, y: Floats) -> Reply:
+def by_cvxpy(rows: OutcomeRows, y: Floats) -> Reply:
     """The primal programme's answers, good or bad."""
     low, solvers = rows.least(y), SOLVERS[rows.ball]
     span = rows.greatest(y) - low
@@ -85,7 +84,7 @@ def by_cvxpy(rows: Rows, y: Floats) -> Reply:
     return Reply(low + span * value, dual, span * gap, proposal.probabilities)
 
 
-def _stacks(rows: Rows, wanted: Bools) -> Iterator[Bools]:
+def _stacks(rows: OutcomeRows, wanted: Bools) -> Iterator[Bools]:
     """The `wanted` rows that suit CVXPY, in groups of a size that it handles well."""
     solvers = SOLVERS[rows.ball]
     if not rows.is_box:

@@ -7,10 +7,9 @@ a duality gap has shown it to be right to 1e-20 of the range of v.
 from numpy.typing import ArrayLike
 
 from drqi.core.arrays import Floats, Matrix
-from drqi.core.backend import Inner
 from drqi.core.balls import Ball
 from drqi.core.planner import extremum
-from drqi.core.problem import Sets
+from drqi.core.problem import Inner, Sets
 from drqi.core.results import Extremum
 from drqi.reference import nature
 

@@ -17,7 +17,7 @@ EPS = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class OutcomeRows:
     """Rows of outcomes, end to end. `sizes` and `radius` are per row, the other arrays per outcome.
 
     A row holds only the outcomes that its ball might use. Intervals alone read `lower` and `upper`.
@@ -62,13 +62,13 @@ class Rows:
     def normalised(self, weights: Floats) -> Floats:
         return weights / self.spread(self.total(weights))
 
-    def take(self, wanted: Bools) -> tuple["Rows", Bools]:
+    def take(self, wanted: Bools) -> tuple["OutcomeRows", Bools]:
         """Some of the rows, and which outcomes are theirs."""
         kept = np.repeat(wanted, self.sizes)
         part = replace(self.keeping(kept), sizes=self.sizes[wanted], radius=self.radius[wanted])
         return part, kept
 
-    def keeping(self, kept: Bools) -> "Rows":
+    def keeping(self, kept: Bools) -> "OutcomeRows":
         """The same rows with only some of their outcomes."""
         return replace(
             self,
@@ -86,7 +86,7 @@ class Rows:
         return result
 
 
-def written_out(sets: Sets, used: Bools) -> tuple[Rows, Ints]:
+def written_out(sets: Sets, used: Bools) -> tuple[OutcomeRows, Ints]:
     """The `used` rows, the others being empty, and each outcome's entry in the table, or -1."""
     table = sets.table
     owners, columns, entries = _outcomes(sets, used)
@@ -97,7 +97,7 @@ def written_out(sets: Sets, used: Bools) -> tuple[Rows, Ints]:
     centre = read(table.weights) + (0 if sets.uniform is None else sets.uniform[owners])
     sizes = np.bincount(owners, minlength=table.n_rows)
     lower, upper = read(sets.lower), read(sets.upper, sets.unlisted_upper)
-    rows = Rows(sets.ball, sizes, sets.radius, columns, centre, lower, upper, sets.metric)
+    rows = OutcomeRows(sets.ball, sizes, sets.radius, columns, centre, lower, upper, sets.metric)
     if sets.upper is not None:
         rows, possible = replace(rows, is_box=True), upper > 0
     elif sets.constraints is not None:

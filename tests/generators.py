@@ -13,7 +13,7 @@ from hypothesis import Phase, given, settings, strategies as st
 import drqi
 from drqi.core.balls import BALLS, Nominal
 from drqi.core.problem import Problem, Sets
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 
 NOMINAL = "nominal"
 METRIC = "metric"  # Wasserstein with a ground metric.
@@ -199,7 +199,7 @@ def any_sets(draw, name, n_rows, width, payments):
     counts = rng.integers(0, 9, len(columns)) * (rng.random(len(columns)) < 0.8) * 1.0
     counts[indptr[:-1][sizes > 0]] += 1
     totals = np.bincount(owners, counts, n_rows) + added * width
-    table = Table(indptr, columns.astype(np.int32), counts / totals[owners], width)
+    table = SparseRows(indptr, columns.astype(np.int32), counts / totals[owners], width)
     if payments and layout != "uniform":
         rewards = rng.normal(size=len(columns)) if draw(st.booleans()) else None
         ends = rng.random(len(columns)) < 0.3 if draw(st.booleans()) else None

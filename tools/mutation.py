@@ -32,8 +32,10 @@ from mutants import mutants_of
 import drqi
 
 TARGETS = ("drqi.learn", "drqi.confidence", "drqi.core.lowering")
-SUITES = "crosscheck confidence learn logs methods linear cases core properties"
+SUITES = "crosscheck confidence learn cases core properties"
 LOWER, UPPER = ("lower_bound",), ("upper_bound", "optimum_upper_bound", "baseline_upper_bound")
+# These take longer than any mutant is given.
+SIMULATIONS = ("of_200_sound", "habits_of_real", "default_bound_holds", "example")
 TRACED_LINES = 3000  # For each function and test; more would only repeat a loop.
 MOST_MEMORY = 6 * 2**30
 ROUNDING = 1e-7
@@ -52,7 +54,7 @@ class Hunt:
         self.options, self.files = options, {each.__file__: each.__name__ for each in modules}
         self.traces, self.bounds, self.kills = {}, [], defaultdict(Counter)
         self.mutants = [mutant for each in modules for mutant in mutants_of(each)]
-        self.verdicts = Counter()
+        self.verdicts, self.planted = Counter(), None
 
     def pytest_collection(self):
         from hypothesis import Phase, settings
@@ -60,7 +62,9 @@ class Hunt:
         settings.register_profile("unshrunk", settings(), phases=[Phase.explicit, Phase.generate])
         settings.load_profile("unshrunk")
         drqi.fit, drqi.certify = self.recording(drqi.fit), self.recording(drqi.certify)
-        remember_the_reference()
+        for module in modules_under("drqi.reference.algorithms"):
+            if hasattr(module, "extended"):
+                module.extended = remembering(module.extended)
 
     def recording(self, function):
         @functools.wraps(function)
@@ -80,6 +84,8 @@ class Hunt:
 
     def pytest_runtestloop(self, session):
         for item in session.items:
+            if any(name in item.name for name in SIMULATIONS):
+                continue
             lines = set()
             sys.settrace(self.tracer_into(lines))
             passed = self.passes(item)
@@ -105,8 +111,7 @@ class Hunt:
         return trace
 
     def judge_all(self):
-        global HUNT
-        HUNT, options = self, self.options
+        options = self.options
         chosen = range(len(self.mutants))
         if options.sample:
             chosen = sorted(random.Random(0).sample(chosen, options.sample))
@@ -177,6 +182,7 @@ class Hunt:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         if mutant:
             mutant.plant()
+            self.planted = mutant.module
         outcome = None, "survived"
         for at, item in enumerate(items):
             pipe.send((at, "killed"))
@@ -193,20 +199,21 @@ def judge(number):
     return HUNT.judge(HUNT.mutants[number])
 
 
-def remember_the_reference():
-    """It is slow and is not mutated, so each of its answers is computed once."""
+def remembering(function):
+    """The reference is slow and is not mutated, so each of its answers is computed once."""
+    answers = {}
 
-    def remembering(function):
-        answers = {}
+    @functools.wraps(function)
+    def call(*arguments, **options):
+        # It is handed the product's own stakes, which a mutant may change.
+        if HUNT.planted == "drqi.confidence.bets":
+            return function(*arguments, **options)
+        key = joblib.hash((arguments, options))
+        if key not in answers:
+            answers[key] = pickle.dumps(function(*arguments, **options))
+        return pickle.loads(answers[key])
 
-        @functools.wraps(function)
-        def call(*arguments, **options):
-            key = joblib.hash((arguments, options))
-            if key not in answers:
-                answers[key] = pickle.dumps(function(*arguments, **options))
-            return pickle.loads(answers[key])
-
-        return call
+    return call
 
 
 def modules_under(name):
@@ -221,6 +228,7 @@ def killed_in(log):
 
 
 def main():
+    global HUNT  # Forked workers inherit it.
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", default=TARGETS, help="modules or packages")
     parser.add_argument("--tests", nargs="+", default=[f"tests/{name}" for name in SUITES.split()])
@@ -231,7 +239,9 @@ def main():
         "--resume", type=killed_in, default=set(), metavar="LOG", help="keep an earlier run's kills"
     )
     options = parser.parse_args()
-    hunt = Hunt(options, [module for name in options.targets for module in modules_under(name)])
+    HUNT = hunt = Hunt(
+        options, [module for name in options.targets for module in modules_under(name)]
+    )
     flags = ["-q", "-s", "--tb=no", "--disable-plugin-autoload", "-p", "no:cacheprovider"]
     pytest.main([*options.tests, *flags], plugins=[hunt])
     killed, total = hunt.verdicts["killed"], hunt.verdicts.total()

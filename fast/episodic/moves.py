@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 from drqi.core.arrays import Bools, Columns, Csr, Floats, Ints, entry_rows, row_pointers
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 
 MOST_ROUNDS = 1000
 TOO_LONG = "an episode can last too long for double precision"
@@ -41,7 +41,7 @@ class Moves:
     pays: Bools
 
     @classmethod
-    def of(cls, table: Table, pair_rewards: Floats) -> "Moves":
+    def of(cls, table: SparseRows, pair_rewards: Floats) -> "Moves":
         """One move for each row s * A + a of a table whose weights are all positive."""
         size, rows = table.n_rows, entry_rows(table.indptr)
         paid = pair_rewards[rows] + (0 if table.rewards is None else table.rewards)

@@ -12,11 +12,10 @@ from functools import cached_property
 import numpy as np
 
 from drqi.core.arrays import Floats, entry_rows
-from drqi.core.backend import FixedPoint
 from drqi.core.balls import Nominal
 from drqi.core.errors import NotFiniteError, SolverError
 from drqi.core.policy import one_hot
-from drqi.core.problem import Problem
+from drqi.core.problem import FixedPoint, Problem
 from drqi.fast.compiling import ROUNDOFF
 from drqi.fast.episodic import proof
 from drqi.fast.episodic.moves import (

@@ -10,7 +10,7 @@ import numpy as np
 
 from drqi.core.arrays import Bools, Floats, Ints, entry_rows
 from drqi.core.problem import Problem, Sets
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 from drqi.fast.balls.exits import ROUNDED_RADIUS, total
 from drqi.fast.packing import kernel_of
 
@@ -56,11 +56,11 @@ def _rounded_sum(first: Floats, second: Floats, towards: float) -> Floats:
     return np.where((first == 0) | (second == 0), total, np.nextafter(total, towards))
 
 
-def _all_keys(table: Table, rows: Bools) -> Ints:
+def _all_keys(table: SparseRows, rows: Bools) -> Ints:
     return np.add.outer(np.flatnonzero(rows) * table.width, np.arange(table.width)).ravel()
 
 
-def _cheapest_unlisted(table: Table, values: Floats, rows: Bools) -> Ints:
+def _cheapest_unlisted(table: SparseRows, values: Floats, rows: Bools) -> Ints:
     """Each row's unlisted column of least value: its place in the ranking is the first gap."""
     ranking = np.argsort(values, kind="stable")
     keys = np.unique(entry_rows(table.indptr) * table.width + np.argsort(ranking)[table.columns])

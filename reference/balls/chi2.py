@@ -11,15 +11,15 @@ from drqi.core.arrays import Floats
 from drqi.core.balls import ChiSquare
 from drqi.reference.balls import programme
 from drqi.reference.balls.precise_row import (
-    Answer,
-    Row,
+    PreciseAnswer,
+    PreciseRow,
     at_centre,
     on_cheapest,
 )
-from drqi.reference.rows import Rows
+from drqi.reference.rows import OutcomeRows
 
 
-def primal(rows: Rows, y: Floats) -> programme.Proposal:
+def primal(rows: OutcomeRows, y: Floats) -> programme.Proposal:
     q, by_row = rows.centre, programme.sums(rows.owners, len(rows.sizes))
     z = cp.Variable((len(rows.sizes), int(rows.sizes.max())))
     places = np.arange(len(y)) - rows.starts[rows.owners]
@@ -35,13 +35,13 @@ def primal(rows: Rows, y: Floats) -> programme.Proposal:
     return programme.Proposal(feasible, eta, bound - rows.rounding * np.abs(eta))
 
 
-def precisely(row: Row) -> Answer:
+def precisely(row: PreciseRow) -> PreciseAnswer:
     """P is proportional to q max(eta - y, 0). Admit the outcomes below eta one by one."""
     if not row.radius:
         return at_centre(row, mp.inf)
     p, mass = on_cheapest(row)
     if row.radius >= 1 / mass - 1:
-        return Answer(p, 1 / mass - 1, mpf(0), mpf(0))
+        return PreciseAnswer(p, 1 / mass - 1, mpf(0), mpf(0))
     order = row.cheapest_first
     mass = first = second = eta = mpf(0)
     for j, following in zip(order, [*(row.y[j] for j in order[1:]), mp.inf], strict=True):
@@ -56,7 +56,7 @@ def precisely(row: Row) -> Answer:
     p = [q * short / total for q, short in zip(row.q, shortfalls, strict=True)]
     distance = mp.fsum((mine - q) ** 2 / q for mine, q in zip(p, row.q, strict=True))
     bound = eta - mp.sqrt((1 + row.radius) * mp.fdot(row.q, [short**2 for short in shortfalls]))
-    return Answer(p, distance, eta, bound)
+    return PreciseAnswer(p, distance, eta, bound)
 
 
 SOLVERS = {ChiSquare: programme.Solvers(primal, precisely, is_conic=True)}

@@ -7,7 +7,7 @@ from drqi.core.arrays import Floats
 from drqi.core.balls import Ball
 from drqi.core.errors import InputError, SolverError
 from drqi.reference.balls import programme
-from drqi.reference.rows import Rows
+from drqi.reference.rows import OutcomeRows
 
 _ASSUMED_ERROR = 1e-8
 _TOLERANCES = ("tol_gap_abs", "tol_gap_rel", "tol_feas")
@@ -19,7 +19,7 @@ _ATTEMPTS = [
 ]
 
 
-def primal(rows: Rows, y: Floats) -> programme.Proposal:
+def primal(rows: OutcomeRows, y: Floats) -> programme.Proposal:
     """Each row by itself, since one hard row would spoil the accuracy of a stack unnoticed."""
     assert rows.constraints is not None
     found = []

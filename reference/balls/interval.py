@@ -8,13 +8,13 @@ from drqi.core.arrays import Floats
 from drqi.core.balls import Interval
 from drqi.reference.balls import programme
 from drqi.reference.balls.precise_row import (
-    Answer,
-    Row,
+    PreciseAnswer,
+    PreciseRow,
 )
-from drqi.reference.rows import Rows
+from drqi.reference.rows import OutcomeRows
 
 
-def primal(rows: Rows, y: Floats) -> programme.Proposal:
+def primal(rows: OutcomeRows, y: Floats) -> programme.Proposal:
     p = cp.Variable(len(y), bounds=[rows.lower, rows.upper])
     whole = programme.sums(rows.owners, len(rows.sizes)) @ p == 1
     programme.minimise(y @ p, [whole], programme.HIGHS)
@@ -26,7 +26,7 @@ def primal(rows: Rows, y: Floats) -> programme.Proposal:
     return programme.Proposal(feasible, eta, bound)
 
 
-def precisely(row: Row) -> Answer:
+def precisely(row: PreciseRow) -> PreciseAnswer:
     """Start from the lower bounds, and fill the cheapest outcomes first."""
     lower, upper = ([mpf(end) for end in ends.tolist()] for ends in (row.lower, row.upper))
     # Bounds that miss a sum of 1 by rounding are taken to reach it.
@@ -39,7 +39,7 @@ def precisely(row: Row) -> Answer:
             p[j], left, eta = p[j] + added, left - added, row.y[j]
     ends = zip(row.y, lower, upper, strict=True)
     bound = eta + mp.fsum(min(low * (y - eta), high * (y - eta)) for y, low, high in ends)
-    return Answer(p, mpf(0), eta, bound)
+    return PreciseAnswer(p, mpf(0), eta, bound)
 
 
 SOLVERS = {Interval: programme.Solvers(primal, precisely)}

@@ -9,18 +9,18 @@ from drqi.core.arrays import Floats
 from drqi.core.balls import KL
 from drqi.reference.balls import programme
 from drqi.reference.balls.precise_row import (
-    Answer,
+    PreciseAnswer,
+    PreciseRow,
     Real,
-    Row,
     at_centre,
     crossing,
     on_cheapest,
     relative_entropy,
 )
-from drqi.reference.rows import Rows
+from drqi.reference.rows import OutcomeRows
 
 
-def primal(rows: Rows, y: Floats) -> programme.Proposal:
+def primal(rows: OutcomeRows, y: Floats) -> programme.Proposal:
     q, by_row = rows.centre, programme.sums(rows.owners, len(rows.sizes))
     p = cp.Variable(len(y))
     within = by_row @ cp.rel_entr(p, q) <= rows.radius
@@ -33,13 +33,13 @@ def primal(rows: Rows, y: Floats) -> programme.Proposal:
     return programme.Proposal(feasible, price, bound - rows.rounding * price)
 
 
-def precisely(row: Row) -> Answer:
+def precisely(row: PreciseRow) -> PreciseAnswer:
     """P is proportional to q exp(-y / lambda)."""
     if not row.radius:
         return at_centre(row, mp.inf)
     p, mass = on_cheapest(row)
     if row.radius >= -mp.log(mass):
-        return Answer(p, -mp.log(mass), mpf(0), mpf(0))
+        return PreciseAnswer(p, -mp.log(mass), mpf(0), mpf(0))
 
     def tilted(tilt: Real) -> tuple[list[Real], Real]:
         weights = [q * mp.exp(-tilt * y) for q, y in zip(row.q, row.y, strict=True)]
@@ -52,7 +52,9 @@ def precisely(row: Row) -> Answer:
     tilt = crossing(divergence, row.radius)
     weights, total = tilted(tilt)
     p = [weight / total for weight in weights]
-    return Answer(p, relative_entropy(p, row.q), 1 / tilt, -(mp.log(total) + row.radius) / tilt)
+    return PreciseAnswer(
+        p, relative_entropy(p, row.q), 1 / tilt, -(mp.log(total) + row.radius) / tilt
+    )
 
 
 SOLVERS = {KL: programme.Solvers(primal, precisely, is_conic=True, has_multiplier=True)}

@@ -10,17 +10,17 @@ from drqi.core.balls import Likelihood
 from drqi.reference.balls import programme
 from drqi.reference.balls.precise_row import (
     STEEPEST,
-    Answer,
+    PreciseAnswer,
+    PreciseRow,
     Real,
-    Row,
     at_centre,
     crossing,
     relative_entropy,
 )
-from drqi.reference.rows import Rows
+from drqi.reference.rows import OutcomeRows
 
 
-def primal(rows: Rows, y: Floats) -> programme.Proposal:
+def primal(rows: OutcomeRows, y: Floats) -> programme.Proposal:
     q, by_row = rows.centre, programme.sums(rows.owners, len(rows.sizes))
     seen = np.flatnonzero(q)
     p = cp.Variable(len(y), nonneg=True)
@@ -38,7 +38,7 @@ def primal(rows: Rows, y: Floats) -> programme.Proposal:
     return programme.Proposal(feasible, eta, bound - rounding)
 
 
-def precisely(row: Row) -> Answer:
+def precisely(row: PreciseRow) -> PreciseAnswer:
     """P is proportional to q / (y - eta), and any mass left over goes to the cheapest outcome."""
     if not row.radius:
         return at_centre(row, -mp.inf)
@@ -57,7 +57,7 @@ def precisely(row: Row) -> Answer:
         p[row.y.index(0)] += 1 - total
     else:
         p = [share / total for share in p]
-    return Answer(p, relative_entropy(row.q, p), eta, eta + scale)
+    return PreciseAnswer(p, relative_entropy(row.q, p), eta, eta + scale)
 
 
 SOLVERS = {Likelihood: programme.Solvers(primal, precisely, is_conic=True)}

@@ -16,7 +16,7 @@ from scipy.optimize import brentq
 
 from drqi.core.arrays import Floats
 from drqi.core.errors import SolverError
-from drqi.reference.rows import Rows
+from drqi.reference.rows import OutcomeRows
 
 Real: TypeAlias = Any
 
@@ -30,7 +30,7 @@ _SPARE_DIGITS = 50
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class PreciseRow:
     """`costs` has a line for each outcome with mass; None is the discrete metric."""
 
     q: list[Real]
@@ -50,18 +50,18 @@ class Row:
 
 
 @dataclass(frozen=True, eq=False)
-class Answer:
+class PreciseAnswer:
     probabilities: list[Real]
     distance: Real
     dual: Real
     bound: Real
 
 
-def at_centre(row: Row, dual: Real) -> Answer:
-    return Answer(row.q, mpf(0), dual, mp.fdot(row.q, row.y))
+def at_centre(row: PreciseRow, dual: Real) -> PreciseAnswer:
+    return PreciseAnswer(row.q, mpf(0), dual, mp.fdot(row.q, row.y))
 
 
-def on_cheapest(row: Row) -> tuple[list[Real], Real]:
+def on_cheapest(row: PreciseRow) -> tuple[list[Real], Real]:
     """The centre, given that the outcome is one of the cheapest; and the chance of that."""
     mass = mp.fsum(q for q, y in row.support if not y)
     return [mpf(0) if y else q / mass for q, y in zip(row.q, row.y, strict=True)], mass
@@ -94,9 +94,9 @@ def crossing(divergence: Callable[[Real], Real], radius: Real) -> Real:
 
 
 def solve(
-    solver: Callable[[Row], Answer],
+    solver: Callable[[PreciseRow], PreciseAnswer],
     is_multiplier: bool,
-    rows: Rows,
+    rows: OutcomeRows,
     index: int,
     at: slice,
     y: Floats,
@@ -110,7 +110,7 @@ def solve(
         span = mpf(float(y.max())) - low or mpf(1)
         weights, columns = _exact(centre), rows.columns[at]
         mass = mp.fsum(weights) or 1
-        row = Row(
+        row = PreciseRow(
             [weight / mass for weight in weights],
             [(target - low) / span for target in _exact(y)],
             mpf(0 if rows.is_box else radius),
@@ -127,7 +127,7 @@ def solve(
         return float(value), float(dual), np.array(masses)
 
 
-def _judged(kind: str, row: Row, answer: Answer) -> list[Any]:
+def _judged(kind: str, row: PreciseRow, answer: PreciseAnswer) -> list[Any]:
     """The distribution, moved into the ball, if the dual bound shows that it is the worst."""
     p = answer.probabilities
     if answer.distance > row.radius:

@@ -15,8 +15,8 @@ import numpy as np
 from scipy import sparse
 
 from drqi.core.arrays import Csr, Floats, Ints
-from drqi.reference.balls.precise_row import Answer, Row
-from drqi.reference.rows import Rows
+from drqi.reference.balls.precise_row import PreciseAnswer, PreciseRow
+from drqi.reference.rows import OutcomeRows
 
 HIGHS = {
     "solver": cp.HIGHS,
@@ -59,8 +59,8 @@ class Solvers:
     moves_between_outcomes: there is a variable for each pair of outcomes.
     """
 
-    primal: Callable[[Rows, Floats], Proposal]
-    precise: Callable[[Row], Answer] | None
+    primal: Callable[[OutcomeRows, Floats], Proposal]
+    precise: Callable[[PreciseRow], PreciseAnswer] | None
     is_conic: bool = False
     has_multiplier: bool = False
     moves_between_outcomes: bool = False
@@ -91,11 +91,11 @@ def multiplier(constraint: Any) -> Floats:
     return _or_nan(constraint.dual_value, constraint.size)
 
 
-def distribution(rows: Rows, expression: Any) -> Floats:
+def distribution(rows: OutcomeRows, expression: Any) -> Floats:
     return rows.normalised(np.maximum(optimum(expression), 0))
 
 
-def pulled_inside(rows: Rows, p: Floats, distance: Floats) -> Floats:
+def pulled_inside(rows: OutcomeRows, p: Floats, distance: Floats) -> Floats:
     """Move `p` towards the centre until it is in the ball, which is convex."""
     at_most = distance + 2 * rows.rounding * (1 + distance)
     share = rows.spread(np.minimum(rows.radius / at_most, 1))

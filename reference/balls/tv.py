@@ -8,13 +8,13 @@ from drqi.core.arrays import Floats
 from drqi.core.balls import TV
 from drqi.reference.balls import programme
 from drqi.reference.balls.precise_row import (
-    Answer,
-    Row,
+    PreciseAnswer,
+    PreciseRow,
 )
-from drqi.reference.rows import Rows
+from drqi.reference.rows import OutcomeRows
 
 
-def primal(rows: Rows, y: Floats) -> programme.Proposal:
+def primal(rows: OutcomeRows, y: Floats) -> programme.Proposal:
     q, by_row = rows.centre, programme.sums(rows.owners, len(rows.sizes))
     p = cp.Variable(len(y), nonneg=True)
     within = by_row @ cp.abs(p - q) / 2 <= np.minimum(rows.radius, 1)
@@ -27,7 +27,7 @@ def primal(rows: Rows, y: Floats) -> programme.Proposal:
     return programme.Proposal(feasible, eta, bound)
 
 
-def precisely(row: Row) -> Answer:
+def precisely(row: PreciseRow) -> PreciseAnswer:
     """Move mass from the dearest outcomes to the cheapest."""
     cheapest, *others = row.cheapest_first
     p, budget, eta = list(row.q), row.radius, mpf(0)
@@ -39,7 +39,7 @@ def precisely(row: Row) -> Answer:
             break
     distance = mp.fsum(abs(mine - q) for mine, q in zip(p, row.q, strict=True)) / 2
     bound = mp.fsum(q * min(y, eta) for q, y in row.support) - (row.radius * eta if eta else 0)
-    return Answer(p, distance if distance > row.radius + mp.eps**0.9 else 0, eta, bound)
+    return PreciseAnswer(p, distance if distance > row.radius + mp.eps**0.9 else 0, eta, bound)
 
 
 SOLVERS = {TV: programme.Solvers(primal, precisely)}

@@ -10,14 +10,14 @@ from drqi.core.arrays import Floats, Ints
 from drqi.core.balls import Wasserstein
 from drqi.reference.balls import programme, tv
 from drqi.reference.balls.precise_row import (
-    Answer,
+    PreciseAnswer,
+    PreciseRow,
     Real,
-    Row,
 )
-from drqi.reference.rows import Rows
+from drqi.reference.rows import OutcomeRows
 
 
-def primal(rows: Rows, y: Floats) -> programme.Proposal:
+def primal(rows: OutcomeRows, y: Floats) -> programme.Proposal:
     q, n_rows = rows.centre, len(rows.sizes)
     origin, destination = _moves(rows)
     if rows.metric is None:
@@ -44,7 +44,7 @@ def primal(rows: Rows, y: Floats) -> programme.Proposal:
     return programme.Proposal(feasible, price, rows.total(q * cheapest) - price * rows.radius)
 
 
-def _moves(rows: Rows) -> tuple[Ints, Ints]:
+def _moves(rows: OutcomeRows) -> tuple[Ints, Ints]:
     """Every pair of an outcome that has mass and an outcome of the same row."""
     origins, destinations = [], []
     for start, size in zip(rows.starts, rows.sizes, strict=True):
@@ -55,7 +55,7 @@ def _moves(rows: Rows) -> tuple[Ints, Ints]:
     return np.concatenate(origins), np.concatenate(destinations)
 
 
-def precisely(row: Row) -> Answer:
+def precisely(row: PreciseRow) -> PreciseAnswer:
     """Keep one plan within the budget and one beyond it, until no plan beats their mixture."""
     if row.costs is None:
         return tv.precisely(row)
@@ -72,7 +72,7 @@ def precisely(row: Row) -> Answer:
 
     beyond = plan(mpf(0))
     if beyond[2] <= row.radius:
-        return Answer(beyond[0], beyond[2], mpf(0), beyond[1])
+        return PreciseAnswer(beyond[0], beyond[2], mpf(0), beyond[1])
     within = plan(2 / mpf(float(costs[costs > 0].min())))
     while True:
         price = (within[1] - beyond[1]) / (beyond[2] - within[2])
@@ -83,7 +83,7 @@ def precisely(row: Row) -> Answer:
     share = (row.radius - within[2]) / (beyond[2] - within[2])
     p = [share * far + (1 - share) * near for far, near in zip(beyond[0], within[0], strict=True)]
     distance = share * beyond[2] + (1 - share) * within[2]
-    return Answer(p, distance, price, value + price * (spent - row.radius))
+    return PreciseAnswer(p, distance, price, value + price * (spent - row.radius))
 
 
 def _destination(y: list[Real], rounded: Floats, costs: Floats, price: Real) -> int:

@@ -25,7 +25,7 @@ def fits(*methods, **options):
 
 
 def of_counts():
-    rows = LOG.tally()
+    rows = LOG.counted()
     columns = (rows.states, rows.actions, rows.rewards, rows.next_states)
     log = drqi.Log(*columns, counts=rows.counts, state_space=3, action_space=2)
     return [drqi.fit(log, **ARGUMENTS)]

@@ -13,7 +13,7 @@ from drqi.confidence import radii
 from drqi.confidence.radii import likelihood_radius, mean_lower_bound
 from drqi.confidence.sets import BUILDERS, confidence_sets, scaled
 from drqi.core.balls import BALLS
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 
 TRUTHS = [
     (0.5, 0.5),
@@ -26,7 +26,7 @@ TRUTHS = [
 
 
 def table(counts):
-    return Table.of(sparse.csr_array(np.atleast_2d(counts).astype(float)))
+    return SparseRows.of(sparse.csr_array(np.atleast_2d(counts).astype(float)))
 
 
 def all_counts(n, k):

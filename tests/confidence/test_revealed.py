@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import rel_entr
 
 from drqi.confidence.revealed import revealed
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 
 LEVEL, DRAWS = 0.3, 24
 
@@ -22,7 +22,7 @@ def chance_of_a_miss(truth, scale, unseen=0.0):
             for outcome, chance in enumerate(truth):
                 more = tuple(count + (at == outcome) for at, count in enumerate(counts))
                 grown[more] += mass * chance * (1 - unseen)
-        table = Table.of(sparse.csr_array(np.array(list(grown), dtype=float)))
+        table = SparseRows.of(sparse.csr_array(np.array(list(grown), dtype=float)))
         ball = revealed(table, -np.log(LEVEL), np.full(len(grown), float(draws)))
         terms = rel_entr(ball.centre, np.array(truth)[table.columns])
         rows = np.repeat(np.arange(len(grown)), np.diff(table.indptr))
@@ -45,6 +45,8 @@ def test_draws_that_nobody_saw_only_widen_the_set():
 
 def test_the_radius_of_one_outcome_drawn_three_times():
     """At concentration 1 the stakes are 1, 1/2 and 2/3, and that bet has weight 1/2."""
-    ball = revealed(Table.of(sparse.csr_array([[3.0], [1.0]])), np.log(20), np.array([3.0, 1.0]))
+    ball = revealed(
+        SparseRows.of(sparse.csr_array([[3.0], [1.0]])), np.log(20), np.array([3.0, 1.0])
+    )
     assert ball.radius == pytest.approx([np.log(20 * 6) / 2, np.inf])
     assert ball.centre.tolist() == [1, 0]

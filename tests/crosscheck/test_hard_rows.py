@@ -11,7 +11,7 @@ from tests.generators import METRIC, RowCase, each_ball
 import drqi
 from drqi.core.balls import BALLS, Nominal
 from drqi.core.problem import Sets
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 from drqi.reference import precise
 
 EVEN, STEPS = [0.1, 0.2, 0.3, 0.4], np.array([0, 0.3, 0.35, 1])
@@ -83,7 +83,7 @@ def add_l_sets(kind, width, added, draws, radii):
     counts = np.zeros((len(radii), width))
     counts[:, [0, 3, width - 1]] = np.array([0.2, 0.5, 0.3]) * draws
     total = draws + added * width
-    table = Table.of(sparse.csr_array(counts / total))
+    table = SparseRows.of(sparse.csr_array(counts / total))
     return Sets(
         BALLS.get(kind, Nominal), table, np.array(radii), True, np.full(len(radii), added / total)
     )

@@ -11,7 +11,7 @@ from tests.generators import RowCase, costs, distributions, each_ball
 import drqi
 from drqi.core import lowering
 from drqi.core.arrays import csr
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 from drqi.reference import nature, precise
 from drqi.reference.balls import SOLVERS, programme
 from drqi.reference.rows import written_out
@@ -27,7 +27,7 @@ def usual_case(name):
 
 def by_cvxpy(case):
     used = np.ones(len(case.p), dtype=bool)
-    sets = lowering.sets_of(Table.of(csr(case.p, "p")), case.ball, str, used)
+    sets = lowering.sets_of(SparseRows.of(csr(case.p, "p")), case.ball, str, used)
     rows, _ = written_out(sets, used)
     return nature.by_cvxpy(rows, case.v[rows.columns]), SOLVERS[sets.ball].gap * np.ptp(case.v)
 

@@ -14,7 +14,7 @@ from drqi.core.arrays import entry_rows
 from drqi.core.balls import BALLS, Nominal
 from drqi.core.lowering import problem_of
 from drqi.core.problem import Problem, Sets
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 from drqi.fast import backend, frozen
 from drqi.fast.operator import Operator
 from drqi.reference import backend as reference
@@ -56,7 +56,10 @@ def smoothed(kind, share=0.3):
     columns = np.sort([rng.choice(4, 2, replace=False) for _ in range(8)]).astype(np.int32)
     first = np.array([0, 0.1, 0.3, 0.5, 0.6, 0.8, 0.9, 1])
     weights = (1 - share) * np.transpose([first, 1 - first]).ravel()
-    table, uniform = Table(2 * np.arange(9), columns.ravel(), weights, 4), np.full(8, share / 4)
+    table, uniform = (
+        SparseRows(2 * np.arange(9), columns.ravel(), weights, 4),
+        np.full(8, share / 4),
+    )
     sets = Sets(BALLS.get(kind, Nominal), table, np.full(8, 0.05), True, uniform if share else None)
     if kind == "interval":
         bounds = {"lower": 0.8 * weights, "upper": weights + 0.2, "unlisted_upper": uniform + 0.05}
@@ -88,7 +91,7 @@ def test_a_reward_for_unlisted_outcomes_is_not_paid_on_listed_ones(kind, share):
 def test_the_value_of_an_impossible_outcome_costs_no_accuracy(kind, listed, is_open):
     def swept(listed, far):
         weights = np.array([0.4, 0.6, 0])[:listed]
-        table = Table(np.array([0, listed]), np.arange(listed, dtype=np.int32), weights, 3)
+        table = SparseRows(np.array([0, listed]), np.arange(listed, dtype=np.int32), weights, 3)
         sets = Sets(BALLS.get(kind, Nominal), table, np.array([0.1]), is_open)
         if kind == "interval":
             sets = replace(sets, lower=weights - 0.1, upper=weights + 0.1)
@@ -118,7 +121,7 @@ def test_a_chain_keeps_the_mass_and_the_expectation_of_the_choice(kind, share, s
 
 
 def test_a_chain_stops_at_an_ending_and_at_a_clipped_value():
-    table = Table(np.array([0, 2, 3]), np.int32([0, 1, 0]), np.array([0.25, 0.75, 1]), 2)
+    table = SparseRows(np.array([0, 2, 3]), np.int32([0, 1, 0]), np.array([0.25, 0.75, 1]), 2)
     sets = Sets(Nominal, replace(table, ends=np.array([False, True, False])), np.zeros(2))
     problem = Problem(sets, np.ones((2, 1), bool), 0.5, np.array([0.0, 9]), ceiling=5)
     _, chain = chain_of(problem, np.zeros(2), np.ones((2, 1)))

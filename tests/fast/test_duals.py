@@ -13,7 +13,7 @@ import drqi
 from drqi.core.balls import Nominal
 from drqi.core.lowering import sets_of
 from drqi.core.problem import Problem, Sets
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 from drqi.fast import backend
 
 RADII = np.array([0.003, 0.03, 0.1, 0.3, 0.6, 1.5, 4] * 2)
@@ -78,7 +78,7 @@ def test_a_dual_that_is_slightly_off_is_rejected(name):
 @pytest.mark.parametrize("name", ["tv", "kl", "chi2", "likelihood", METRIC, "nominal"])
 def test_a_centre_is_divided_by_its_own_sum(name):
     case = replace(case_of(name, has_ties=False), radius=np.append(0, RADII[1:]))
-    table = Table.of(drqi.core.arrays.csr(case.p, "p"))
+    table = SparseRows.of(drqi.core.arrays.csr(case.p, "p"))
     sets = sets_of(table, case.ball, str, np.ones(len(RADII), dtype=bool))
     doubled = replace(sets, table=replace(table, weights=2 * table.weights))
     found, expected = backend.inner(doubled, case.v), backend.inner(sets, case.v)
@@ -94,7 +94,7 @@ def test_at_radius_zero_the_dual_is_infinite_on_its_own_side(name, dual):
 
 def test_the_mean_under_a_centre_with_a_uniform_part():
     case = case_of("nominal", has_ties=False)
-    table, each = Table.of(drqi.core.arrays.csr(0.3 * case.p, "p")), np.full(len(RADII), 0.1)
+    table, each = SparseRows.of(drqi.core.arrays.csr(0.3 * case.p, "p")), np.full(len(RADII), 0.1)
     sets, allowed = Sets(Nominal, table, 0 * RADII, True, each), np.ones((7, 2), dtype=bool)
     q = backend.bellman(Problem(sets, allowed, 1.0, 0 * RADII), case.v)
     assert q.ravel() == pytest.approx((0.3 * case.p + 0.1) @ case.v, abs=1e-12)

@@ -12,10 +12,10 @@ from tests.fast.test_choice import VALUES, smoothed
 
 import drqi
 from drqi.core.lowering import problem_of
-from drqi.fast import backend, lcb, progress, threads
+from drqi.fast import backend, progress, threads
 from drqi.fast.balls import ranks
 from drqi.fast.operator import Operator
-from drqi.reference import backend as reference, lcb as reference_lcb
+from drqi.reference import backend as reference
 from drqi.simulate.worlds import random_mdp
 
 MASK = np.array([[1, 1], [0, 1], [1, 0], [0, 0]], bool)
@@ -127,26 +127,6 @@ def test_the_discrete_wasserstein_dual_is_the_price_of_the_last_move(support):
     p, v = [0, 0.2, 0.3, 0.5], [1.0, 3, 4, 8]
     found = drqi.worst_case(p, v, drqi.Wasserstein(0.1, support=support))
     assert found.dual == (7 if support == "simplex" else 5)
-
-
-@pytest.mark.parametrize("ends", [None, np.arange(16) % 3 == 0])
-@pytest.mark.parametrize("until", [0, 0.2])
-def test_the_variance_iterations_with_states_that_cannot_act(ends, until):
-    problem, paid = smoothed("nominal", 0), None if ends is None else np.cos(np.arange(16))
-    sets = replace(problem.sets, table=replace(problem.sets.table, ends=ends, rewards=paid))
-    problem = replace(problem, sets=sets, allowed=MASK[::-1], floor=-1.0)
-
-    def penalty(variance):
-        return 0.1 * np.sqrt(variance)
-
-    found, expected = (
-        (
-            side.variance_iteration(problem, penalty, VALUES, 15, until),
-            *side.variance_backward([problem] * 3, [penalty] * 3),
-        )
-        for side in (lcb, reference_lcb)
-    )
-    assert_allclose(found, expected, atol=1e-12)
 
 
 def test_a_solve_counts_every_row_of_its_first_sweep():

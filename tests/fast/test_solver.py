@@ -12,7 +12,7 @@ import drqi
 from drqi.core.balls import BALLS, Nominal
 from drqi.core.lowering import problem_of
 from drqi.core.problem import Problem, Sets
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 from drqi.fast import backend, discounted
 from drqi.simulate.worlds import random_mdp
 
@@ -91,7 +91,7 @@ def test_running_out_of_sweeps_is_an_error(monkeypatch):
 @pytest.mark.parametrize("kind", ["tv", "kl", "chi2", "likelihood"])
 def test_an_add_l_centre_is_never_written_out(kind):
     size = 3000
-    table = Table.of(sparse.csr_array(0.5 * sparse.eye_array(size)))
+    table = SparseRows.of(sparse.csr_array(0.5 * sparse.eye_array(size)))
     sets = Sets(
         BALLS.get(kind, Nominal), table, np.full(size, 0.1), True, np.full(size, 0.5 / size)
     )

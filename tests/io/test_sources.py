@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import drqi
-from drqi.core.tally import ENDED
+from drqi.core.counts import ENDED
 
 COLUMNS = {
     "state": ["007", "b", "007"],
@@ -22,12 +22,12 @@ OUTCOMES = {("007", 1, 0.1, "b"): 2, ("b", 0, -2.0, None): 1}
 
 
 def outcomes(source):
-    tally = source.tally()
-    states = [*tally.state_space, None]
+    counted = source.counted()
+    states = [*counted.state_space, None]
     assert states[ENDED] is None
-    rows = zip(tally.states, tally.actions, tally.rewards, tally.next_states, strict=True)
-    keys = [(states[s], tally.action_space[a], r, states[t]) for s, a, r, t in rows]
-    return dict(zip(keys, tally.counts.tolist(), strict=True))
+    rows = zip(counted.states, counted.actions, counted.rewards, counted.next_states, strict=True)
+    keys = [(states[s], counted.action_space[a], r, states[t]) for s, a, r, t in rows]
+    return dict(zip(keys, counted.counts.tolist(), strict=True))
 
 
 WRITERS = {
@@ -131,7 +131,7 @@ def test_d4rl_arrays(tmp_path):
     for log in (drqi.read_log(d4rl()), drqi.read_log(tmp_path / "log.npz")):
         expected = {(0, 0, 0, 1): 1, (1, 0, 5, None): 1, (2, 0, 7, None): 1, (3, 0, 1, 3): 2}
         assert outcomes(log) == expected
-        assert log.tally().starts.tolist() == [1, 0, 1, 1]
+        assert log.counted().starts.tolist() == [1, 0, 1, 1]
         assert "1 of the rows could not be used" in log.notes[0]
 
 
@@ -197,7 +197,7 @@ def test_a_dataset_that_minari_wrote(name, tmp_path, monkeypatch):
             log.truncated,
         )
         assert list(zip(*read, strict=True)) == rows
-        assert log.tally().starts.sum() == 8
+        assert log.counted().starts.sum() == 8
 
 
 def test_an_episode_without_its_last_observation_is_named():

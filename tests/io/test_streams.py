@@ -48,10 +48,14 @@ def table_of(rows, without=()):
     return {name: [row[name] for row in rows] for name in rows[0] if name not in without}
 
 
-def counted(tally):
+def entries(counted):
     fields = ("states", "actions", "next_states", "rewards", "counts", "steps", "starts")
-    arrays = [getattr(tally, name) for name in fields]
-    return tally.state_space, tally.action_space, [a if a is None else a.tolist() for a in arrays]
+    arrays = [getattr(counted, name) for name in fields]
+    return (
+        counted.state_space,
+        counted.action_space,
+        [a if a is None else a.tolist() for a in arrays],
+    )
 
 
 def assert_alike(source, log, cut):
@@ -62,9 +66,9 @@ def assert_alike(source, log, cut):
         q.kind for q in log.meaning.questions
     ]
     for by_step in (False, True)[: 1 + (log.has_episodes or log.steps is not None)]:
-        assert counted(source.tally(by_step=by_step)) == counted(log.tally(by_step=by_step))
+        assert entries(source.counted(by_step=by_step)) == entries(log.counted(by_step=by_step))
         found, expected = (one.split(cut, by_step=by_step) for one in (source, log))
-        assert list(map(counted, found)) == list(map(counted, expected))
+        assert list(map(entries, found)) == list(map(entries, expected))
 
 
 @MORE_EXAMPLES
@@ -118,7 +122,7 @@ def test_interleaved_episodes_are_split_in_the_order_of_their_ids():
 def test_steps_may_start_at_one_and_a_late_start_is_no_start():
     table = {"episode": [0, 0, 1], "step": [1, 2, 5], "state": [0, 1, 2], "next_state": [1, 2, 0]}
     log = drqi.read_log(table | {"action": [0] * 3, "reward": [0] * 3})
-    assert log.tally().starts.tolist() == [1, 0, 0]
+    assert log.counted().starts.tolist() == [1, 0, 0]
     assert "step 1 is read as an episode's first" in log.notes[0]
     assert "lack their first step" in log.notes[1]
 
@@ -126,12 +130,16 @@ def test_steps_may_start_at_one_and_a_late_start_is_no_start():
 def test_a_tally_agrees_with_plain_counting():
     rng = np.random.default_rng(0)
     rows = rng.integers(-2, 2, size=(500, 4))
-    tally = drqi.Log(*rows.T, steps=np.abs(rows[:, 0]) * 2**52).tally(by_step=True)
+    counted = drqi.Log(*rows.T, steps=np.abs(rows[:, 0]) * 2**52).counted(by_step=True)
     found = zip(
-        tally.states - 2, tally.actions - 2, tally.rewards, tally.next_states - 2, strict=True
+        counted.states - 2,
+        counted.actions - 2,
+        counted.rewards,
+        counted.next_states - 2,
+        strict=True,
     )
-    assert dict(zip(found, tally.counts, strict=True)) == Counter(map(tuple, rows))
-    assert (np.diff(tally.steps) >= 0).all()
+    assert dict(zip(found, counted.counts, strict=True)) == Counter(map(tuple, rows))
+    assert (np.diff(counted.steps) >= 0).all()
 
 
 @pytest.mark.parametrize(
@@ -160,7 +168,7 @@ def test_too_many_distinct_outcomes_are_refused_while_counting(monkeypatch):
     stream = rewarded(np.arange(100) / 7)
     monkeypatch.setattr(limits, "MAX_OUTCOMES", 25)
     with pytest.raises(drqi.InputError, match=r"at least 30 distinct outcomes.*round them"):
-        stream.tally()
+        stream.counted()
 
 
 @pytest.mark.parametrize("unit", [1, 0.01, np.pi])

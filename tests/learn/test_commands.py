@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from drqi.cli import main
-from drqi.cli.sentences import confidence, down, up
+from drqi.cli.output import confidence, down, up
 
 RANGE = ("--gamma", 0.5, "--reward-range", 0, 1)
 STORED = Path(__file__).with_name("fit_format_1.json")

@@ -10,7 +10,7 @@ from tests.learn import traps
 
 import drqi
 from drqi.core.balls import BALLS
-from drqi.core.tally import Tally
+from drqi.core.counts import Counts
 from drqi.learn.bounds.joint import coarsened
 from drqi.learn.ranges import Ranges
 from drqi.simulate.worlds import random_mdp
@@ -181,13 +181,13 @@ def test_a_scaled_radius_proves_nothing(method):
 def test_coarse_rewards_keep_the_mean_and_lower_a_concave_sum():
     rng, zeros = np.random.default_rng(0), np.zeros(500, int)
     entries = (rng.integers(2, size=500), zeros, rng.integers(-1, 2, 500), rng.uniform(1, 2, 500))
-    fine = Tally(range(2), range(1), *entries, zeros + 3).merged()
+    fine = Counts(range(2), range(1), *entries, zeros + 3).merged()
     coarse = coarsened(fine, 60)
     assert len(coarse.counts) <= 60
 
-    def sums(tally, function):
+    def sums(counted, function):
         return np.bincount(
-            3 * tally.states + tally.next_states + 1, tally.counts * function(tally.rewards)
+            3 * counted.states + counted.next_states + 1, counted.counts * function(counted.rewards)
         )
 
     for linear in (np.ones_like, np.positive):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from tests.logs.worlds import World
+from tests.learn.logs.worlds import World
 
 import drqi
 

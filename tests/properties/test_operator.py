@@ -21,7 +21,7 @@ from tests.generators import (
 import drqi
 from drqi.core.balls import BALLS, Nominal
 from drqi.core.problem import Problem, Sets
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 from drqi.fast import backend
 
 # Rewards are standard normal and the vectors below lie in [-20, 20], so targets span less than 60.
@@ -165,7 +165,7 @@ def test_warm_equals_cold(name, data):
 def test_warm_equals_cold_with_many_states_and_large_radii(kind, rng):
     size = 10_000
     cells = (np.repeat(np.arange(size), 3), rng.integers(size, size=3 * size))
-    table = Table.of(sparse.csr_array((np.full(3 * size, 0.3), cells), shape=(size, size)))
+    table = SparseRows.of(sparse.csr_array((np.full(3 * size, 0.3), cells), shape=(size, size)))
     sets = Sets(
         BALLS.get(kind, Nominal),
         table,

@@ -54,7 +54,7 @@ def test_a_linear_model_follows_its_law(mode):
 
 def test_generative_counts_differ_by_at_most_one_and_skip_forbidden_pairs():
     mdp = worlds.gambler(0.6, goal=6)
-    visits = drqi.sample(mdp, 100, mode="generative").tally().visits
+    visits = drqi.sample(mdp, 100, mode="generative").counted().visits
     assert set(visits[mdp.allowed]) == {11, 12}
     assert not visits[~mdp.allowed].any()
 

@@ -14,7 +14,7 @@ from tests.testing.correct import (
 
 import drqi
 from drqi.confidence import radii
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 from drqi.testing import check_bellman, check_learner, check_radius, check_solver
 from drqi.testing.findings import judge_rate
 
@@ -140,7 +140,7 @@ def test_coverage_is_computed_exactly(finding):
 
 def own_kl_radius(counts, delta):
     seen = np.flatnonzero(counts)
-    table = Table(np.array([0, len(seen)]), seen, counts[seen].astype(float), len(counts))
+    table = SparseRows(np.array([0, len(seen)]), seen, counts[seen].astype(float), len(counts))
     return (counts + 1) / (counts + 1).sum(), radii.kl_radius(table, len(counts), delta)
 
 

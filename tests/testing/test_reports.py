@@ -221,7 +221,7 @@ def test_the_plugin_is_registered_and_loads_nothing_heavy(pytestconfig):
     code = "import sys, pytest; old = {*sys.modules}; import drqi.pytest_plugin; "
     code += "print(*sorted(m for m in {*sys.modules} - old if m not in sys.stdlib_module_names))"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert loaded.split() == ["drqi", "drqi.pytest_plugin"]
+    assert loaded.split() == ["drqi", "drqi.pytest_plugin", "lazy_loader"]
 
 
 @given(st.data())

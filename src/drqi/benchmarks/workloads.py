@@ -15,10 +15,9 @@ from scipy import sparse
 
 from drqi.core import balls
 from drqi.core.arrays import Csr, Floats, Ints, entry_rows
-from drqi.core.backend import FixedPoint
 from drqi.core.lowering import problem_of
 from drqi.core.mdp import MDP
-from drqi.core.problem import Problem
+from drqi.core.problem import FixedPoint, Problem
 from drqi.fast import backend
 from drqi.io import sepsis
 from drqi.io.models import from_gymnasium

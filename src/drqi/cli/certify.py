@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from drqi.cli import columns, options, sentences
-from drqi.cli.output import print_json, say
-from drqi.cli.sentences import down, up
+from drqi.cli import columns, options, output
+from drqi.cli.output import down, print_json, say, up
 
 if TYPE_CHECKING:
     from drqi.learn.results import Certificate
@@ -78,9 +77,9 @@ def _show(result: "Certificate") -> None:
     optimum, loss = result.optimum_upper_bound, result.loss_upper_bound
     if lower is None or upper is None or optimum is None or loss is None:
         say("The log contradicts an assumption, so the bounds and any verdict are withheld.")
-        sentences.show_caveats(result)
+        output.show_caveats(result)
         return
-    say(f"{sentences.confidence(result.settings['delta'])}, all of this holds:")
+    say(f"{output.confidence(result.settings['delta'])}, all of this holds:")
     say(
         f"- The policy's expected return from the start is at least {down(lower)} and at most "
         f"{up(upper)}."
@@ -93,4 +92,4 @@ def _show(result: "Certificate") -> None:
         say("The logged behaviour is not one behaviour, so the verdict is withheld.")
     if result.settings["return_range"] is None:
         say("If returns have a known limit, --return-range tightens the upper bounds.")
-    sentences.show_caveats(result)
+    output.show_caveats(result)

@@ -9,7 +9,7 @@ from drqi.cli.output import complain, print_json, print_table, say
 from drqi.core.errors import InputError
 
 if TYPE_CHECKING:
-    from drqi.proofs_checks.registry import Result
+    from drqi.proofs_checks.registry import ClaimResult
 
 
 def command(
@@ -59,7 +59,7 @@ def command(
         raise typer.Exit(1)
 
 
-def _print_overview(results: list["Result"]) -> None:
+def _print_overview(results: list["ClaimResult"]) -> None:
     from drqi.proofs_checks.claim import MEANINGS
 
     rows = [(r.claim.id, r.finding.verdict, r.claim.method, r.finding.summary) for r in results]
@@ -69,7 +69,7 @@ def _print_overview(results: list["Result"]) -> None:
         say(f"{verdict} ({sum(r.finding.verdict == verdict for r in results)}): {meaning}")
 
 
-def _print_claim(result: "Result") -> None:
+def _print_claim(result: "ClaimResult") -> None:
     from drqi.proofs_checks.claim import MEANINGS, shown
 
     claim, finding = result.claim, result.finding

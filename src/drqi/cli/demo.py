@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from drqi.cli.output import complain, print_table, say
-from drqi.cli.sentences import down
+from drqi.cli.output import complain, down, print_table, say
 
 if TYPE_CHECKING:
     from drqi.core.arrays import Floats

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from drqi.cli import columns, options, sentences
+from drqi.cli import columns, options, output
 from drqi.cli.output import complain, print_json, print_table, say
 from drqi.core.errors import InputError
 
@@ -116,13 +116,13 @@ def _show(result: "Fit") -> None:
         say("No lower bound is proved for this policy; the values below are estimates.")
     else:
         say(
-            f"{sentences.confidence(settings['delta'])}, the policy's expected return from the "
-            f"start is at least {sentences.down(bound)} (its lower bound)."
+            f"{output.confidence(settings['delta'])}, the policy's expected return from the "
+            f"start is at least {output.down(bound)} (its lower bound)."
         )
     policy, values = first_step(result.policy), first_step(result.values)
     say("\nThe policy:" if settings["horizon"] is None else "\nThe policy's first step:")
     shown = islice(policy, _STATES_SHOWN)
-    rows = [(s, "-" if policy[s] is None else policy[s], sentences.down(values[s])) for s in shown]
+    rows = [(s, "-" if policy[s] is None else policy[s], output.down(values[s])) for s in shown]
     print_table(("state", "action", "estimate" if bound is None else "worth at least"), rows)
     if len(policy) > _STATES_SHOWN:
         say(f"... and {len(policy) - _STATES_SHOWN:,} more states; -o and --json give them all.")
@@ -134,4 +134,4 @@ def _show(result: "Fit") -> None:
         )
     else:
         say(f"In a state never seen, the policy takes action {policy.default!r}.")
-    sentences.show_caveats(result)
+    output.show_caveats(result)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from drqi.cli import columns, options, sentences
+from drqi.cli import columns, options, output
 from drqi.cli.output import print_json, print_table, say
 from drqi.core.errors import InputError, choose
 
@@ -148,7 +148,7 @@ def _show(document: dict[str, Any]) -> None:
     whose = "The optimal" if document["kind"] == "solution" else "The policy's"
     robust = "" if settings["ball"] is None else " worst-case"
     say(f"{whose}{robust} value from the start is {document['start_value']:.10g}.")
-    error = sentences.up(document["error_bound"])
+    error = output.up(document["error_bound"])
     say(f"Before rounding to 10 digits, no value is off by more than {error}.\n")
     if settings["horizon"] is not None:
         values, policy = values[0], policy[0]

@@ -18,7 +18,7 @@ from drqi.core.arrays import Floats, Ints
 _BLOCK = 8192
 
 
-class Rows(NamedTuple):
+class FeatureRows(NamedTuple):
     """Logged transitions: (n, d) features, the column of each next state, and how often."""
 
     features: Floats
@@ -51,7 +51,7 @@ class Ridge:
         return np.asarray(self.regulariser * np.abs(self.inverse).sum(axis=1))
 
 
-def ridge(batches: Iterable[Rows], n_columns: int, regulariser: float = 1.0) -> Ridge:
+def ridge(batches: Iterable[FeatureRows], n_columns: int, regulariser: float = 1.0) -> Ridge:
     """The estimate from one or more batches, of which only one is held at a time."""
     stream = iter(batches)
     first = next(stream)

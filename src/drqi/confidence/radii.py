@@ -13,7 +13,7 @@ from scipy import special
 from scipy.special import rel_entr
 
 from drqi.core.arrays import Floats, entry_rows, reduce_rows
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 
 # Lower and upper bounds for each entry, and for each row the upper bound of an entry that it lacks.
 Box: TypeAlias = tuple[Floats, Floats, Floats]
@@ -92,7 +92,7 @@ def _beta_quantile(a: Floats, b: Floats, tail: ArrayLike, *, upper: bool) -> Flo
     return np.asarray(points.reshape(shape))
 
 
-def box(counts: Table, k: ArrayLike, level: ArrayLike) -> Box:
+def box(counts: SparseRows, k: ArrayLike, level: ArrayLike) -> Box:
     """Simultaneous bounds: lower and upper for each entry, and per row the upper for a count of 0.
 
     `counts` has the counts as its weights; the rest of a row's k outcomes were never drawn.
@@ -116,13 +116,13 @@ def kl_interval(share: Floats, radius: Floats) -> tuple[Floats, Floats]:
     return low, np.where(is_whole, 1, np.minimum(np.minimum(high, 1 - other_low), 1))
 
 
-def kl_radius(counts: Table, k: ArrayLike, level: ArrayLike) -> Floats:
+def kl_radius(counts: SparseRows, k: ArrayLike, level: ArrayLike) -> Floats:
     """A radius for KL(P, q) around the add-1 estimate q."""
     around = radius_around_box(counts, k, box(counts, k, level), 1, KULLBACK_LEIBLER)
     return np.minimum(around, kl_closed_form(draws(counts), k, level))
 
 
-def chi2_radius(counts: Table, k: ArrayLike, level: ArrayLike, added: float) -> Floats:
+def chi2_radius(counts: SparseRows, k: ArrayLike, level: ArrayLike, added: float) -> Floats:
     """A radius for the chi-square divergence from the estimate with `added` more of each count."""
     around = radius_around_box(counts, k, box(counts, k, level), added, CHI_SQUARE)
     return np.minimum(around, chi2_closed_form(draws(counts), k, level, added))
@@ -150,12 +150,12 @@ def chi2_term(k: ArrayLike, level: ArrayLike, added: float) -> Floats:
     return np.asarray(np.maximum(2 * t + added, (excess + np.sqrt(excess**2 + 2 * t)) ** 2))
 
 
-def draws(counts: Table) -> Floats:
+def draws(counts: SparseRows) -> Floats:
     return reduce_rows(np.add, counts.indptr, counts.weights)
 
 
 def radius_around_box(
-    counts: Table, k: ArrayLike, ends: Box, added: float, divergence: Divergence
+    counts: SparseRows, k: ArrayLike, ends: Box, added: float, divergence: Divergence
 ) -> Floats:
     """A radius that holds every distribution in the box: each term peaks at an end."""
     term = divergence.term

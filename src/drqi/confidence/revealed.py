@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from drqi.core.arrays import Floats, entry_rows, reduce_rows
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 
 _CONCENTRATIONS = 4.0 ** np.arange(10)
 _WEIGHTS = 1 / (np.arange(1, 11) * np.arange(2, 12))
@@ -29,7 +29,7 @@ class Revealed:
     radius: Floats
 
 
-def revealed(counts: Table, ln_inverse_level: float, draws: Floats) -> Revealed:
+def revealed(counts: SparseRows, ln_inverse_level: float, draws: Floats) -> Revealed:
     """For each row, a set that holds the true law at all sample sizes, except at that level.
 
     `draws` is each row's number of draws. It may exceed the counts, by draws that nobody saw.

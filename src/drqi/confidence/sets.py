@@ -11,12 +11,12 @@ from drqi.confidence.revealed import revealed
 from drqi.core.arrays import Bools, Floats, Ints, entry_rows, reduce_rows
 from drqi.core.balls import KL, TV, Ball, ChiSquare, Interval, Wasserstein
 from drqi.core.problem import Sets
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 
 
 @dataclass(frozen=True)
 class _Rows:
-    counts: Table
+    counts: SparseRows
     n: Floats
     k: Floats
     level: Floats
@@ -40,7 +40,7 @@ class _Unlisted:
 
 def confidence_sets(
     ball: type[Ball],
-    counts: Table,
+    counts: SparseRows,
     level: float,
     *,
     delta: float,
@@ -129,7 +129,7 @@ def _around(ball: type[Ball], rows: _Rows, added: float, radius: Floats) -> Sets
     return Sets(ball, replace(rows.counts, weights=weights + uniform[row]), radius)
 
 
-def _unlisted(counts: Table, level: float, draws: Floats) -> _Unlisted:
+def _unlisted(counts: SparseRows, level: float, draws: Floats) -> _Unlisted:
     applies, row = draws > 0, entry_rows(counts.indptr)
     ball = revealed(counts, -float(np.log(level)), np.maximum(draws, radii.draws(counts)))
     shares = counts.weights / np.maximum(radii.draws(counts), 1)[row]

@@ -12,7 +12,7 @@ from drqi.core import arrays, labels
 from drqi.core.arrays import Bools, Floats, Ints, frozen
 from drqi.core.errors import InputError
 from drqi.core.labels import Labels
-from drqi.core.meaning.episode_ids import sort_keys
+from drqi.core.meaning.order import sort_keys
 from drqi.core.meaning.settle import arrange, settle
 from drqi.core.meaning.terms import ENDINGS, Form, Meaning
 from drqi.core.rows import Batches, Memory, Rows, in_batches, joined

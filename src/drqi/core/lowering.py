@@ -12,7 +12,7 @@ from drqi.core.balls import Ball, Interval, Nominal, Wasserstein, solved_as
 from drqi.core.errors import InputError
 from drqi.core.mdp import MDP
 from drqi.core.problem import Problem, Sets
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 
 _BOX_TOLERANCE = 1e-12
 _MOST_CONSTRAINED_OUTCOMES = 400_000
@@ -53,7 +53,7 @@ def assumptions_of(mdp: MDP, problem: Problem) -> tuple[str, ...]:
 
 
 def sets_of(
-    table: Table,
+    table: SparseRows,
     ball: Ball | None,
     name_row: Callable[[int], str],
     used: Bools,
@@ -84,7 +84,7 @@ def sets_of(
 
 
 def _constrained(
-    table: Table, ball: Ball, is_open: bool, used: Bools, unlisted_rewards: Floats | None
+    table: SparseRows, ball: Ball, is_open: bool, used: Bools, unlisted_rewards: Floats | None
 ) -> Sets:
     """A user's ball, in rows that list every outcome which nature may use."""
     radii = _radii(ball.radius, used.shape, table.width)
@@ -113,7 +113,7 @@ def _radii(radius: Floats, batch: tuple[int, ...], width: int) -> Floats:
     return radius.flatten()
 
 
-def _per_row(matrix: Csr, table: Table, name: str) -> Csr:
+def _per_row(matrix: Csr, table: SparseRows, name: str) -> Csr:
     if matrix.shape == (table.n_rows, table.width):
         return matrix
     if matrix.shape == (1, table.width):
@@ -122,8 +122,8 @@ def _per_row(matrix: Csr, table: Table, name: str) -> Csr:
 
 
 def _on_support(
-    table: Table, mask: Csr, name_row: Callable[[int], str], unlisted_rewards: Floats | None
-) -> Table:
+    table: SparseRows, mask: Csr, name_row: Callable[[int], str], unlisted_rewards: Floats | None
+) -> SparseRows:
     table = table.covering(mask, unlisted_rewards)
     inside = table.read(mask) != 0
     outside = ~inside & (table.weights > 0)
@@ -134,7 +134,7 @@ def _on_support(
 
 
 def _box(
-    table: Table,
+    table: SparseRows,
     ball: Interval,
     is_open: bool,
     name_row: Callable[[int], str],
@@ -157,7 +157,7 @@ def _box(
     return Sets(Interval, table, np.zeros(table.n_rows), lower=lows, upper=highs)
 
 
-def _require_distinct(table: Table, name_row: Callable[[int], str], user: str) -> None:
+def _require_distinct(table: SparseRows, name_row: Callable[[int], str], user: str) -> None:
     if table.ends is None:
         return
     keys = table.keys()

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from drqi.core import arrays, labels
 from drqi.core.arrays import Bools, Csr, Floats, Ints, Matrix, frozen
 from drqi.core.errors import InputError
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 
 
 class MDP:
@@ -47,7 +47,7 @@ class MDP:
         )
         if (self.n_states, self.n_actions) != (n_states, n_actions):
             raise InputError(f"the labels do not fit {n_states} states and {n_actions} actions")
-        table = Table.of(arrays.csr(transitions, "transitions"))
+        table = SparseRows.of(arrays.csr(transitions, "transitions"))
         table, pair_rewards = _attach(table, rewards, terminated, n_actions)
         mask = np.ones((n_states, n_actions)) if allowed is None else allowed
         self._store(table, pair_rewards, gamma, arrays.flags(mask, "allowed"), start)
@@ -73,7 +73,7 @@ class MDP:
         mdp._name(state_space, action_space)
         pairs = states * mdp.n_actions + actions
         order = np.lexsort((next_states, pairs))
-        table = Table(
+        table = SparseRows(
             arrays.row_pointers(pairs[order], mdp.n_states * mdp.n_actions),
             next_states[order].astype(np.int32),
             arrays.floats(probabilities, "probability")[order],
@@ -92,7 +92,7 @@ class MDP:
         self.n_states, self.n_actions = len(self.state_space), len(self.action_space)
 
     def _store(
-        self, table: Table, paid: Floats, gamma: float, allowed: Bools, start: ArrayLike | None
+        self, table: SparseRows, paid: Floats, gamma: float, allowed: Bools, start: ArrayLike | None
     ) -> None:
         if allowed.shape != (self.n_states, self.n_actions):
             raise InputError(f"allowed must have shape (S, A), not {allowed.shape}")
@@ -157,7 +157,9 @@ def _sizes(shape: tuple[int, ...]) -> tuple[int, int]:
     raise InputError(f"transitions must have layout (S, A, S) or (S * A, S), not {shape}{hint}")
 
 
-def _attach(table: Table, rewards: Any, terminated: Any, n_actions: int) -> tuple[Table, Floats]:
+def _attach(
+    table: SparseRows, rewards: Any, terminated: Any, n_actions: int
+) -> tuple[SparseRows, Floats]:
     """The table with its per-transition data, and the rewards that are per pair."""
     n_states = table.width
     per_transition = {(n_states, n_actions, n_states), (table.n_rows, n_states)}

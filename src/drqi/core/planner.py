@@ -11,13 +11,12 @@ from numpy.typing import ArrayLike
 
 from drqi.core import arrays, lowering, policy as policies
 from drqi.core.arrays import Floats, Matrix
-from drqi.core.backend import Backend, Inner
 from drqi.core.balls import Ball
 from drqi.core.errors import InputError, NotFiniteError, SolverError
 from drqi.core.mdp import MDP
-from drqi.core.problem import Sets
+from drqi.core.problem import Backend, Inner, Sets
 from drqi.core.results import Extremum, Solution
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 
 MAX_HORIZON = 1_000_000
 MAX_ACTION_VALUES = 200_000_000
@@ -139,7 +138,7 @@ def extremum(
     inner: Callable[[Sets, Floats], Inner], p: Matrix, v: ArrayLike, ball: Ball
 ) -> Extremum:
     """A worst case, from a solver of inner problems, in the shape that `p` has."""
-    table, values = Table.of(arrays.csr(p, "p")), arrays.check_size(arrays.floats(v, "v"), "v")
+    table, values = SparseRows.of(arrays.csr(p, "p")), arrays.check_size(arrays.floats(v, "v"), "v")
     if values.shape != (table.width,):
         raise InputError(f"v must have shape ({table.width},) to fit p, not {values.shape}")
     name_row = "row {} of p".format

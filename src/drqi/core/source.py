@@ -9,11 +9,11 @@ import numpy as np
 
 from drqi.core import limits
 from drqi.core.arrays import Ints
+from drqi.core.counts import ENDED, UNKNOWN, Counts
 from drqi.core.errors import InputError
 from drqi.core.labels import Labels
 from drqi.core.meaning.terms import Form, Meaning
 from drqi.core.rows import Rows
-from drqi.core.tally import ENDED, UNKNOWN, Tally
 
 
 @dataclass(eq=False, repr=False)
@@ -56,19 +56,19 @@ class Source:
     def batches(self) -> Iterator[Rows]:
         return iter(self.meaning.batches)
 
-    def tally(self, *, by_step: bool = False) -> Tally:
+    def counted(self, *, by_step: bool = False) -> Counts:
         return self.split(0, by_step=by_step)[1]
 
-    def split(self, rows: int, *, by_step: bool = False) -> tuple[Tally, Tally]:
+    def split(self, rows: int, *, by_step: bool = False) -> tuple[Counts, Counts]:
         """The first `rows` rows, and the rest."""
         if by_step and not self.meaning.has_steps:
             raise InputError("a model that depends on the step needs episodes or a step column")
-        earlier: list[Tally] = []
-        later: list[Tally] = []
+        earlier: list[Counts] = []
+        later: list[Counts] = []
         for batch in self.batches():
             cut = max(rows, 0)
             for parts, inside in ((earlier, slice(cut)), (later, slice(cut, None))):
-                parts.append(self.counted(batch.take(inside), by_step))
+                parts.append(self._count(batch.take(inside), by_step))
                 # Adding up only when the new parts outweigh the old keeps the work linear.
                 sizes = [len(part.counts) for part in parts]
                 if sum(sizes) >= min(2 * sizes[0], limits.MAX_OUTCOMES + sizes[0] // 10):
@@ -76,12 +76,12 @@ class Source:
             rows -= len(batch)
         return _added(earlier), _added(later)
 
-    def counted(self, rows: Rows, by_step: bool = False) -> Tally:
+    def _count(self, rows: Rows, by_step: bool = False) -> Counts:
         states = rows["state"].astype(np.int64)
         starts = None
         if self.has_episodes:
             starts = np.bincount(states[rows["start"]], minlength=len(self.state_space))
-        return Tally(
+        return Counts(
             self.state_space,
             self.action_space,
             states,
@@ -103,12 +103,12 @@ class Source:
 
 
 def next_states(rows: Rows) -> Ints:
-    """As a tally has them."""
+    """As `Counts` has them."""
     reached = np.where(rows["next_state"] < 0, UNKNOWN, rows["next_state"])
     return np.where(rows["terminated"], ENDED, reached).astype(np.int64)
 
 
-def _added(parts: list[Tally]) -> Tally:
+def _added(parts: list[Counts]) -> Counts:
     """The sum of the parts. It empties the list, so that large parts are freed before sorting."""
     filled = [part for part in parts if len(part.counts)] or parts[:1]
     total = filled[0]

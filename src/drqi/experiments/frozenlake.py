@@ -23,7 +23,7 @@ from drqi.core.balls import BALLS
 from drqi.core.log import Log
 from drqi.core.mdp import MDP
 from drqi.core.problem import Problem
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 from drqi.experiments.sweep import Case, Experiment, Measurement, Panel, Settings
 from drqi.fast.backend import bellman
 from drqi.learn.fit import fit
@@ -126,7 +126,7 @@ def _iterate(backup: Callable[[Floats], Floats], values: Floats, until: float) -
 
 def _robust_problem(kind: str, settings: Settings, gamma: float, counts: Floats) -> Problem:
     shape, width = counts.shape[:2], counts.shape[2]
-    table = Table.of(sparse.csr_array(counts.reshape(-1, width)))
+    table = SparseRows.of(sparse.csr_array(counts.reshape(-1, width)))
     level = settings["delta"] / (width * shape[1])
     sets = confidence_sets(BALLS[kind], table, level, delta=settings["delta"], independent=True)
     radius = settings["radius_scale"] * np.minimum(sets.radius, _LARGEST_RADIUS[kind])

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from drqi.core import limits
 from drqi.core.arrays import Floats
 from drqi.core.labels import Coded
-from drqi.core.meaning.episode_ids import sort_keys
+from drqi.core.meaning.order import sort_keys
 from drqi.core.rows import Rows
 from drqi.io.flags import Flags
 from drqi.io.tables.blocks import Block

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from drqi.core.counts import Counts
 from drqi.core.meaning import endings, links
-from drqi.core.tally import Tally
 from drqi.io.logs import LogStream
 from drqi.io.results import header
 
@@ -14,7 +14,7 @@ FEW_VISITS = 10
 
 def inspect(log: LogStream, examples: int) -> dict[str, Any]:
     """The report as JSON data. Each list in it has at most `examples` entries of a kind."""
-    tally, meaning = log.tally(), log.meaning
+    counted, meaning = log.counted(), log.meaning
     is_sequence = meaning.order in ("trajectories", "gaps")
     return {
         **header("inspection"),
@@ -22,33 +22,33 @@ def inspect(log: LogStream, examples: int) -> dict[str, Any]:
         "unused_columns": list(log.others),
         "rows": log.rows_read,
         "transitions": len(log),
-        "states": tally.n_states,
-        "actions": tally.n_actions,
-        "distinct_outcomes": len(tally.counts),
+        "states": counted.n_states,
+        "actions": counted.n_actions,
+        "distinct_outcomes": len(counted.counts),
         "rewards": {
-            "min": float(tally.rewards.min()),
-            "mean": float(tally.rewards @ (tally.counts / len(log))),
-            "max": float(tally.rewards.max()),
+            "min": float(counted.rewards.min()),
+            "mean": float(counted.rewards @ (counted.counts / len(log))),
+            "max": float(counted.rewards.max()),
         },
-        "coverage": _coverage(tally, examples),
+        "coverage": _coverage(counted, examples),
         "order": "trajectories" if is_sequence else meaning.order,
-        "episodes": _episodes(log, tally) if log.has_episodes else None,
+        "episodes": _episodes(log, counted) if log.has_episodes else None,
         "suspicious": _suspicious(log, examples) if is_sequence else [],
         "questions": [question.message for question in meaning.questions],
         "warnings": list(log.notes),
     }
 
 
-def _coverage(tally: Tally, examples: int) -> dict[str, Any]:
-    acts = tally.visits.sum(axis=1) > 0
-    tried = np.flatnonzero(tally.visits)
-    visits = tally.visits.ravel()[tried]
-    reached = np.unique(tally.next_states[tally.next_states >= 0])
+def _coverage(counted: Counts, examples: int) -> dict[str, Any]:
+    acts = counted.visits.sum(axis=1) > 0
+    tried = np.flatnonzero(counted.visits)
+    visits = counted.visits.ravel()[tried]
+    reached = np.unique(counted.next_states[counted.next_states >= 0])
     dead_ends = reached[~acts[reached]]
     rarest = np.argsort(visits, kind="stable")[:examples]
     return {
         "acting_states": int(acts.sum()),
-        "pairs": int(acts.sum()) * tally.n_actions,
+        "pairs": int(acts.sum()) * counted.n_actions,
         "visited_pairs": len(tried),
         "rare_pairs": int((visits < FEW_VISITS).sum()),
         "visits": {
@@ -58,20 +58,20 @@ def _coverage(tally: Tally, examples: int) -> dict[str, Any]:
         },
         "least_visited": [
             {
-                "state": tally.state_space[tried[at] // tally.n_actions],
-                "action": tally.action_space[tried[at] % tally.n_actions],
+                "state": counted.state_space[tried[at] // counted.n_actions],
+                "action": counted.action_space[tried[at] % counted.n_actions],
                 "visits": int(visits[at]),
             }
             for at in rarest
         ],
         "dead_ends": {
             "count": len(dead_ends),
-            "examples": [tally.state_space[state] for state in dead_ends[:examples]],
+            "examples": [counted.state_space[state] for state in dead_ends[:examples]],
         },
     }
 
 
-def _episodes(log: LogStream, tally: Tally) -> dict[str, Any]:
+def _episodes(log: LogStream, counted: Counts) -> dict[str, Any]:
     found = endings.census(log.meaning.batches)
     lengths = found.lengths
     return {
@@ -80,7 +80,7 @@ def _episodes(log: LogStream, tally: Tally) -> dict[str, Any]:
         "truncated": found.truncated.total(),
         "unmarked": found.unmarked.total(),
         "length": {"min": min(lengths), "mean": len(log) / found.episodes, "max": max(lengths)},
-        "start_states": 0 if tally.starts is None else int(np.count_nonzero(tally.starts)),
+        "start_states": 0 if counted.starts is None else int(np.count_nonzero(counted.starts)),
     }
 
 

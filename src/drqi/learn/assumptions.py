@@ -69,7 +69,7 @@ def _is_floor(data: Dataset, value: float) -> bool:
 def omissions(data: Dataset, policy: Floats) -> tuple[str, ...]:
     """Warnings that usually mean that the policy and the log spell their labels differently."""
     used = policy.reshape(-1, *data.allowed.shape).max(axis=0) > 0
-    visits, found = data.tally.visits, []
+    visits, found = data.counted.visits, []
     if len(silent := np.flatnonzero(visits.any(axis=1) & ~used.any(axis=1))):
         found.append(
             f"The policy gives no action for {len(silent):,} of the logged states, such as "

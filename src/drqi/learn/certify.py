@@ -26,6 +26,7 @@ from drqi.learn.checks.findings import Check, assumed_names, overruled
 from drqi.learn.dataset import Dataset
 from drqi.learn.declarations import Declarations, dataset_of
 from drqi.learn.methods import likelihood
+from drqi.learn.ranges import Ranges
 from drqi.learn.results import Certificate
 from drqi.learn.shortfalls import shortfalls
 
@@ -84,6 +85,9 @@ def certify(
     rules = [by_label(as_policy(each), horizon) for each in brought]
     if learned_here not in (None, True, False):
         raise InputError(f"learned_here must be True, False or None, not {learned_here!r}")
+    if isinstance(baseline, str) and reward_range is None and return_range is not None:
+        # The logged rewards are then used, and the range of declared means need not hold them.
+        given = replace(given, reward_range=Ranges.of(gamma, horizon, None, return_range).reward)
     steps = [step for each in rules for step in each]
     named_states = [state for step in steps for state in step]
     named_actions = [action for step in steps for shares in step.values() for action in shares]
@@ -145,7 +149,9 @@ def _bounds(
     values, lower = case.bounds(data, budget.share("lower bound", 1 / 2))
     data.ranges.check_bounds(values)
     upper = case.bounds(data, budget.share("upper bound", share), upper=True).start
-    best = FixedPolicy(None, data.tally, data.allowed, data.n_mean_events(data.allowed, data.tally))
+    best = FixedPolicy(
+        None, data.counted, data.allowed, data.n_mean_events(data.allowed, data.counted)
+    )
     optimum = best.bounds(data, budget.share("optimum", share), upper=True).start
     # In a state that the policy leaves out, it might take an action that nobody has named.
     if data.declared or (case.policy.any(axis=-1) | ~data.allowed.any(axis=1)).all():
@@ -205,12 +211,12 @@ def _case(data: Dataset, policy: Floats, origin: Origin | None, learned_here: bo
 def _independent(data: Dataset, policy: Floats) -> _Case:
     used, parts = policy > 0, _betting_parts(data)
     # A default action lets the log decide in which states the policy acts.
-    n_events = data.n_mean_events(used if used.ndim == 2 else np.max(used, axis=0), data.tally)
+    n_events = data.n_mean_events(used if used.ndim == 2 else np.max(used, axis=0), data.counted)
     notes = (
         "A policy that was given was chosen without looking at this log, as declared.",
         *(parts.assumptions if parts else ()),
     )
-    bound = FixedPolicy(policy, data.tally, used, n_events, parts)
+    bound = FixedPolicy(policy, data.counted, used, n_events, parts)
     return _Case(policy, bound, "independent", 1.0, notes)
 
 

@@ -23,12 +23,12 @@ def is_trajectories(source: Source) -> bool:
     """Whether outcomes plainly decided which pairs were logged."""
     if source.meaning.order != "trajectories":
         return False
-    tally = source.tally()
-    visits = tally.visits.sum(axis=1)
+    counted = source.counted()
+    visits = counted.visits.sum(axis=1)
     if np.count_nonzero(visits) < 2:
         return False
-    if tally.starts is not None:
-        return bool(tally.starts.sum() < visits.sum())
+    if counted.starts is not None:
+        return bool(counted.starts.sum() < visits.sum())
     # A few rows may link up by chance.
     shares = visits[visits > 0] / visits.sum()
     return bool(-visits[visits > 0] @ np.log(shares) > _SURPRISE)

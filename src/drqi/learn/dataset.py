@@ -10,12 +10,12 @@ import numpy as np
 
 from drqi.core import arrays, policy
 from drqi.core.arrays import Bools, Csr, Floats, Ints
-from drqi.core.backend import Backend
+from drqi.core.counts import ENDED, UNKNOWN, Counts
 from drqi.core.errors import InputError
 from drqi.core.labels import Labels
 from drqi.core.policy import Rules
+from drqi.core.problem import Backend
 from drqi.core.source import Source
-from drqi.core.tally import ENDED, UNKNOWN, Tally
 from drqi.fast import backend as fast
 from drqi.learn import contradictions
 from drqi.learn.ranges import Ranges
@@ -66,7 +66,7 @@ class Dataset:
     remarks: tuple[str, ...] = ()
     keeps_unknown: bool = True
     # Shared with the copies that `replace` makes, so that a large file is counted once.
-    _counted: dict[tuple[int, bool], tuple[Tally, Tally]] = field(default_factory=dict, repr=False)
+    _splits: dict[tuple[int, bool], tuple[Counts, Counts]] = field(default_factory=dict, repr=False)
 
     @property
     def gamma(self) -> float:
@@ -107,34 +107,34 @@ class Dataset:
         return backend
 
     @property
-    def logged(self) -> Tally:
+    def logged(self) -> Counts:
         """The whole log in its own spaces, without steps."""
         return self.parts_as_logged(0, by_step=False)[1]
 
     @property
-    def as_logged(self) -> Tally:
+    def as_logged(self) -> Counts:
         """The same, counted by step if the model depends on the step."""
         return self.parts_as_logged(0, not self.stationary)[1]
 
     @cached_property
-    def tally(self) -> Tally:
+    def counted(self) -> Counts:
         """The whole log; counted by step if the model depends on the step."""
         return self._checked(self.as_logged)
 
-    def parts_as_logged(self, rows: int, by_step: bool) -> tuple[Tally, Tally]:
-        if (rows, by_step) not in self._counted:
-            self._counted[rows, by_step] = self.source.split(rows, by_step=by_step)
-        return self._counted[rows, by_step]
+    def parts_as_logged(self, rows: int, by_step: bool) -> tuple[Counts, Counts]:
+        if (rows, by_step) not in self._splits:
+            self._splits[rows, by_step] = self.source.split(rows, by_step=by_step)
+        return self._splits[rows, by_step]
 
-    def split(self, rows: int) -> tuple[Tally, Tally]:
+    def split(self, rows: int) -> tuple[Counts, Counts]:
         earlier, later = self.parts_as_logged(rows, not self.stationary)
         return self._checked(earlier), self._checked(later)
 
-    def stages(self, tally: Tally) -> list[Tally]:
-        """One tally for each model to estimate: one in all, or one per step."""
-        if self.stationary or self.horizon is None or tally.steps is None:
-            return [tally]
-        return [tally.select(tally.steps == step) for step in range(self.horizon)]
+    def stages(self, counted: Counts) -> list[Counts]:
+        """The counts of each model to estimate: one in all, or one per step."""
+        if self.stationary or self.horizon is None or counted.steps is None:
+            return [counted]
+        return [counted.select(counted.steps == step) for step in range(self.horizon)]
 
     @property
     def may_end(self) -> bool:
@@ -147,21 +147,21 @@ class Dataset:
         """Whether the log leaves some next states unknown, and that matters."""
         return not self.is_myopic and bool((self.logged.next_states == UNKNOWN).any())
 
-    def n_mean_events(self, pairs: Bools, tally: Tally) -> float:
+    def n_mean_events(self, pairs: Bools, counted: Counts) -> float:
         """The union bound over the means of these pairs at each step, and of the start."""
-        return (self.horizon or 1) * self._n_events(pairs, tally, 1)
+        return (self.horizon or 1) * self._n_events(pairs, counted, 1)
 
     def n_row_events(self, n_models: int) -> float:
         """The union bound over the rows of so many models, and over an estimated start."""
         if self.declared:
             return max(n_models * int(self.allowed.sum()) + self.estimates_start, 1)
-        return n_models * self._n_events(self.allowed, self.tally, self.estimates_start)
+        return n_models * self._n_events(self.allowed, self.counted, self.estimates_start)
 
-    def _n_events(self, pairs: Bools, tally: Tally, more: int) -> float:
+    def _n_events(self, pairs: Bools, counted: Counts, more: int) -> float:
         if self.declared:
             return float(pairs.sum() + more)
         # The log reveals which pairs exist, and the j-th to appear gets 1 / (j (j + 1)).
-        found = float(np.count_nonzero(tally.visits) + more)
+        found = float(np.count_nonzero(counted.visits) + more)
         return found * (found + 1)
 
     def check_rewards(self) -> None:
@@ -193,7 +193,7 @@ class Dataset:
         """Seeded by the log too: the same draws for every log would bias a split the same way."""
         return np.random.default_rng([self.seed.drawn(), int(self.logged.digest, 16)])
 
-    def greedy(self, q: Floats, tally: Tally, slack: float = 0) -> Ints:
+    def greedy(self, q: Floats, counted: Counts, slack: float = 0) -> Ints:
         """The best action of each state (and step), or -1 if none is allowed.
 
         Actions within `slack` of the best are tied. By default a tie goes to the action logged most
@@ -203,31 +203,31 @@ class Dataset:
         best = scores.max(axis=-1, keepdims=True)
         rounding = 4 * np.spacing(np.abs(np.where(np.isfinite(best), best, 0)))
         tied = self.allowed & (scores >= best - slack - rounding)
-        visits = np.stack([stage.visits for stage in self.stages(tally)])
+        visits = np.stack([stage.visits for stage in self.stages(counted)])
         seen = visits.any(axis=-1, keepdims=True)
-        rank = np.where(seen & (self.ties == "logged"), visits, self.preference(tally))
+        rank = np.where(seen & (self.ties == "logged"), visits, self.preference(counted))
         chosen = np.where(tied, rank if q.ndim == 3 else rank[0], -1).argmax(axis=-1)
         return np.where(self.allowed.any(axis=1), chosen, -1)
 
-    def preference(self, tally: Tally) -> Ints:
-        """How actions rank in a state without rows. It knows nothing of rows outside `tally`."""
-        taken: Ints = tally.visits.sum(axis=0)
+    def preference(self, counted: Counts) -> Ints:
+        """How actions rank in a state without rows. It knows nothing of rows outside `counted`."""
+        taken: Ints = counted.visits.sum(axis=0)
         return taken if self.ties == "logged" else np.minimum(taken + self.declared, 1)
 
-    def _checked(self, tally: Tally) -> Tally:
-        tally = tally.within(self.state_space, self.action_space)
-        tally = self.ranges.clipped(tally)
-        is_unknown = tally.next_states == UNKNOWN
+    def _checked(self, counted: Counts) -> Counts:
+        counted = counted.within(self.state_space, self.action_space)
+        counted = self.ranges.clipped(counted)
+        is_unknown = counted.next_states == UNKNOWN
         if is_unknown.any() and self.is_myopic:
-            tally = replace(tally, next_states=np.maximum(tally.next_states, ENDED)).merged()
+            counted = replace(counted, next_states=np.maximum(counted.next_states, ENDED)).merged()
         elif is_unknown.any() and not self.keeps_unknown:
-            tally = tally.select(~is_unknown)
-        if tally.steps is not None and self.horizon is not None:
-            last = int(tally.steps.max(initial=0))
+            counted = counted.select(~is_unknown)
+        if counted.steps is not None and self.horizon is not None:
+            last = int(counted.steps.max(initial=0))
             if last >= self.horizon:
                 raise InputError(f"the log has step {last}, past the horizon of {self.horizon}")
         if self.support is not None:
-            moves = tally.select(tally.next_states >= 0)
+            moves = counted.select(counted.next_states >= 0)
             listed: Any = self.support[moves.pairs, moves.next_states] if len(moves.pairs) else []
             if outside := arrays.first(np.asarray(listed) == 0):
                 (entry,) = outside
@@ -236,4 +236,4 @@ class Dataset:
                     f"{self.state_space[moves.next_states[entry]]!r} under action "
                     f"{self.action_space[moves.actions[entry]]!r}, outside the declared support"
                 )
-        return tally
+        return counted

@@ -172,7 +172,7 @@ def _result(
 
 def _by_label(data: Dataset, learned: Learned) -> tuple[States[Action], States[float]]:
     parts, names = learned.parts, [*data.action_space, None]
-    seen = data.tally if parts is None else parts.earlier
+    seen = data.counted if parts is None else parts.earlier
     usual = names[data.preference(seen).argmax()]
     rules: list[list[Action]]
     if learned.actions.ndim == learned.values.ndim:

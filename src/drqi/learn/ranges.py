@@ -7,8 +7,8 @@ import numpy as np
 
 from drqi.core import arrays
 from drqi.core.arrays import Floats
+from drqi.core.counts import ENDED, Counts
 from drqi.core.errors import InputError
-from drqi.core.tally import ENDED, Tally
 
 # Rewards stored as float32 overshoot a range such as (0, 0.1) by about 1e-8 of it.
 _STORAGE_ERROR = 1e-7
@@ -75,13 +75,15 @@ class Ranges:
                     "return from every step on"
                 )
 
-    def clipped(self, tally: Tally) -> Tally:
+    def clipped(self, counted: Counts) -> Counts:
         """Rewards that storage moved just outside the ranges, put back."""
-        rewards = np.clip(tally.rewards, *self.reward)
+        rewards = np.clip(counted.rewards, *self.reward)
         if self.returns is not None:
-            rewards = np.where(tally.next_states == ENDED, np.clip(rewards, *self.returns), rewards)
-        is_same = np.array_equal(rewards, tally.rewards)
-        return tally if is_same else replace(tally, rewards=rewards).merged()
+            rewards = np.where(
+                counted.next_states == ENDED, np.clip(rewards, *self.returns), rewards
+            )
+        is_same = np.array_equal(rewards, counted.rewards)
+        return counted if is_same else replace(counted, rewards=rewards).merged()
 
     def _extreme(self, step: int, reward: float, declared: float | None) -> float:
         left = np.inf if self.horizon is None else self.horizon - step

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from drqi.core.arrays import Csr, Floats
-from drqi.core.tally import Tally
+from drqi.core.counts import Counts
 from drqi.learn.dataset import Dataset
 
 _SHOWN = 5
@@ -28,10 +28,10 @@ def shortfalls(data: Dataset, policy: Floats, values: Floats) -> tuple[Shortfall
     """The gap between the empirical value and the bound is the sum over states of the visits times
     what one empirical step adds to the bound. A state's part goes to its actions by 1 / sqrt(n).
     """
-    tally, stages = data.tally, data.stages(data.tally)
+    counted, stages = data.counted, data.stages(data.counted)
     now = np.atleast_2d(values)
     later = now if data.horizon is None else np.vstack((now[1:], np.zeros(data.n_states)))
-    visits = occupancy(data, tally, policy).reshape(len(now), *data.allowed.shape)
+    visits = occupancy(data, counted, policy).reshape(len(now), *data.allowed.shape)
     costs = np.zeros(data.allowed.shape)
     for step, acting in enumerate(visits):
         stage = stages[step % len(stages)]
@@ -45,7 +45,7 @@ def shortfalls(data: Dataset, policy: Floats, values: Floats) -> tuple[Shortfall
         Shortfall(
             data.state_space[state],
             data.action_space[action],
-            int(tally.visits[state, action]),
+            int(counted.visits[state, action]),
             float(costs[state, action] / costs.sum()),
         )
         for state, action in zip(*np.unravel_index(worst, costs.shape), strict=True)
@@ -53,33 +53,39 @@ def shortfalls(data: Dataset, policy: Floats, values: Floats) -> tuple[Shortfall
     )
 
 
-def _empirical_q(data: Dataset, tally: Tally, values: Floats) -> Floats:
+def _empirical_q(data: Dataset, counted: Counts, values: Floats) -> Floats:
     shape = data.allowed.shape
-    paid = np.bincount(tally.pairs, tally.rewards * tally.counts, data.allowed.size).reshape(shape)
-    rewards = paid / np.maximum(tally.visits, 1) if data.rewards is None else data.rewards
-    return np.asarray(rewards + data.gamma * (moves(tally) @ values).reshape(shape))
+    paid = np.bincount(counted.pairs, counted.rewards * counted.counts, data.allowed.size).reshape(
+        shape
+    )
+    rewards = paid / np.maximum(counted.visits, 1) if data.rewards is None else data.rewards
+    return np.asarray(rewards + data.gamma * (moves(counted) @ values).reshape(shape))
 
 
-def moves(tally: Tally) -> Csr:
+def moves(counted: Counts) -> Csr:
     """The empirical (S * A, S) transition matrix; endings and unvisited pairs lead nowhere."""
-    going = tally.select(tally.next_states >= 0)
-    shares = going.counts / tally.visits.ravel()[going.pairs]
-    shape = (tally.visits.size, tally.n_states)
+    going = counted.select(counted.next_states >= 0)
+    shares = going.counts / counted.visits.ravel()[going.pairs]
+    shape = (counted.visits.size, counted.n_states)
     return sparse.csr_array((shares, (going.pairs, going.next_states)), shape=shape)
 
 
-def first_states(data: Dataset, tally: Tally) -> Floats:
+def first_states(data: Dataset, counted: Counts) -> Floats:
     """The declared start, or else the logged one, or else the logged states."""
     if data.start is not None:
         return data.start
-    seen = tally.starts if tally.starts is not None and tally.starts.any() else tally.visits.sum(1)
+    seen = (
+        counted.starts
+        if counted.starts is not None and counted.starts.any()
+        else counted.visits.sum(1)
+    )
     return np.asarray(seen / max(seen.sum(), 1))
 
 
-def occupancy(data: Dataset, tally: Tally, policy: Floats) -> Floats:
+def occupancy(data: Dataset, counted: Counts, policy: Floats) -> Floats:
     """The expected discounted visits to each pair, shaped like `policy`."""
-    backwards = [moves(stage).T for stage in data.stages(tally)]
-    here, visits = first_states(data, tally), np.zeros(policy.shape)
+    backwards = [moves(stage).T for stage in data.stages(counted)]
+    here, visits = first_states(data, counted), np.zeros(policy.shape)
     for step in range(data.horizon or _MAX_STEPS):
         at = ... if data.horizon is None else step
         acting = here[:, None] * policy[at]

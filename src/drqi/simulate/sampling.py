@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drqi.core import arrays, labels, limits, policy as policies, spaces, toy_text
+from drqi.core import arrays, labels, limits, policy as policies, probing, toy_text
 from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.errors import InputError, choose
 from drqi.core.labels import Labels
@@ -158,8 +158,8 @@ def _step_through(
     env: Any, n: int, policy: Any, max_steps: int | None, rng: np.random.Generator
 ) -> Log:
     """A log from `reset` and `step`: by index, then with the environment's own labels."""
-    states = spaces.members(env.observation_space, f"the observations of {toy_text.name_of(env)}")
-    actions = spaces.members(env.action_space, f"the actions of {toy_text.name_of(env)}")
+    states = probing.members(env.observation_space, f"the observations of {toy_text.name_of(env)}")
+    actions = probing.members(env.action_space, f"the actions of {toy_text.name_of(env)}")
     limits.check_count(len(states) * len(actions), limits.MAX_PAIRS, "state-action pairs")
     if policy is None:
         policy = np.full((len(states), len(actions)), 1 / len(actions))
@@ -209,7 +209,9 @@ def _stepped_rows(
         if not has_action[row]:
             raise InputError(f"the policy gives no action for state {states[state]!r}")
         action = choices.draw(row, uniform) % len(actions)
-        observation, reward, ended, cut, _ = env.step(spaces.element(action_space, actions[action]))
+        observation, reward, ended, cut, _ = env.step(
+            probing.element(action_space, actions[action])
+        )
         reached, step = locate(observation), step + 1
         cut = bool(cut) or step == max_steps
         rows.append((state, action, float(reward), reached, bool(ended), cut, episode))

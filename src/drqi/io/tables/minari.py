@@ -18,7 +18,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import parquet
 
-from drqi.core import limits, spaces
+from drqi.core import limits, probing
 from drqi.core.errors import InputError
 from drqi.core.labels import Labels
 from drqi.io.tables import database
@@ -112,7 +112,7 @@ def _declared(observed: Any, taken: Any) -> tuple[Labels, Labels] | None:
 
 
 def _members(space: Any) -> Labels:
-    members = spaces.members(space, "the values")
+    members = probing.members(space, "the values")
     # The reader takes an array of shape (N, 1) for a plain column.
     return tuple(np.ravel(np.array(members)).tolist()) if space.shape == (1,) else members
 

@@ -9,9 +9,9 @@ import numpy as np
 from drqi.confidence.budget import Budget
 from drqi.core import labels
 from drqi.core.arrays import Bools, Floats, Ints
+from drqi.core.counts import ENDED, Counts
 from drqi.core.errors import InputError
 from drqi.core.policy import one_hot
-from drqi.core.tally import ENDED, Tally
 from drqi.learn.bounds import pairwise
 from drqi.learn.bounds.holdout import Parts
 from drqi.learn.bounds.policy_bound import FixedPolicy
@@ -41,7 +41,7 @@ class LoggedBehaviour:
     """It is judged by its returns, and as a Markov chain where those say too little."""
 
     def __init__(self, data: Dataset) -> None:
-        acting = data.tally.visits.any(axis=1) & ~data.allowed.any(axis=1)
+        acting = data.counted.visits.any(axis=1) & ~data.allowed.any(axis=1)
         if acting.any():
             raise InputError(
                 f"the log acts in state {data.state_space[int(acting.argmax())]!r}, which allows "
@@ -73,18 +73,20 @@ class LoggedBehaviour:
         for episodes in self._episodes():
             groups = episodes.starts * (data.start is not None)
             best = np.minimum(episodes.returns + episodes.tails, ceiling)
-            parts.append(_as_tally(data, groups, _rounded_up(best, ceiling)))
+            parts.append(_as_counts(data, groups, _rounded_up(best, ceiling)))
             tails += episodes.tails.sum()
         fields = ("states", "rewards", "counts")
-        tally = _as_tally(data, *(np.concatenate([getattr(p, f) for p in parts]) for f in fields))
+        counted = _as_counts(
+            data, *(np.concatenate([getattr(p, f) for p in parts]) for f in fields)
+        )
         weights = one_hot(np.array(0), data.n_states) if data.start is None else data.start
         if data.start is not None:
             weights = weights * data.allowed.any(axis=1)  # Elsewhere an episode is worth 0.
         ln_inverse = budget.spend(np.log(max(int(np.count_nonzero(weights)), 1)))
-        bounds = pairwise.mean_bounds(data, tally, ceiling, ln_inverse, upper=True)
+        bounds = pairwise.mean_bounds(data, counted, ceiling, ln_inverse, upper=True)
         self.notes.append(_BY_RETURNS)
-        has_tails = tails > _LONG_TAILS * width * tally.counts.sum()
-        is_scattered = np.count_nonzero(weights) > 1 or weights @ tally.visits[:, 0] < 100
+        has_tails = tails > _LONG_TAILS * width * counted.counts.sum()
+        is_scattered = np.count_nonzero(weights) > 1 or weights @ counted.visits[:, 0] < 100
         return float(weights @ bounds), bool(has_tails or is_scattered)
 
     def _episodes(self) -> Iterator[_Episodes]:
@@ -125,31 +127,31 @@ class LoggedBehaviour:
         data, known = self._task, self._known
         one = data.allowed.argmax(axis=1)
 
-        def as_one(tally: Tally) -> Tally:
-            paid = tally.rewards if known is None else known.ravel()[tally.pairs]
-            return replace(tally, actions=one[tally.states], rewards=paid).merged()
+        def as_one(counted: Counts) -> Counts:
+            paid = counted.rewards if known is None else known.ravel()[counted.pairs]
+            return replace(counted, actions=one[counted.states], rewards=paid).merged()
 
         policy = one_hot(one, data.n_actions) * data.allowed
-        tally = as_one(data.tally)
+        counted = as_one(data.counted)
         if parts is not None:
             by_state = parts.expected[:-1].reshape(policy.shape).sum(axis=1, keepdims=True)
             expected = np.append(policy * by_state, parts.expected[-1])
             parts = replace(
                 parts, earlier=as_one(parts.earlier), later=as_one(parts.later), expected=expected
             )
-        n_events = data.n_mean_events(policy > 0, tally)
+        n_events = data.n_mean_events(policy > 0, counted)
         if data.horizon is not None:
             policy = np.broadcast_to(policy, (data.horizon, *policy.shape))
         self.notes += [_BY_STATES, *(parts.assumptions if parts else ())]
-        chain = FixedPolicy(policy, tally, policy > 0, n_events, parts)
+        chain = FixedPolicy(policy, counted, policy > 0, n_events, parts)
         return chain.bounds(replace(data, rewards=None, support=None), budget, upper=True).start
 
 
-def _as_tally(data: Dataset, starts: Ints, returns: Floats, counts: Ints | None = None) -> Tally:
+def _as_counts(data: Dataset, starts: Ints, returns: Floats, counts: Ints | None = None) -> Counts:
     """Each episode as one row of a single action."""
     ones = np.ones(len(starts), dtype=np.int64)
     counts = ones if counts is None else counts
-    return Tally(
+    return Counts(
         data.state_space, range(1), starts, 0 * ones, ENDED * ones, returns, counts
     ).merged()
 

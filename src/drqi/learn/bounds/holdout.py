@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 
 from drqi.core.arrays import Floats
+from drqi.core.counts import ENDED, Counts
 from drqi.core.log import Log
 from drqi.core.meaning.terms import Meaning
 from drqi.core.rows import Rows
 from drqi.core.source import Source
-from drqi.core.tally import ENDED, Tally
 from drqi.learn.dataset import Dataset
 
 
@@ -22,8 +22,8 @@ class Parts:
     `rows` is the length of the earlier part, unless it was drawn at random.
     """
 
-    earlier: Tally
-    later: Tally
+    earlier: Counts
+    later: Counts
     expected: Floats
     candidates: int
     assumptions: tuple[str, ...] = ()
@@ -93,7 +93,7 @@ def earlier_log(data: Dataset, parts: Parts | None) -> Log:
 
 
 def _at_random(data: Dataset, share: float) -> Parts:
-    whole, rng = data.tally, data.generator()
+    whole, rng = data.counted, data.generator()
     taken = rng.binomial(whole.counts, share)
     earlier, later = (replace(whole, counts=n).select(n > 0) for n in (taken, whole.counts - taken))
     if whole.starts is None:
@@ -105,5 +105,7 @@ def _at_random(data: Dataset, share: float) -> Parts:
     return Parts(earlier, later, _sizes(earlier) * (1 - share) / share, 1)
 
 
-def _sizes(tally: Tally) -> Floats:
-    return np.append(tally.visits.ravel(), 0.0 if tally.starts is None else tally.starts.sum())
+def _sizes(counted: Counts) -> Floats:
+    return np.append(
+        counted.visits.ravel(), 0.0 if counted.starts is None else counted.starts.sum()
+    )

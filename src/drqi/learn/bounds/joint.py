@@ -8,7 +8,7 @@ from scipy import sparse
 from drqi.confidence.bets import Draws, choose_bets
 from drqi.confidence.joint import joint_lower_bound
 from drqi.core.arrays import Bools, Floats
-from drqi.core.tally import UNKNOWN, Tally
+from drqi.core.counts import UNKNOWN, Counts
 from drqi.learn.bounds.holdout import Parts
 from drqi.learn.dataset import Dataset
 
@@ -52,15 +52,15 @@ def bound(
     # A state without actions is worth 0, which is above the floor unless that is positive.
     base = np.where(data.allowed.any(axis=1), floor, 0.0)
 
-    def draws(tally: Tally) -> Draws:
-        seen = tally.select(trusted.ravel()[tally.pairs])
+    def draws(counted: Counts) -> Draws:
+        seen = counted.select(trusted.ravel()[counted.pairs])
         if len(seen.counts) > _MAX_OUTCOMES:
             seen = coarsened(seen, _MAX_OUTCOMES)
         paid = seen.rewards if data.rewards is None else data.rewards.ravel()[seen.pairs]
         paid, is_unknown = sign * paid, seen.next_states == UNKNOWN
         paid = np.where(is_unknown, np.maximum(paid + data.gamma * min(floor, 0), floor), paid)
         discounts = data.gamma * (seen.next_states >= 0)
-        starts = np.zeros(0) if data.start is not None or tally.starts is None else tally.starts
+        starts = np.zeros(0) if data.start is not None or counted.starts is None else counted.starts
         firsts = np.flatnonzero(starts)
         targets = np.concatenate((np.maximum(seen.next_states, 0), firsts))
         discounts = np.concatenate((discounts, np.ones(len(firsts))))
@@ -83,25 +83,27 @@ def bound(
     return sign * (offset + joint_lower_bound(later, bets, weights, top, ln_inverse))
 
 
-def coarsened(tally: Tally, size: int) -> Tally:
+def coarsened(counted: Counts, size: int) -> Counts:
     """About `size` entries, with fractional counts: each reward is split between the two nearest
     points of a grid so that its mean stays the same.
 
     Each pair and next state has its own grid. By Jensen's inequality the split can only lower a sum
     of concave functions of the rewards, such as a gambler's log wealth, so bounds stay valid.
     """
-    _, first, group, sizes = np.unique(tally.moves, True, True, True)
+    _, first, group, sizes = np.unique(counted.moves, True, True, True)
     intervals = int(np.clip(size // len(first) - 1, 1, _MOST_INTERVALS))
     if sizes.max() <= intervals + 1:
-        return tally
-    low, high = tally.rewards[first], tally.rewards[first + sizes - 1]  # Entries are sorted.
-    position = intervals * (tally.rewards - low[group]) / np.where(high > low, high - low, 1)[group]
+        return counted
+    low, high = counted.rewards[first], counted.rewards[first + sizes - 1]  # Entries are sorted.
+    position = (
+        intervals * (counted.rewards - low[group]) / np.where(high > low, high - low, 1)[group]
+    )
     below = np.minimum(position.astype(np.int64), intervals - 1)
     above_share = np.clip(position - below, 0, 1)
     cells, total = group * (intervals + 1) + below, len(first) * (intervals + 1)
-    counts = np.bincount(cells, tally.counts * (1 - above_share), total)
-    counts += np.bincount(cells + 1, tally.counts * above_share, total)
+    counts = np.bincount(cells, counted.counts * (1 - above_share), total)
+    counts += np.bincount(cells + 1, counted.counts * above_share, total)
     filled = np.flatnonzero(counts)
     groups, points = np.divmod(filled, intervals + 1)
     rewards = np.minimum(low[groups] + (high - low)[groups] * points / intervals, high[groups])
-    return replace(tally.select(first[groups]), rewards=rewards, counts=counts[filled])
+    return replace(counted.select(first[groups]), rewards=rewards, counts=counts[filled])

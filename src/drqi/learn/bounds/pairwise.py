@@ -5,9 +5,9 @@ import numpy as np
 from drqi.confidence.radii import likelihood_radius
 from drqi.core.arrays import Bools, Floats, Ints, row_pointers
 from drqi.core.balls import Likelihood
+from drqi.core.counts import ENDED, UNKNOWN, Counts
 from drqi.core.problem import Problem, Sets
-from drqi.core.table import Table
-from drqi.core.tally import ENDED, UNKNOWN, Tally
+from drqi.core.sparse_rows import SparseRows
 from drqi.learn.dataset import Dataset
 
 # The radius, times n, for estimates that prove nothing and only have to be cautious.
@@ -17,13 +17,13 @@ INNER_ERROR = 1e-8
 
 
 def problems(
-    data: Dataset, tally: Tally, trusted: Bools, ln_inverse: float | None, upper: bool = False
+    data: Dataset, counted: Counts, trusted: Bools, ln_inverse: float | None, upper: bool = False
 ) -> list[Problem]:
     """One problem per step. Pairs that are not `trusted` sit at the floor, or at the ceiling.
 
     Without a level the radius is small, and the values are cautious estimates.
     """
-    stages, found = data.stages(tally), []
+    stages, found = data.stages(counted), []
     for step, used in enumerate(np.broadcast_to(trusted, (data.horizon or 1, *data.allowed.shape))):
         stage = stages[step % len(stages)]
         n = stage.visits.ravel()
@@ -36,36 +36,36 @@ def problems(
 
 
 def mean_bounds(
-    data: Dataset, tally: Tally, extreme: float, ln_inverse: float, upper: bool
+    data: Dataset, counted: Counts, extreme: float, ln_inverse: float, upper: bool
 ) -> Floats:
     """Lemma 1 for each pair's mean reward, given that no reward lies beyond `extreme`."""
-    n = tally.visits.ravel()
-    rows = np.append(tally.pairs, np.arange(len(n)))
+    n = counted.visits.ravel()
+    rows = np.append(counted.pairs, np.arange(len(n)))
     order = np.argsort(rows, kind="stable")
-    table = Table(
+    table = SparseRows(
         row_pointers(rows[order], len(n)),
         np.zeros(len(rows), dtype=np.int32),
-        np.append(tally.counts / n[tally.pairs], n == 0)[order],
-        tally.n_states,
-        np.append(tally.rewards, np.full(len(n), extreme))[order],
+        np.append(counted.counts / n[counted.pairs], n == 0)[order],
+        counted.n_states,
+        np.append(counted.rewards, np.full(len(n), extreme))[order],
         np.ones(len(rows), dtype=np.bool_),
     )
     sets = Sets(Likelihood, table, likelihood_radius(n, ln_inverse))
-    every = np.ones(tally.visits.shape, dtype=np.bool_)
+    every = np.ones(counted.visits.shape, dtype=np.bool_)
     one_step = Problem(sets, every, 0.0, np.zeros(len(n)), optimistic=upper)
-    bounds = data.backend.bellman(one_step, np.zeros(tally.n_states)).ravel()
-    error = INNER_ERROR * np.abs(tally.rewards - extreme).max(initial=0)
+    bounds = data.backend.bellman(one_step, np.zeros(counted.n_states)).ravel()
+    error = INNER_ERROR * np.abs(counted.rewards - extreme).max(initial=0)
     if upper:
         return np.asarray(np.minimum(bounds + error, extreme))
     return np.asarray(np.maximum(bounds - error, extreme))
 
 
 def problem(
-    data: Dataset, tally: Tally, radius: Floats, trusted: Bools, step: int, upper: bool
+    data: Dataset, counted: Counts, radius: Floats, trusted: Bools, step: int, upper: bool
 ) -> Problem:
-    """Balls of these radii around the tally's frequencies."""
-    seen = tally.select(trusted[tally.pairs])
-    n = tally.visits.ravel() * trusted
+    """Balls of these radii around the counted frequencies."""
+    seen = counted.select(trusted[counted.pairs])
+    n = counted.visits.ravel() * trusted
     paid = seen.rewards if data.rewards is None else data.rewards.ravel()[seen.pairs]
     is_unknown = seen.next_states == UNKNOWN
     paid = np.where(is_unknown, _with_worst_future(data, paid, step, upper), paid)
@@ -76,7 +76,7 @@ def problem(
     order = np.argsort(rows * data.n_states + columns, kind="stable")
     # An unvisited row needs some centre; its infinite radius makes the choice irrelevant.
     spare = (n[unseen_rows] == 0) / np.bincount(unseen_rows)[unseen_rows]
-    table = Table(
+    table = SparseRows(
         row_pointers(rows[order], len(n)),
         columns[order].astype(np.int32),
         np.concatenate((seen.counts / n[seen.pairs], spare))[order],

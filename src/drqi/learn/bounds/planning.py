@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from drqi.core.arrays import Floats, Ints
+from drqi.core.counts import Counts
 from drqi.core.policy import one_hot
 from drqi.core.problem import Problem
-from drqi.core.tally import Tally
 from drqi.learn.dataset import Dataset
 
 # Without a discount every iterate is already a valid bound, so stopping early only loosens it.
@@ -27,7 +27,7 @@ class Plan(NamedTuple):
     q: Floats
 
 
-def plan(data: Dataset, problems: Sequence[Problem], tally: Tally) -> Plan:
+def plan(data: Dataset, problems: Sequence[Problem], counted: Counts) -> Plan:
     """Its values are at most those of its actions under `problems`."""
     backend, first = data.backend, problems[0]
     if data.horizon is not None:
@@ -38,16 +38,16 @@ def plan(data: Dataset, problems: Sequence[Problem], tally: Tally) -> Plan:
         # Without a discount that policy could wait for ever, and it has to be evaluated.
         if data.gamma < 1:
             values = _safe(data, first, run.values, run.error_bound)
-            return Plan(data.greedy(run.q, tally), values, run.q)
+            return Plan(data.greedy(run.q, counted), values, run.q)
     elif data.gamma == 1:
         impatient = replace(first, gamma=_NEARLY_ONE)
         run = backend.iterate(impatient, None, _outermost(data, first), *_patience(data))
     else:
         point = backend.fixed_point(first, None, data.tol)
         q = backend.bellman(first, point.values)
-        actions = data.greedy(q, tally, 2 * point.error_bound)
+        actions = data.greedy(q, counted, 2 * point.error_bound)
         return Plan(actions, bound(data, problems, one_hot(actions, data.n_actions)), q)
-    actions = data.greedy(run.q, tally, 2 * run.error_bound / run.sweeps)
+    actions = data.greedy(run.q, counted, 2 * run.error_bound / run.sweeps)
     return Plan(actions, bound(data, problems, one_hot(actions, data.n_actions)), run.q)
 
 

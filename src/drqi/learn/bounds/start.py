@@ -12,7 +12,7 @@ from drqi.confidence.sets import confidence_sets
 from drqi.core.arrays import Floats, Ints
 from drqi.core.balls import Interval, Likelihood, Wasserstein
 from drqi.core.problem import Sets
-from drqi.core.table import Table
+from drqi.core.sparse_rows import SparseRows
 from drqi.learn.bounds.pairwise import INNER_ERROR
 from drqi.learn.dataset import Dataset
 
@@ -45,7 +45,7 @@ class Start:
 
     def for_any_values(self, values: Floats, level: float) -> float:
         """DRQI's bound from `values`, which may depend on the data in any way."""
-        starts = self.data.tally.starts
+        starts = self.data.counted.starts
         if not self.data.estimates_start or not self.data.declared or starts is None:
             return self.for_whole_row(values, -float(np.log(level)))
         # The box is tighter for few start states, and total variation for many.
@@ -57,7 +57,7 @@ class Start:
 
     def for_whole_row(self, values: Floats, ln_inverse: float, upper: bool = False) -> float:
         """The same from a likelihood ball, which needs no list of the states."""
-        starts = self.data.tally.starts
+        starts = self.data.counted.starts
         if not self.data.estimates_start or starts is None:
             return self._without_estimate(values, upper)
         radius = revealed(_row(starts), ln_inverse, np.array([starts.sum() * 1.0])).radius
@@ -81,7 +81,7 @@ class Start:
         data = self.data
         if data.start is not None:
             return float(data.start @ _first(values))
-        candidates = _first(values)[data.tally.visits.any(axis=1)]
+        candidates = _first(values)[data.counted.visits.any(axis=1)]
         if self._may_be_unlogged():
             candidates = np.append(candidates, (data.ranges.floor(), data.ranges.ceiling()))
         return float(candidates.max() if upper else candidates.min())
@@ -91,18 +91,18 @@ class Start:
 
         Some episode begins in each set of states that no other leads to.
         """
-        tally = self.data.tally
+        counted = self.data.counted
         if self.data.declared:
             return False
-        going = tally.select(tally.next_states >= 0)
+        going = counted.select(counted.next_states >= 0)
         edges = (np.ones(len(going.states)), (going.states, going.next_states))
-        graph = sparse.csr_array(edges, (tally.n_states, tally.n_states))
+        graph = sparse.csr_array(edges, (counted.n_states, counted.n_states))
         n_parts, part = connected_components(graph, connection="strong")
         inside = part[going.states] == part[going.next_states]
-        is_source = np.bincount(part[tally.states], minlength=n_parts) > 0
+        is_source = np.bincount(part[counted.states], minlength=n_parts) > 0
         is_source[part[going.next_states[~inside]]] = False
         staying = np.bincount(part[going.states[inside]], going.counts[inside], n_parts)
-        leaving = np.bincount(part[tally.states], tally.counts, n_parts) - staying
+        leaving = np.bincount(part[counted.states], counted.counts, n_parts) - staying
         runs = np.maximum(leaving[is_source], 1)
         singles = np.count_nonzero(runs == 1)
         return bool(singles > 2 and singles > runs.sum() / 20)
@@ -117,6 +117,6 @@ def _first(values: Floats) -> Floats:
     return values if values.ndim == 1 else np.asarray(values[0])
 
 
-def _row(weights: Floats | Ints) -> Table:
+def _row(weights: Floats | Ints) -> SparseRows:
     """One row, with a last column for the states that the log does not have."""
-    return Table.of(sparse.csr_array(np.append(weights, 0.0)[None]))
+    return SparseRows.of(sparse.csr_array(np.append(weights, 0.0)[None]))

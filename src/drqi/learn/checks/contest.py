@@ -61,12 +61,12 @@ class Suspect:
     early: float = 0.0
 
 
-class Finding(NamedTuple):
+class Evidence(NamedTuple):
     """The log wealth won on one score, and a row that shows the effect, if one stands out."""
 
     suspect: Suspect
     score: str
-    evidence: float
+    ln_wealth: float
     example: Rows | None = None
 
 
@@ -137,7 +137,7 @@ class Groups:
         return np.asarray(debts * np.where(debts > 0, high, low))
 
 
-def contest(null: Null, suspects: Sequence[Suspect]) -> list[Finding]:
+def contest(null: Null, suspects: Sequence[Suspect]) -> list[Evidence]:
     """One pass over the rows, with a gambler for each suspect."""
     if not null.scores.names or not null.size:
         return []
@@ -151,12 +151,12 @@ def contest(null: Null, suspects: Sequence[Suspect]) -> list[Finding]:
     return [finding for gambler in gamblers for finding in gambler.findings()]
 
 
-def alarm(findings: Sequence[Finding], level: float) -> Finding | None:
+def alarm(findings: Sequence[Evidence], level: float) -> Evidence | None:
     """The strongest finding, if the findings together refute the null at this level."""
     if not findings:
         return None
-    evidence = logsumexp([finding.evidence for finding in findings]) - np.log(len(findings))
-    return max(findings, key=lambda f: f.evidence) if evidence > -np.log(level) else None
+    ln_wealth = logsumexp([finding.ln_wealth for finding in findings]) - np.log(len(findings))
+    return max(findings, key=lambda f: f.ln_wealth) if ln_wealth > -np.log(level) else None
 
 
 class Learner:
@@ -198,11 +198,11 @@ class Learner:
         for k in np.flatnonzero(self._clearest[:, 1] >= 0).tolist():
             self._examples[k] = played.rows.take(self._clearest[k, 1:].astype(np.int64))
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[Evidence]:
         null = self._null
         won = self._gains - null.charge(self._debts if null.repays else self._stakes)
         return [
-            Finding(self._suspect, name, float(won[k]), self._examples.get(k))
+            Evidence(self._suspect, name, float(won[k]), self._examples.get(k))
             for k, name in enumerate(null.scores.names)
         ]
 
@@ -236,7 +236,7 @@ class _Scheduled:
             self._squares,
         )
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[Evidence]:
         debts, stakes = self._debts[:, None], _SCHEDULED_STAKES[:, None, None]
         cost = (-np.log1p(-stakes) - stakes) * self._squares
         won = np.concatenate(
@@ -247,6 +247,6 @@ class _Scheduled:
         each = logsumexp(won, axis=0) - np.log(len(won))
         shares = np.minimum(0.5, float(len(each)) ** np.array([-1, -0.5, 0]))
         apart = [np.logaddexp(np.log1p(-p), np.log(p) + each).sum(axis=0) for p in shares]
-        evidence = logsumexp([together, *apart], axis=0) - np.log(1 + len(apart))
+        ln_wealth = logsumexp([together, *apart], axis=0) - np.log(1 + len(apart))
         names = self._null.scores.names
-        return [Finding(self._suspect, n, float(e)) for n, e in zip(names, evidence, strict=True)]
+        return [Evidence(self._suspect, n, float(e)) for n, e in zip(names, ln_wealth, strict=True)]

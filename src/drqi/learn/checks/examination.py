@@ -15,7 +15,7 @@ from drqi.core.rows import Batches, Computed, Rows, joined, mapped, tail
 from drqi.core.source import Source
 from drqi.learn.checks import findings, linear, scores, suspects
 from drqi.learn.checks.columns import Column
-from drqi.learn.checks.contest import Finding, Groups, Null, Scores, Suspect, alarm, contest
+from drqi.learn.checks.contest import Evidence, Groups, Null, Scores, Suspect, alarm, contest
 from drqi.learn.checks.findings import Check
 from drqi.learn.dataset import Dataset
 
@@ -76,7 +76,7 @@ class Examination:
         return alarm(self._on_actions, self._level) is None
 
     @cached_property
-    def _on_actions(self) -> list[Finding]:
+    def _on_actions(self) -> list[Evidence]:
         candidates = suspects.of_step()[:2] if self._source.meaning.has_steps else []
         if self._is_ordered:
             candidates += [suspects.of_place(self._size), suspects.on_schedule()]
@@ -162,8 +162,8 @@ class Examination:
         return Groups(batches, sum(map(len, batches)), scoring, groups, groups.size, groups.warm_up)
 
     def _actions(self, batches: Batches) -> Groups:
-        tally = self.data.as_logged if batches is self._batches else self.data.logged
-        return self._grouped(batches, scores.of_actions(tally), scores.grouping(tally, "state"))
+        counted = self.data.as_logged if batches is self._batches else self.data.logged
+        return self._grouped(batches, scores.of_actions(counted), scores.grouping(counted, "state"))
 
     def _suspects(self, null: Null) -> list[Suspect]:
         found = null.suspects() if isinstance(null, linear.Linear) else []
@@ -176,7 +176,7 @@ class Examination:
                 found.append(suspects.of_neighbour())
         return found
 
-    def _on_the_end(self) -> list[Finding]:
+    def _on_the_end(self) -> list[Evidence]:
         """A late change is lost among all the earlier rows, but it is the one that lasts."""
         length = min(len(self._source) // 2, _SAMPLE_ROWS // 2)
         rows, found = tail(self._source.meaning.batches, length), []
@@ -186,7 +186,7 @@ class Examination:
             length //= 2
         return found
 
-    def _on_starts(self) -> list[Finding]:
+    def _on_starts(self) -> list[Evidence]:
         scoring = scores.of_starts(self.data.logged, self._state_values)
         counts = self.data.logged.starts
         if counts is None or not (self.data.estimates_start and scoring.names):
@@ -195,7 +195,7 @@ class Examination:
         null = Groups(starts, int(counts.sum()), scoring, _one_group, 1)
         return contest(null, [suspects.on_schedule(), *suspects.of_repeated_rows()])
 
-    def _on_cuts(self) -> list[Finding]:
+    def _on_cuts(self) -> list[Evidence]:
         """If a reset takes no step of its own, a cut row may show the new start as its outcome."""
         starts = self.data.logged.starts
         if starts is None:
@@ -232,15 +232,15 @@ class Examination:
                     checks[names[0]] = check._replace(message=message)
             yield from checks.values()
 
-    def _effects(self, columns: list[Column]) -> dict[Column, list[Finding]]:
-        found: dict[Column, list[Finding]] = {column: [] for column in columns}
+    def _effects(self, columns: list[Column]) -> dict[Column, list[Evidence]]:
+        found: dict[Column, list[Evidence]] = {column: [] for column in columns}
         for null in self._nulls if columns else ():
             owners = {suspect: column for column in columns for suspect in column.suspects()}
             for finding in contest(null, list(owners)):
                 found[owners[finding.suspect]].append(finding)
         return found
 
-    def _column_verdict(self, pieces: list[Column], found: dict[Column, list[Finding]]) -> Check:
+    def _column_verdict(self, pieces: list[Column], found: dict[Column, list[Evidence]]) -> Check:
         whole, message = pieces[0], "It does not move the outcome."
         if whole.repeated_row is not None:
             return findings.repetition(whole.name, whole.repeated_row, self._source)
@@ -270,7 +270,7 @@ class Examination:
                 return cause.suspect.what
         return None
 
-    def _verdict(self, name: str, found: Sequence[Finding]) -> Check:
+    def _verdict(self, name: str, found: Sequence[Evidence]) -> Check:
         if strongest := alarm(found, self._level):
             return findings.refutation(name, strongest, self._source)
         if name == "step" and not self.data.stationary:

@@ -7,7 +7,7 @@ from drqi.core.errors import InputError
 from drqi.core.meaning.terms import column_option
 from drqi.core.source import Source
 from drqi.learn.checks import scores
-from drqi.learn.checks.contest import Finding
+from drqi.learn.checks.contest import Evidence
 
 NAMES = ("step", "drift", "history", "behaviour", "linearity")
 
@@ -70,7 +70,7 @@ def overruled(checks: Sequence[Check], assumed: frozenset[str]) -> list[Check]:
     ]
 
 
-def refutation(check: str, found: Finding, source: Source) -> Check:
+def refutation(check: str, found: Evidence, source: Source) -> Check:
     given = "state" if check == "behaviour" else "state and action"
     claim = f"Given the {given}, {found.score} depends on {found.suspect.what}"
     if found.score.endswith("starts"):
@@ -83,7 +83,7 @@ def refutation(check: str, found: Finding, source: Source) -> Check:
     return Check(check, "refuted", f"{sentence} {advice} {_overruling(check)}")
 
 
-def objection(name: str, found: Finding, cause: str, source: Source) -> Check:
+def objection(name: str, found: Evidence, cause: str, source: Source) -> Check:
     check = f"column:{name}"
     return Check(
         check,
@@ -109,7 +109,7 @@ def _overruling(check: str) -> str:
     return f'To state the bound all the same, pass assume=["{check}"] (--assume {check}).'
 
 
-def _example(found: Finding, source: Source) -> str:
+def _example(found: Evidence, source: Source) -> str:
     if (row := found.example) is None:
         return ""
     state, action = source.state_space[row["state"][0]], source.action_space[row["action"][0]]

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from drqi.core.arrays import Floats, Ints
+from drqi.core.counts import ENDED, UNKNOWN, Counts
 from drqi.core.rows import Rows
-from drqi.core.tally import ENDED, UNKNOWN, Tally
 
 REWARD, ENDING, NEXT_STATE = "the reward", "whether the episode ends", "the next state"
 Score: TypeAlias = tuple[str, Callable[[Rows], Floats]]
@@ -34,21 +34,21 @@ class Scoring:
         return np.stack([score(rows) for _, score in self.scores], axis=1, dtype=np.float64)
 
 
-def of_outcomes(tally: Tally, values: Floats | None, *, with_rewards: bool) -> Scoring:
+def of_outcomes(counted: Counts, values: Floats | None, *, with_rewards: bool) -> Scoring:
     """`values` says how good each state is; None if what follows a row does not matter."""
     scores: list[Score] = []
-    low, width = tally.rewards.min(), np.ptp(tally.rewards)
+    low, width = counted.rewards.min(), np.ptp(counted.rewards)
     if with_rewards and width:
         scores.append((REWARD, lambda rows: (rows["reward"] - low) / width))
     if values is None:
         return Scoring(scores)
-    has_ended = tally.next_states == ENDED
+    has_ended = counted.next_states == ENDED
     if has_ended.any() and not has_ended.all():
         scores.append((ENDING, lambda rows: rows["terminated"]))
     # An unknown next state has no score. A few may borrow one without tipping any test.
-    unknown = tally.counts[tally.next_states == UNKNOWN].sum()
-    reached = np.unique(tally.next_states[tally.next_states >= 0])
-    if len(reached) > 1 and unknown <= 0.1 * np.sqrt(tally.counts.sum()):
+    unknown = counted.counts[counted.next_states == UNKNOWN].sum()
+    reached = np.unique(counted.next_states[counted.next_states >= 0])
+    if len(reached) > 1 and unknown <= 0.1 * np.sqrt(counted.counts.sum()):
         for by_state in _varied(values, reached):
             table = np.append(by_state, by_state[reached].mean())
             scores.append((NEXT_STATE, _looked_up(table)))
@@ -60,16 +60,16 @@ def _looked_up(table: Floats) -> Callable[[Rows], Floats]:
     return lambda rows: table.take(np.where(rows["terminated"], -1, rows["next_state"]))
 
 
-def of_starts(tally: Tally, values: Floats) -> Scoring:
-    starts = np.flatnonzero(tally.starts if tally.starts is not None else [])
+def of_starts(counted: Counts, values: Floats) -> Scoring:
+    starts = np.flatnonzero(counted.starts if counted.starts is not None else [])
     return by_label("the state in which an episode starts", "state", _varied(values, starts))
 
 
-def of_actions(tally: Tally) -> Scoring:
-    taken = np.flatnonzero(tally.visits.any(axis=0))
-    scoring = by_label("the action", "action", _varied(np.linspace(0, 1, tally.n_actions), taken))
+def of_actions(counted: Counts) -> Scoring:
+    taken = np.flatnonzero(counted.visits.any(axis=0))
+    scoring = by_label("the action", "action", _varied(np.linspace(0, 1, counted.n_actions), taken))
     if len(taken) > 1:
-        shares = tally.visits / np.maximum(tally.visits.max(axis=1, keepdims=True), 1)
+        shares = counted.visits / np.maximum(counted.visits.max(axis=1, keepdims=True), 1)
         scoring.scores.append(("the action", lambda rows: shares[rows["state"], rows["action"]]))
     return scoring
 
@@ -93,12 +93,12 @@ def _varied(values: Floats, among: Ints) -> list[Floats]:
     return [np.clip((values - values[among].min()) / width, 0, 1), arbitrary]
 
 
-def logged_values(tally: Tally, gamma: float) -> Floats:
+def logged_values(counted: Counts, gamma: float) -> Floats:
     """Roughly what each state is worth under the logged behaviour."""
-    visits = np.maximum(tally.visits.sum(axis=1), 1)
-    paid = np.bincount(tally.states, tally.rewards * tally.counts, tally.n_states) / visits
-    going = tally.select(tally.next_states >= 0)
-    shape = (tally.n_states, tally.n_states)
+    visits = np.maximum(counted.visits.sum(axis=1), 1)
+    paid = np.bincount(counted.states, counted.rewards * counted.counts, counted.n_states) / visits
+    going = counted.select(counted.next_states >= 0)
+    shape = (counted.n_states, counted.n_states)
     entries = (going.counts / visits[going.states], (going.states, going.next_states))
     moves, values = sparse.csr_array(entries, shape), paid
     for _ in range(_SWEEPS):
@@ -109,13 +109,13 @@ def logged_values(tally: Tally, gamma: float) -> Floats:
 class Grouping:
     """Numbers the combinations of some columns, or the most frequent ones if there are too many.
 
-    `sizes` has each column's number of values; `counted` has the columns of a tally, and `count`.
+    `sizes` has each column's number of values; `columns` has those of the counts, and `count`.
     """
 
-    def __init__(self, sizes: Mapping[str, int], counted: Mapping[str, Ints]) -> None:
+    def __init__(self, sizes: Mapping[str, int], columns: Mapping[str, Ints]) -> None:
         self._sizes = sizes
-        keys, inverse = np.unique(self._keys(counted), return_inverse=True)
-        counts = np.bincount(inverse, counted["count"])
+        keys, inverse = np.unique(self._keys(columns), return_inverse=True)
+        counts = np.bincount(inverse, columns["count"])
         self.repeats = int(counts.sum() - len(counts))
         self.warm_up = 0
         if len(keys) > _MOST_GROUPS:
@@ -141,11 +141,11 @@ class Grouping:
         return keys
 
 
-def grouping(tally: Tally, *names: str) -> Grouping:
-    """By some of state and action, and by step if the tally is."""
-    counted = {"state": tally.states, "action": tally.actions, "count": tally.counts}
-    sizes = {"state": tally.n_states, "action": tally.n_actions}
+def grouping(counted: Counts, *names: str) -> Grouping:
+    """By some of state and action, and by step if the counts are."""
+    columns = {"state": counted.states, "action": counted.actions, "count": counted.counts}
+    sizes = {"state": counted.n_states, "action": counted.n_actions}
     sizes = {name: sizes[name] for name in names}
-    if tally.steps is not None:
-        counted["step"], sizes["step"] = tally.steps, int(tally.steps.max()) + 1
-    return Grouping(sizes, counted)
+    if counted.steps is not None:
+        columns["step"], sizes["step"] = counted.steps, int(counted.steps.max()) + 1
+    return Grouping(sizes, columns)

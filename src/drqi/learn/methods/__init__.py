@@ -10,13 +10,13 @@ from drqi.core.balls import Wasserstein
 from drqi.core.errors import InputError, choose
 from drqi.learn.methods.baselines import Clone, Drvi, DrviLcb, Evi
 from drqi.learn.methods.drqi import Drqi, WassersteinDrqi
-from drqi.learn.methods.likelihood import Learner, Likelihood, UsersLearner
+from drqi.learn.methods.likelihood import HeldOut, Learner, UsersLearner
 from drqi.learn.methods.lm_drqi import LmDrqi
 from drqi.learn.methods.method import Method
 from drqi.learn.methods.vi_lcb import ViLcb, ViLcbBernstein
 
 METHODS: dict[str, Callable[..., Method]] = {
-    "likelihood": Likelihood,
+    "likelihood": HeldOut,
     **{ball.name: partial(Drqi, ball) for ball in BUILDERS},
     Wasserstein.name: partial(WassersteinDrqi, Wasserstein),
     "evi": Evi,

@@ -7,9 +7,9 @@ import numpy as np
 from drqi.confidence import penalties
 from drqi.confidence.budget import Budget
 from drqi.core.arrays import Floats, reduce_rows, row_pointers
+from drqi.core.counts import ENDED, Counts
 from drqi.core.errors import InputError
 from drqi.core.policy import one_hot
-from drqi.core.tally import ENDED, Tally
 from drqi.learn.dataset import Dataset
 from drqi.learn.methods import plug_in
 from drqi.learn.methods.method import Learned, Method
@@ -30,7 +30,7 @@ class Evi(Method):
     """Empirical value iteration: plan as if the log's frequencies were the truth."""
 
     def learn(self, data: Dataset, budget: Budget) -> Learned:
-        plan = plug_in.plan(data, plug_in.problems(data, data.stages(data.tally)))
+        plan = plug_in.plan(data, plug_in.problems(data, data.stages(data.counted)))
         return Learned(*plan, None, (_NO_BOUND,))
 
 
@@ -39,9 +39,9 @@ class Clone(Method):
     """Behaviour cloning: in each state, the action logged most often."""
 
     def learn(self, data: Dataset, budget: Budget) -> Learned:
-        stages = data.stages(data.tally)
+        stages = data.stages(data.counted)
         visits = np.stack([stage.visits for stage in stages]).astype(np.float64)
-        chosen = one_hot(data.greedy(visits, data.tally), data.n_actions) > 0
+        chosen = one_hot(data.greedy(visits, data.counted), data.n_actions) > 0
         problems = [
             replace(problem, allowed=chosen[step % len(chosen)])
             for step, problem in enumerate(plug_in.problems(data, stages))
@@ -91,13 +91,13 @@ class DrviLcb(Drvi):
         return Learned(*plan, None, (_AIM.format(sigma), reason))
 
 
-def _stages(data: Dataset) -> list[Tally]:
+def _stages(data: Dataset) -> list[Counts]:
     """As in a model, a move pays its mean reward: nature shifts transitions, not reward noise.
 
-    Endings stay apart by reward, which is all that a tally keeps of where they led.
+    Endings stay apart by reward, which is all that counts keep of where they led.
     """
     stages = []
-    for stage in data.stages(plug_in.with_rewards(data, data.tally)):
+    for stage in data.stages(plug_in.with_rewards(data, data.counted)):
         keys = stage.pairs * (data.n_states + 1) + stage.next_states
         _, move = np.unique(keys, return_inverse=True)
         means = np.bincount(move, stage.counts * stage.rewards) / np.bincount(move, stage.counts)
@@ -106,7 +106,7 @@ def _stages(data: Dataset) -> list[Tally]:
     return stages
 
 
-def _penalty(data: Dataset, stage: Tally, constant: float, sigma: float) -> Floats:
+def _penalty(data: Dataset, stage: Counts, constant: float, sigma: float) -> Floats:
     pointers = row_pointers(stage.pairs, data.allowed.size)
     rarest = reduce_rows(np.minimum, pointers, stage.counts.astype(np.float64))
     shared = (rarest, constant, sigma, data.n_states, len(data.source))

@@ -16,10 +16,10 @@ from drqi.confidence.radii import mean_lower_bound
 from drqi.confidence.sets import confidence_sets, scaled
 from drqi.core.arrays import Floats
 from drqi.core.balls import Ball
+from drqi.core.counts import ENDED, UNKNOWN, Counts
 from drqi.core.labels import ByPairs
 from drqi.core.problem import Problem
-from drqi.core.table import Table
-from drqi.core.tally import ENDED, UNKNOWN, Tally
+from drqi.core.sparse_rows import SparseRows
 from drqi.learn import declarations
 from drqi.learn.bounds import planning
 from drqi.learn.bounds.start import Start
@@ -35,29 +35,31 @@ class Drqi(Method):
     radius_scale: float = 1
 
     def learn(self, data: Dataset, budget: Budget) -> Learned:
-        stages = data.stages(data.tally)
+        stages = data.stages(data.counted)
         level = budget.share("rows and start").spend_on(data.n_row_events(len(stages)))
-        models = [self._robust_model(data, tally, level) for tally in stages]
+        models = [self._robust_model(data, counted, level) for counted in stages]
         problems = [
             _at_step(data, models[step % len(models)], step) for step in range(data.horizon or 1)
         ]
         radii, centres = sets_by_pair(data.pairs, [model.sets for model in models], data.horizon)
-        learned = Learned(*planning.plan(data, problems, data.tally), radii=radii, centres=centres)
+        learned = Learned(
+            *planning.plan(data, problems, data.counted), radii=radii, centres=centres
+        )
         if self.radius_scale != 1:
             return replace(learned, assumptions=("The radius was scaled, so nothing is proved.",))
         start = Start(data)
         bound = start.for_any_values(learned.values, level)
         return replace(learned, lower_bound=bound, assumptions=(start.assumption,))
 
-    def _robust_model(self, data: Dataset, tally: Tally, level: float) -> Problem:
+    def _robust_model(self, data: Dataset, counted: Counts, level: float) -> Problem:
         """The columns are the states, then the ending, then one for the states never seen."""
         extra = int(data.may_end) + int(data.unbounded.any())
         if data.rewards is None:
             level /= 2
-            rewards = _reward_bounds(data, tally, level)
+            rewards = _reward_bounds(data, counted, level)
         else:
             rewards = data.rewards.ravel()
-        known = tally.select(tally.next_states != UNKNOWN)
+        known = counted.select(counted.next_states != UNKNOWN)
         needs_no_list = data.unbounded | data.has_unknown
         sets = confidence_sets(
             self.ball,
@@ -67,7 +69,7 @@ class Drqi(Method):
             independent=data.independent,
             open=data.support is None,
             metric=self._metric(data, extra),
-            unlisted_draws=tally.visits.ravel() * 1.0 * needs_no_list,
+            unlisted_draws=counted.visits.ravel() * 1.0 * needs_no_list,
         )
         if self.radius_scale != 1:
             sets = scaled(sets, self.radius_scale)
@@ -98,10 +100,10 @@ def _at_step(data: Dataset, model: Problem, step: int) -> Problem:
     return replace(model, fixed_values=fixed, floor=floor)
 
 
-def _counts(data: Dataset, tally: Tally, width: int) -> Table:
-    columns = np.where(tally.next_states == ENDED, data.n_states, tally.next_states)
-    entries = (tally.counts.astype(np.float64), (tally.pairs, columns))
-    table = Table.of(sparse.csr_array(entries, shape=(data.allowed.size, width)))
+def _counts(data: Dataset, counted: Counts, width: int) -> SparseRows:
+    columns = np.where(counted.next_states == ENDED, data.n_states, counted.next_states)
+    entries = (counted.counts.astype(np.float64), (counted.pairs, columns))
+    table = SparseRows.of(sparse.csr_array(entries, shape=(data.allowed.size, width)))
     if data.support is None:
         return table
     rows, successors = data.support.nonzero()
@@ -111,8 +113,8 @@ def _counts(data: Dataset, tally: Tally, width: int) -> Table:
     return table.listing(np.concatenate((moves, endings, unseen)))
 
 
-def _reward_bounds(data: Dataset, tally: Tally, level: float) -> Floats:
-    n = tally.visits.ravel().astype(np.float64)
-    means = np.bincount(tally.pairs, tally.rewards * tally.counts, len(n)) / np.maximum(n, 1)
+def _reward_bounds(data: Dataset, counted: Counts, level: float) -> Floats:
+    n = counted.visits.ravel().astype(np.float64)
+    means = np.bincount(counted.pairs, counted.rewards * counted.counts, len(n)) / np.maximum(n, 1)
     levels = np.full(len(n), level) if data.independent else radii.any_time(level, n)
     return mean_lower_bound(means, n, levels, *data.ranges.reward)

@@ -17,9 +17,8 @@ from drqi.core.policy import Policy, one_hot
 from drqi.io.policies import as_policy
 from drqi.learn.bounds import holdout, pairwise, planning
 from drqi.learn.bounds.holdout import Parts
-from drqi.learn.bounds.policy_bound import AnyPolicy, FixedPolicy
+from drqi.learn.bounds.policy_bound import AnyPolicy, FixedPolicy, WholeRows
 from drqi.learn.bounds.start import Start
-from drqi.learn.bounds.whole_rows import WholeRows
 from drqi.learn.dataset import Dataset
 from drqi.learn.methods.method import Learned, Method
 
@@ -33,7 +32,7 @@ _NO_HOLDOUT = (
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood(Method):
+class HeldOut(Method):
     keeps_unknown = True
 
     def learn(self, data: Dataset, budget: Budget) -> Learned:
@@ -103,6 +102,6 @@ def held_out(data: Dataset, policy: Floats, parts: Parts) -> FixedPolicy:
 def _without_holdout(data: Dataset, budget: Budget) -> Learned:
     """Certify every policy at once, so that any of them may be chosen."""
     model = WholeRows(data, budget.share("whole rows"), data.allowed)
-    plan = planning.plan(data, model.problems, data.tally)
+    plan = planning.plan(data, model.problems, data.counted)
     notes = (Start(data).assumption, _NO_HOLDOUT)
     return Learned(*plan, model.at_start(plan.values), notes)

@@ -171,7 +171,7 @@ class Greedy:
         return max(float((phi @ self.weights).max()) - self.error, self.floor)
 
 
-class Computed(ByState[Value]):
+class ByRule(ByState[Value]):
     """Lists `states`, and asks `elsewhere` about any other. The index is built when first used."""
 
     def __init__(
@@ -205,7 +205,7 @@ class Computed(ByState[Value]):
         return f"{type(self).__name__}(<{len(self):,} states listed>)"
 
 
-class LinearPolicy(Computed[Any], LearnedPolicy):
+class LinearPolicy(ByRule[Any], LearnedPolicy):
     """In each state, the action with the greatest features(state, action) . `weights`.
 
     It has no default action: the bound is for this rule in every state.

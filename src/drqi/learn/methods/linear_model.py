@@ -7,10 +7,10 @@ import numpy as np
 
 from drqi.confidence import linear as confidence
 from drqi.confidence.budget import Budget
-from drqi.confidence.linear import Ridge, Rows
+from drqi.confidence.linear import FeatureRows, Ridge
 from drqi.core.arrays import Floats, Ints
+from drqi.core.counts import ENDED
 from drqi.core.linear import LinearProblem
-from drqi.core.tally import ENDED
 from drqi.learn.dataset import Dataset
 from drqi.learn.methods.linear_features import Features
 
@@ -37,7 +37,7 @@ class Terms:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class LinearEstimate:
     """states: the dataset's index of each state that the problem lists."""
 
     problem: LinearProblem
@@ -47,7 +47,7 @@ class Model:
 
 def estimate(
     data: Dataset, features: Features, budget: Budget, form: str, known: Floats | None, scale: float
-) -> Model:
+) -> LinearEstimate:
     """`known` are the reward weights, if given, and `scale` multiplies the radii."""
     theta = known
     may_end = theta is None or data.source.meaning.may_end or data.is_myopic
@@ -79,7 +79,7 @@ def estimate(
     # Per step: the slack of a tie, the error of Q, and that of each centre times V.
     error = rounding * (3 + float(ridge.masses.max())) / (1 - data.gamma)
     doubts, notes = _doubts(problem, ridge, scale != 1), _notes(data, problem, known is not None)
-    return Model(problem, states, Terms(width, level, rounding, error, doubts, notes))
+    return LinearEstimate(problem, states, Terms(width, level, rounding, error, doubts, notes))
 
 
 def _listed_states(data: Dataset, form: str) -> Ints:
@@ -88,20 +88,20 @@ def _listed_states(data: Dataset, form: str) -> Ints:
         return np.arange(data.n_states)
     # A state without actions is worth 0, which may be less than the bound on unlisted states.
     is_listed = data.allowed.sum(axis=1) == 0
-    is_listed[np.maximum(data.tally.next_states, 0)] = True
+    is_listed[np.maximum(data.counted.next_states, 0)] = True
     return np.flatnonzero(is_listed)
 
 
-def _batches(data: Dataset, features: Features, states: Ints) -> Iterator[Rows]:
-    tally = data.tally
-    usable = np.flatnonzero(data.allowed.ravel()[tally.pairs])
+def _batches(data: Dataset, features: Features, states: Ints) -> Iterator[FeatureRows]:
+    counted = data.counted
+    usable = np.flatnonzero(data.allowed.ravel()[counted.pairs])
     for block in features.blocks(len(usable)):
-        rows = tally.select(usable[block])
+        rows = counted.select(usable[block])
         pairs, group = np.unique(rows.pairs, return_inverse=True)
         phi = features.of_pairs(pairs // data.n_actions, pairs % data.n_actions)
         columns = np.searchsorted(states, rows.next_states)
         columns[rows.next_states == ENDED] = len(states)
-        yield Rows(phi[group], columns, rows.rewards, rows.counts)
+        yield FeatureRows(phi[group], columns, rows.rewards, rows.counts)
 
 
 def _pessimism(

@@ -21,14 +21,14 @@ from drqi.learn.bounds.start import Start
 from drqi.learn.dataset import Dataset
 from drqi.learn.declarations import Declarations, sized, start_labels
 from drqi.learn.methods.linear_features import (
-    Computed,
+    ByRule,
     Features,
     GivenFeatures,
     Greedy,
     LinearPolicy,
     labels_of,
 )
-from drqi.learn.methods.linear_model import Model, Terms, estimate
+from drqi.learn.methods.linear_model import LinearEstimate, Terms, estimate
 from drqi.learn.methods.method import Learned, Method
 
 _DEFAULT_TOL = 1e-8
@@ -71,7 +71,7 @@ class LmDrqi(Method):
         features = Features(self.features, data)
         plan = self._plan(data, features, budget)
         terms = plan.terms
-        actions = data.greedy(plan.q, data.tally, terms.rounding)
+        actions = data.greedy(plan.q, data.counted, terms.rounding)
         raw = np.where(actions >= 0, np.where(data.allowed, plan.q, -np.inf).max(axis=1), 0.0)
         values = np.where(actions >= 0, np.maximum(raw - terms.error, data.ranges.floor()), 0.0)
         by_label = _by_label(data, features, plan, actions, values)
@@ -83,7 +83,7 @@ class LmDrqi(Method):
             return replace(learned, assumptions=terms.doubts)
         start = Start(data)
         bound = start.for_any_values(values, terms.level / 2)
-        starts = data.tally.starts
+        starts = data.counted.starts
         if data.estimates_start and starts is not None and starts.any():
             # The bound above pays for every state, and this one for every weight vector instead.
             radius = start_radius(int(starts.sum()), features.dimension, terms.level / 2)
@@ -125,7 +125,7 @@ class LmDrqi(Method):
         return _Plan(weights, scores[..., 0], model.terms, problem.radii, problem.centres)
 
 
-def _iterate(data: Dataset, model: Model) -> Floats:
+def _iterate(data: Dataset, model: LinearEstimate) -> Floats:
     backend: LinearBackend = fast
     if data.backend_name == "reference":
         from drqi.reference import linear
@@ -149,7 +149,7 @@ def _iterate(data: Dataset, model: Model) -> Floats:
     return m
 
 
-def _scores(data: Dataset, features: Features, model: Model, vectors: Floats) -> Floats:
+def _scores(data: Dataset, features: Features, model: LinearEstimate, vectors: Floats) -> Floats:
     """phi(s, a) . vectors for every pair, without storing the features that the model lacks."""
     scores = np.empty((*data.allowed.shape, vectors.shape[1]))
     for block in features.blocks(len(model.states)):
@@ -174,13 +174,13 @@ def _check_rewards(data: Dataset, rewards: Floats, slack: float) -> None:
 
 def _by_label(
     data: Dataset, features: Features, plan: _Plan, actions: Ints, values: Floats
-) -> tuple[LinearPolicy, Computed[float]]:
+) -> tuple[LinearPolicy, ByRule[float]]:
     states, names, floor = data.state_space, [*data.action_space, None], data.ranges.floor()
     terms = plan.terms
-    preference = data.tally.visits.sum(axis=0) * (data.ties == "logged")
+    preference = data.counted.visits.sum(axis=0) * (data.ties == "logged")
     rule = Greedy(
         features, plan.weights, data.action_space, preference, terms.rounding, terms.error, floor
     )
     chosen = [names[action] for action in actions.tolist()]
     policy = LinearPolicy(states, chosen, plan.weights, rule.action, Origin(data.logged.digest))
-    return policy, Computed(states, values.tolist(), floor, rule.value)
+    return policy, ByRule(states, values.tolist(), floor, rule.value)

@@ -13,10 +13,10 @@ from scipy import optimize
 
 from drqi.core.arrays import Floats, row_pointers
 from drqi.core.balls import KL, Nominal
+from drqi.core.counts import ENDED, Counts
 from drqi.core.errors import InputError
 from drqi.core.problem import Problem, Sets
-from drqi.core.table import Table
-from drqi.core.tally import ENDED, Tally
+from drqi.core.sparse_rows import SparseRows
 from drqi.learn.bounds import planning
 from drqi.learn.bounds.planning import Plan
 from drqi.learn.dataset import Dataset
@@ -26,20 +26,20 @@ _ACCURACY = 1e-10  # As a share of the range of the values.
 TUNED = "The penalty constant is not the published one"
 
 
-def with_rewards(data: Dataset, tally: Tally) -> Tally:
-    """The tally, paying the known rewards if there are any."""
+def with_rewards(data: Dataset, counted: Counts) -> Counts:
+    """The counts, paying the known rewards if there are any."""
     if data.rewards is None:
-        return tally
-    return replace(tally, rewards=data.rewards.ravel()[tally.pairs]).merged()
+        return counted
+    return replace(counted, rewards=data.rewards.ravel()[counted.pairs]).merged()
 
 
 def problems(
     data: Dataset,
-    stages: Sequence[Tally],
+    stages: Sequence[Counts],
     penalties: Sequence[Floats] | None = None,
     sigma: float | None = None,
 ) -> list[Problem]:
-    """One problem per step, from one tally (and one penalty per pair) for each model."""
+    """One problem per step, from the counts (and one penalty per pair) for each model."""
     size, ranges = data.allowed.size, data.ranges
     ball, radius = (Nominal, np.zeros(size)) if sigma is None else (KL, np.full(size, sigma))
     sets = [Sets(ball, _table(data, with_rewards(data, stage)), radius) for stage in stages]
@@ -61,16 +61,16 @@ def problems(
 
 def plan(data: Dataset, stages: Sequence[Problem]) -> Plan:
     if not any(_has_unlogged_pairs(problem) for problem in stages):
-        return planning.plan(data, stages, data.tally)
+        return planning.plan(data, stages, data.counted)
     if data.horizon is not None:
         return greedy(data, _backward(data, stages))
     if data.iterations is not None or data.gamma == 1:
         return greedy(data, _iterate(data, stages[0]))
-    return planning.plan(data, [_consistent(data, stages[0])], data.tally)
+    return planning.plan(data, [_consistent(data, stages[0])], data.counted)
 
 
 def greedy(data: Dataset, q: Floats) -> Plan:
-    return Plan(data.greedy(q, data.tally), _best(data, q), q)
+    return Plan(data.greedy(q, data.counted), _best(data, q), q)
 
 
 def floor_values(data: Dataset) -> Floats:
@@ -84,19 +84,19 @@ def spread(data: Dataset) -> float:
     return ranges.reward[1] - ranges.reward[0] + data.gamma * later
 
 
-def _table(data: Dataset, tally: Tally) -> Table:
-    n = tally.visits.ravel()
+def _table(data: Dataset, counted: Counts) -> SparseRows:
+    n = counted.visits.ravel()
     unlogged = np.flatnonzero(n == 0)
     paid = np.full(len(n), data.ranges.reward[0]) if data.rewards is None else data.rewards.ravel()
-    rows = np.concatenate((tally.pairs, unlogged))
+    rows = np.concatenate((counted.pairs, unlogged))
     order = np.argsort(rows, kind="stable")
-    targets = np.concatenate((tally.next_states, np.full(len(unlogged), data.n_states)))[order]
-    return Table(
+    targets = np.concatenate((counted.next_states, np.full(len(unlogged), data.n_states)))[order]
+    return SparseRows(
         row_pointers(rows[order], len(n)),
         np.maximum(targets, 0).astype(np.int32),
-        np.concatenate((tally.counts / n[tally.pairs], np.ones(len(unlogged))))[order],
+        np.concatenate((counted.counts / n[counted.pairs], np.ones(len(unlogged))))[order],
         data.n_states + 1,
-        np.concatenate((tally.rewards, paid[unlogged]))[order],
+        np.concatenate((counted.rewards, paid[unlogged]))[order],
         targets == ENDED,
     )
 
@@ -111,7 +111,9 @@ def _anywhere(data: Dataset, problem: Problem, values: Floats) -> float:
     if problem.sets.ball is Nominal:
         return float(values.mean())
     size = data.n_states
-    row = Table(np.array([0, size]), np.arange(size, dtype=np.int32), np.full(size, 1 / size), size)
+    row = SparseRows(
+        np.array([0, size]), np.arange(size, dtype=np.int32), np.full(size, 1 / size), size
+    )
     return float(data.backend.inner(Sets(KL, row, problem.sets.radius[:1]), values).value[0])
 
 

@@ -4,17 +4,16 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from types import ModuleType
 
 import numpy as np
 
 from drqi.confidence import penalties
 from drqi.confidence.budget import Budget
 from drqi.core.arrays import Floats, Ints
+from drqi.core.counts import Counts
 from drqi.core.errors import InputError
 from drqi.core.problem import Problem
-from drqi.core.tally import Tally
-from drqi.fast import lcb as fast
+from drqi.fast import lcb
 from drqi.learn.bounds.planning import Plan
 from drqi.learn.bounds.start import Start
 from drqi.learn.dataset import Dataset
@@ -77,7 +76,7 @@ class ViLcbBernstein(Method):
         if constant == 0:
             return baselines.Evi().learn(data, budget)
         reasons = plug_in.obstacles({plug_in.TUNED: constant != published} | _unmet(data))
-        start, stages = Start(data), data.stages(data.tally)
+        start, stages = Start(data), data.stages(data.counted)
         delta = budget.share(
             "penalties", 0.5 if data.estimates_start and not reasons else 1
         ).spend_on()
@@ -91,7 +90,7 @@ class ViLcbBernstein(Method):
             q = _converged(data, problems[0], by_model[0])
         else:
             by_step = by_model * (data.horizon // len(stages))
-            q = _kernels(data).variance_backward(problems, by_step)
+            q = lcb.variance_backward(problems, by_step)
         learned = Learned(*plug_in.greedy(data, q), None, reasons)
         if reasons:
             return learned
@@ -110,34 +109,36 @@ def _covers_every_value(data: Dataset, level: float, sweeps: int) -> bool:
     )
 
 
-def folds(tally: Tally, count: int, least: float, rng: np.random.Generator) -> Iterator[Tally]:
+def folds(counted: Counts, count: int, least: float, rng: np.random.Generator) -> Iterator[Counts]:
     """The rows dealt at random into `count` folds, less the pairs with at most `least` in theirs.
 
     Empty folds are left out. Halving the counts again and again never lists the single rows.
     """
-    _, pair = np.unique(tally.pairs, return_inverse=True)
-    tally = tally.select((tally.counts > 0) & (np.bincount(pair, tally.counts)[pair] > least))
-    if not len(tally.counts):
+    _, pair = np.unique(counted.pairs, return_inverse=True)
+    counted = counted.select(
+        (counted.counts > 0) & (np.bincount(pair, counted.counts)[pair] > least)
+    )
+    if not len(counted.counts):
         return
     if count == 1:
-        yield tally
+        yield counted
         return
     half = count // 2
-    first, second = _deal(tally, half / count, rng)
+    first, second = _deal(counted, half / count, rng)
     yield from folds(first, half, least, rng)
     yield from folds(second, count - half, least, rng)
 
 
-def _deal(tally: Tally, share: float, rng: np.random.Generator) -> tuple[Tally, Tally]:
-    taken = rng.binomial(tally.counts, share)
-    return replace(tally, counts=taken), replace(tally, counts=tally.counts - taken)
+def _deal(counted: Counts, share: float, rng: np.random.Generator) -> tuple[Counts, Counts]:
+    taken = rng.binomial(counted.counts, share)
+    return replace(counted, counts=taken), replace(counted, counts=counted.counts - taken)
 
 
 def _on_folds(data: Dataset, level: float, sweeps: int) -> tuple[Ints, Floats]:
     rng = data.generator()
-    tally = plug_in.with_rewards(data, data.tally)
-    first, rest = _deal(tally.select(data.allowed.flat[tally.pairs]), 1 / (sweeps + 1), rng)
-    learned: tuple[Ints, Floats] = _kernels(data).fold_iteration(
+    counted = plug_in.with_rewards(data, data.counted)
+    first, rest = _deal(counted.select(data.allowed.flat[counted.pairs]), 1 / (sweeps + 1), rng)
+    return lcb.fold_iteration(
         # Up to L draws the penalty is the whole range of the values, so nothing can rise.
         folds(rest, sweeps, level, rng),
         partial(penalties.hoeffding, level=level, spread=plug_in.spread(data)),
@@ -145,11 +146,10 @@ def _on_folds(data: Dataset, level: float, sweeps: int) -> tuple[Ints, Floats]:
         data.greedy(np.zeros(data.allowed.shape), first),
         plug_in.floor_values(data),
     )
-    return learned
 
 
 def _on_whole_log(data: Dataset, level: float) -> Plan:
-    stages, spread = data.stages(data.tally), plug_in.spread(data)
+    stages, spread = data.stages(data.counted), plug_in.spread(data)
     draws = [stage.visits.ravel().astype(np.float64) for stage in stages]
     subtracted = [penalties.hoeffding(n, level, spread) for n in draws]
     return plug_in.plan(data, plug_in.problems(data, stages, subtracted))
@@ -180,13 +180,4 @@ def _converged(data: Dataset, problem: Problem, penalty: Callable[[Floats], Floa
     sweeps = data.iterations or math.ceil(steps * math.log(spread / error)) + 1
     until = 0 if data.iterations else error / steps
     start = plug_in.floor_values(data)
-    q: Floats = _kernels(data).variance_iteration(problem, penalty, start, sweeps, until)
-    return q
-
-
-def _kernels(data: Dataset) -> ModuleType:
-    if data.backend_name == "fast":
-        return fast
-    from drqi.reference import lcb
-
-    return lcb
+    return lcb.variance_iteration(problem, penalty, start, sweeps, until)
