@@ -5,7 +5,7 @@ FLOORS ?= .venv-floors
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 RUN ?= out/bench/latest.json
 
-.PHONY: bench bench-drill bench-publish demo test test-deep test-floors lint mutation vectors
+.PHONY: bench bench-drill bench-publish demo docs test test-deep test-floors lint mutation vectors
 
 demo: $(VENV)/.plain
 	$(BIN)/drqi demo
@@ -34,6 +34,9 @@ mutation: $(VENV)/.dev
 
 vectors: $(VENV)/.plain
 	$(BIN)/drqi check --write-vectors src/drqi/testing
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --strict
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

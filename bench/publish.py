@@ -1,4 +1,4 @@
-"""Make a saved run the baseline, and rewrite the tables of docs/benchmarks.md from it.
+"""Make a saved run the baseline, and rewrite the tables of docs/development/benchmarks.md from it.
 
 Usage: python bench/publish.py RUN.json
 """
@@ -14,7 +14,7 @@ from drqi.core.errors import InputError
 from drqi.io.outputs import atomic_path
 
 BASELINE = Path(__file__).with_name("baseline.json")
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+PAGE = Path(__file__).parents[1] / "docs/development/benchmarks.md"
 
 
 def table(header, rows):

@@ -1,4 +1,4 @@
-"""Measure the default method's bound and true value, for the table in docs/guarantees.md."""
+"""Measure the default method's bound and true value, for the table in docs/theory/guarantees.md."""
 
 import numpy as np
 

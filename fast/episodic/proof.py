@@ -1,4 +1,4 @@
-"""Certificates for the expected total reward. docs/episodic.md proves that each is sufficient.
+"""Certificates for the expected total reward. episodic.md proves that each is sufficient.
 
 U is an upper bound if every usable action has Q(s, a; U) < U(s), or else U(s) >= 0 and nature can
 keep every target at most U(s). L is a lower bound for a policy if in every state Q(s; L) > L(s),

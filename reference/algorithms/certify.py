@@ -1,6 +1,6 @@
 """The shares of delta in `drqi.certify`, and its three ways to bound a policy.
 
-This is the section "certify" of docs/guarantees.md. An upper bound is a lower bound in the mirror
+This is the section "certify" of guarantees.md. An upper bound is a lower bound in the mirror
 image, where the rewards are negated.
 """
 

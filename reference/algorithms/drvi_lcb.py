@@ -2,7 +2,7 @@
 
 From Shi and Chi, "Distributionally Robust Model-Based Offline Reinforcement Learning with
 Near-Optimal Sample Complexity". The update is on the slide "Distributionally robust value iteration
-with pessimism", and the penalties are those of docs/methods.md.
+with pessimism", and the penalties are those of docs/theory/methods.md.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""The joint bound: Theorem 2 of docs/guarantees.md, for a fixed policy and an infinite horizon.
+"""The joint bound: Theorem 2 of guarantees.md, for a fixed policy and an infinite horizon.
 
 The theorem, at its best kappa, is the dual of this convex programme in u = log x:
 

@@ -1,4 +1,4 @@
-"""The confidence statements of docs/guarantees.md. Each fails with probability at most e."""
+"""The confidence statements of docs/theory/guarantees.md. Each fails with probability at most e."""
 
 import numpy as np
 from scipy.optimize import brentq

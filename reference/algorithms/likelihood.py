@@ -1,6 +1,6 @@
 """The default method: learn on the earlier rows, and bound that policy on the later ones.
 
-This is "A learned policy" in docs/guarantees.md. For a table of counts, which cannot be cut, the
+This is "A learned policy" in guarantees.md. For a table of counts, which cannot be cut, the
 default method is `whole_row.extended`.
 """
 

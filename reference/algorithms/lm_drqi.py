@@ -3,7 +3,7 @@
 Section 4 of Panaganti, Xu, Kalathil and Ghavamzadeh, "Bridging Distributionally Robust Learning and
 Offline RL". Its set, Eq. (11), has one constraint for every value function and no known exact
 method, and its radius, Eq. (13), has an open constant. So both functions use the two forms and the
-radii of docs/linear.md. The features phi are (S, A, d).
+radii of docs/theory/linear.md. The features phi are (S, A, d).
 """
 
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""The logged behaviour as a baseline: its returns, and its Markov chain (docs/guarantees.md)."""
+"""The logged behaviour as a baseline: its returns, and its Markov chain (guarantees.md)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

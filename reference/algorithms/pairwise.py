@@ -1,4 +1,4 @@
-"""The pairwise bound: Lemma 1 for each pair of a fixed policy (docs/guarantees.md).
+"""The pairwise bound: Lemma 1 for each pair of a fixed policy (docs/theory/guarantees.md).
 
 A policy is an array of probabilities (h, S, A). Its row is all 0 in a state that it leaves out.
 """

@@ -1,4 +1,4 @@
-"""The log's own model, which VI-LCB and DRVI-LCB penalise (docs/methods.md, "Notation")."""
+"""The log's own model, which VI-LCB and DRVI-LCB penalise (docs/theory/methods.md, "Notation")."""
 
 import numpy as np
 

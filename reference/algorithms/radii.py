@@ -1,7 +1,7 @@
 """The ambiguity set of one pair in DRQI: its centre, Eq. (6), and its radius.
 
 The paper states the radius only for total variation, Eq. (9). The others are those of "DRQI with
-the other balls" in docs/guarantees.md.
+the other balls" in docs/theory/guarantees.md.
 """
 
 from dataclasses import dataclass, replace
@@ -37,7 +37,7 @@ def row_set(ball: str, counts: Floats, e: float, delta: float) -> RowSet:
     lower, upper = clopper_pearson(counts, e)
     t = np.log(2 * k / e)
     if n == 0:
-        radius = _farthest_corner(ball, q)  # Eq. (9) prints 0 here; see docs/errata.md.
+        radius = _farthest_corner(ball, q)  # Eq. (9) prints 0 here; see docs/theory/errata.md.
     elif ball == "tv":
         radius = min(1, np.sqrt(max(k, 2 * np.log(2 / e)) / n))  # Eq. (9)
     elif ball == "wasserstein":

@@ -1,7 +1,7 @@
 """VI-LCB with Hoeffding's penalty.
 
 From Rashidinejad, Zhu, Ma, Jiao and Russell, "Bridging Offline Reinforcement Learning and Imitation
-Learning: A Tale of Pessimism", as docs/methods.md states it.
+Learning: A Tale of Pessimism", as docs/theory/methods.md states it.
 """
 
 from collections.abc import Sequence

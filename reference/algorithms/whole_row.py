@@ -1,4 +1,4 @@
-"""The whole-row bound: Lemma 3 of docs/guarantees.md for each pair, so for every policy."""
+"""The whole-row bound: Lemma 3 of docs/theory/guarantees.md for each pair, so for every policy."""
 
 import numpy as np
 

@@ -14,7 +14,7 @@ import drqi
 from drqi.confidence.budget import Budget
 from drqi.simulate.worlds import random_mdp
 
-MANUAL = (Path(__file__).parents[2] / "docs/guarantees.md").read_text("utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/theory/guarantees.md").read_text("utf-8")
 ROW = re.compile(r"^\| (.+) \| (.+) \| ([\d/]+) \| ([\dmP ()+]+) \|$", re.MULTILINE)
 LOG = drqi.sample(random_mdp(3, 2, 3, 0.5, seed=0), 2000, max_steps=10)
 ARGUMENTS = {"gamma": 0.5, "reward_range": (0, 1), "delta": 0.01}

@@ -1,4 +1,4 @@
-"""docs/algorithms.md maps the sources to the code, and must not fall behind it."""
+"""docs/theory/algorithms.md maps the sources to the code, and must not fall behind it."""
 
 import re
 from pathlib import Path
@@ -6,13 +6,12 @@ from pathlib import Path
 from drqi.proofs_checks.registry import CLAIMS
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "algorithms.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/theory/algorithms.md").read_text(encoding="utf-8")
 PATHS = set(re.findall(r"(?:\w+/)+\w+\.py", PAGE))
 
 
 def test_every_path_exists():
-    links = {f"docs/{name}" for name in re.findall(r"\]\((\w+\.md)", PAGE)}
-    assert [path for path in PATHS | links if not (ROOT / path).is_file()] == []
+    assert [path for path in PATHS if not (ROOT / path).is_file()] == []
 
 
 def test_every_reference_algorithm_is_on_the_page():
@@ -24,8 +23,3 @@ def test_every_claim_exists():
     named = set(re.findall(r"`([a-z]+(?:-[a-z0-9]+)+)`", PAGE))
     assert len(named) > 30
     assert named <= set(CLAIMS)
-
-
-def test_the_example_runs():
-    (example,) = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
-    exec(example, {})

@@ -71,7 +71,7 @@ def test_a_bound_above_the_horizon_is_never_counted_as_a_pass(quick_results):
 
 
 def test_the_errata_page_shows_every_failure_of_the_sources(pytestconfig):
-    page = (pytestconfig.rootpath / "docs" / "errata.md").read_text(encoding="utf-8")
+    page = (pytestconfig.rootpath / "docs/theory/errata.md").read_text(encoding="utf-8")
     shown = set(re.findall(r"drqi claims ([a-z][\w-]+)", page))
     failing = {c.id for c in CLAIMS.values() if c.recorded == "fails" and c.source != "drqi"}
     assert failing <= shown <= set(CLAIMS)

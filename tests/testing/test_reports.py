@@ -39,7 +39,7 @@ def test_the_report_reads_as_documented():
     with pytest.raises(AssertionError) as caught:
         check_worst_case(l1_for_tv, "tv")
     report = str(caught.value).partition("To reproduce")[0].replace("l1_for_tv", "worst_case")
-    assert report in (ROOT / "docs" / "oracle.md").read_text()
+    assert report in (ROOT / "docs/how-to/test-a-solver.md").read_text()
 
 
 def scaled_radius(p, v, radius, factor):

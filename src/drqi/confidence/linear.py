@@ -1,4 +1,4 @@
-"""The ridge estimate of a linear MDP, and radii that hold its error. docs/linear.md has the proofs.
+"""The ridge estimate of a linear MDP, and radii that hold its error. linear.md has the proofs.
 
 With G = lambda I + sum phi phi', the estimate of a quantity y_i from logged values y is
 G^-1 sum phi y. Its error is a bias of at most b_i max |y|, with b_i = lambda |G^-1 e_i|_1, plus

@@ -1,7 +1,7 @@
 """LM-DRQI: robust Q-iteration for linear MDPs, with one confidence set for each feature.
 
 Section 4 of Panaganti, Xu, Kalathil and Ghavamzadeh, "Bridging Distributionally Robust Learning and
-Offline RL", in the two computable forms of docs/linear.md, which also proves the bound.
+Offline RL", in the two computable forms of docs/theory/linear.md, which also proves the bound.
 """
 
 from dataclasses import dataclass, replace
