@@ -41,12 +41,14 @@ KINDS = {
     "independent": Kind(independent=True, longest=1),
     "counts": Kind("counts", reward_range=(-1, 2), declares=("start",)),
     "horizon": Kind(gamma=1, horizon=2, reward_range=(-1, 2)),
+    "cut before the horizon": Kind(gamma=0.9, horizon=3, longest=1),
     "by step": Kind(gamma=0.9, horizon=2, stationary=False, longest=2),
     "by step, independent": Kind(
         "counts", gamma=0.9, horizon=2, stationary=False, independent=True, declares=("start",)
     ),
     "allowed": Kind(reward_range=(0.5, 2), declares=("allowed",)),
     "support": Kind(declares=("support",), endings=False),
+    "support, no start": Kind("single", (-3, -1), declares=("support",), endings=False),
     "returns": Kind(reward_range=(-1, 2), return_range=(-1, 2), pays="ending"),
     "narrow returns": Kind(return_range=(0, 1), pays="first step"),
     "undiscounted": Kind(gamma=1, reward_range=None, return_range=(0, 1), pays="ending"),
