@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -18,6 +19,10 @@ MEANINGS: dict[Verdict, str] = {
     "vacuous": "it says nothing: the bound is at least 1/(1 - gamma), or no case fits it",
     "order-only": "the source leaves a constant open; the one needed did not grow in the check",
 }
+# The first word of an id, and how its source is cited. Any other word marks a claim of drqi's own.
+_NUMBERED = ("lemma", "proposition", "theorem", "corollary", "assumption")
+SOURCES = {kind: kind.title() + " {}" for kind in _NUMBERED}
+SOURCES |= {"eq": "Eq. ({})", "table": "Table {}", "slides": "slides"}
 ROUNDING = 1e-9
 # A needed constant that grows faster than this power is not a constant. The smallest error of
 # interest is 0.5; logarithms and lower-order terms stay below the threshold.
@@ -58,24 +63,39 @@ class Judgement:
     plots: Sequence[Plot] = ()
 
 
-@dataclass(frozen=True)
+@dataclass
 class Claim:
     """A statement and its check.
 
     check: takes `quick` and computes the verdict. Its keyword arguments are the parts of the
         statement, so that the tests can hand it a false variant.
     recorded: the verdict that the check is known to give. The check never sees it.
-    repair: for a statement that fails, the id of the claim that takes its place.
+    source: where it is stated. By default the id says so, as in "lemma-4-repaired".
+    repair: for a statement that fails, the claim that takes its place; by default ID-repaired.
     """
 
+    method: Method
     id: str
-    source: str
     statement: str
     hypotheses: str
-    method: Method
     check: Callable[..., Judgement]
-    recorded: Verdict
+    recorded: Verdict = "holds"
+    source: str = ""
     repair: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.source:
+            kind, number, *_ = self.id.split("-")
+            printed = SOURCES.get(kind, "drqi").format(number)
+            self.source = f"{printed}, repaired" if self.id.endswith("-repaired") else printed
+        if self.recorded == "fails" and self.repair is None:
+            self.repair = f"{self.id}-repaired"
+
+
+symbolic = partial(Claim, "symbolic")
+enumerated = partial(Claim, "exact enumeration")
+tested = partial(Claim, "property test")
+simulated = partial(Claim, "simulation")
 
 
 def shown(value: object) -> str:
@@ -139,9 +159,8 @@ def identities(pairs: Mapping[str, tuple[Any, Any]]) -> Judgement:
         if derived != stated and sympy.simplify(derived - stated) != 0:
             witness = {"step": step, "derived": str(derived), "stated": str(stated)}
             return Judgement("fails", f"{step}: the derived form differs", witness, (table,))
-    return Judgement(
-        "holds", f"derived and stated forms agree, {len(pairs)} of {len(pairs)}", {}, (table,)
-    )
+    summary = f"derived and stated forms agree, {len(pairs)} of {len(pairs)}"
+    return Judgement("holds", summary, tables=(table,))
 
 
 def all_of(*findings: Judgement) -> Judgement:
@@ -165,13 +184,12 @@ def exponent(x: Sequence[float], y: Sequence[float]) -> float:
     return float(np.polyfit(np.log(np.array(x, dtype=float)), np.log(y), 1)[0])
 
 
-def open_constant(needed: Mapping[str, Mapping[float, float]]) -> Judgement:
+def open_constant(needed: Mapping[str, Mapping[float, float]], *more: ResultTable) -> Judgement:
     """Judge "for some constant" by the least one needed as each named quantity grows."""
     growth = {name: exponent(list(line), list(line.values())) for name, line in needed.items()}
     rows = [(name, list(line), list(line.values()), growth[name]) for name, line in needed.items()]
-    tables = (
-        ResultTable("Least constant", ("along", "at", "least constant", "growth exponent"), rows),
-    )
+    header = ("along", "at", "least constant", "growth exponent")
+    tables = (ResultTable("Least constant", header, rows), *more)
     name = max(growth, key=growth.__getitem__)
     if all(power <= GROWTH for power in growth.values()):
         largest = max(max(line.values()) for line in needed.values())

@@ -4,7 +4,7 @@ The public functions evaluate these expressions and the symbolic claims transfor
 horizon H = 1 / (1 - gamma) is a symbol of its own, and c is a constant that the source leaves open.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy
@@ -33,6 +33,9 @@ class Formula:
     tail: Any = sympy.S.Zero
     failures: int = 1
     conditions: tuple[Any, ...] = ()
+
+    def times(self, factor: Any) -> "Formula":
+        return replace(self, statistical=factor * self.statistical)
 
 
 _level = delta / (S * A)

@@ -11,27 +11,10 @@ import numpy as np
 
 import drqi
 from drqi.core.arrays import Floats, Ints
-from drqi.proofs_checks import bounds, worlds
+from drqi.proofs_checks import bounds, claim, quantities, worlds
 from drqi.proofs_checks.bounds import Setting
-from drqi.proofs_checks.claim import (
-    Judgement,
-    Plot,
-    ResultTable,
-    exponent,
-    open_constant,
-    rate_interval,
-    violation_rate,
-)
+from drqi.proofs_checks.claim import Judgement, Plot, ResultTable
 from drqi.proofs_checks.formulas import Formula
-from drqi.proofs_checks.quantities import (
-    concentrability,
-    least_probability,
-    occupancy,
-    relative_condition_number,
-    robust_concentrability,
-    root_moment,
-    sufficient_coverage,
-)
 from drqi.proofs_checks.worlds import Size, World
 
 CONFIDENT = "S (with delta = exp(-S^2/2))"
@@ -170,24 +153,29 @@ def setting_for(bound: str, world: World, delta: float = DELTA) -> Setting:
     if bound.startswith(("theorem-2", "theorem-7", "corollary-1")) and world.features is not None:
         known |= _linear_coefficients(world, world.features, bound.startswith("corollary-1"))
     elif world.sigma is not None:
-        known["concentrability"] = robust_concentrability(mdp, best, pairs, drqi.KL(world.sigma))
-        known |= {"sigma": world.sigma, "least_probability": least_probability(mdp, best)}
+        known["concentrability"] = quantities.robust_concentrability(
+            mdp, best, pairs, drqi.KL(world.sigma)
+        )
+        known |= {
+            "sigma": world.sigma,
+            "least_probability": quantities.least_probability(mdp, best),
+        }
     else:
         clipped = bound in ("vi-lcb-bernstein", "minimax-clipped")
-        known["concentrability"] = concentrability(mdp, best, pairs, clipped=clipped)
+        known["concentrability"] = quantities.concentrability(mdp, best, pairs, clipped=clipped)
     return Setting(gamma=mdp.gamma, delta=delta, **known)
 
 
 def _linear_coefficients(world: World, features: Floats, rank_of_data: bool) -> dict[str, Any]:
     given = (world.mdp, world.best, world.pairs, features)
-    target = root_moment(occupancy(world.mdp, world.best), features)
-    ranked = root_moment(world.pairs, features) if rank_of_data else target
+    target = quantities.root_moment(quantities.occupancy(world.mdp, world.best), features)
+    ranked = quantities.root_moment(world.pairs, features) if rank_of_data else target
     return {
         "dimension": features.shape[-1],
         "rank": int(np.linalg.matrix_rank(ranked)),
         "coordinates": int(target.any(axis=0).sum()),
-        "coverage": sufficient_coverage(*given, by_coordinate=True),
-        "concentrability": relative_condition_number(*given, by_coordinate=True),
+        "coverage": quantities.sufficient_coverage(*given, by_coordinate=True),
+        "concentrability": quantities.relative_condition_number(*given, by_coordinate=True),
     }
 
 
@@ -228,7 +216,7 @@ def against_loss(
             if bound < world.horizon:
                 inputs = {"model": family, "N": cell.samples, "bound": bound, "loss": worst}
                 informative.append((violations, count, inputs))
-                outcome = (f"{violations} of {count}", rate_interval(violations, count))
+                outcome = (f"{violations} of {count}", claim.rate_interval(violations, count))
             ratio = bound / worst if worst else math.inf
             rows.append((family, cell.samples, bound, worst, ratio, *outcome))
             curves[family][0].append(cell.samples)
@@ -246,7 +234,7 @@ def against_loss(
     ]
     title = "Worst loss (solid, absent where 0) and bound (dashed)"
     plot = Plot(title, "N", "share of H", curves, ("vacuous above", 1), limits)
-    found = violation_rate(informative, formula.failures * DELTA)
+    found = claim.violation_rate(informative, formula.failures * DELTA)
     return replace(found, tables=tables, plots=[plot] if len(rows) > 1 else [])
 
 
@@ -278,8 +266,8 @@ def exponents(
         ]
         needed[axis] = {x: rate / loss if lower else loss / rate for x, loss, rate in points}
         at, losses, rates = zip(*points, strict=True)
-        rows.append((axis, at, losses, exponent(at, losses), exponent(at, rates)))
-    found = open_constant(needed)
+        rows.append((axis, at, losses, claim.exponent(at, losses), claim.exponent(at, rates)))
+    found = claim.open_constant(needed)
     if lower and found.verdict != "fails":
         share = 1 / max(max(line.values()) for line in needed.values())
         found = replace(found, summary=f"here any method loses {share:.2g} times the rate")

@@ -5,60 +5,35 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from drqi.core.errors import InputError
-from drqi.proofs_checks.claim import Claim, Judgement
-from drqi.proofs_checks.statements import (
-    certificates,
-    concentration,
-    coverage,
-    derivations,
-    duals,
-    inequalities,
-    linear_concentration,
-    linear_moments,
-    linear_sets,
-    propositions,
-    rates,
-    stopping,
-    theorems,
-)
+from drqi.proofs_checks.claim import SOURCES, Claim, Judgement
 
 FORMAT_VERSION = 1
 
+# The modules of `statements`, in the order in which their claims are shown.
 _TOPICS = (
-    concentration,
-    propositions,
-    theorems,
-    inequalities,
-    linear_concentration,
-    linear_moments,
-    linear_sets,
-    rates,
-    duals,
-    derivations,
-    coverage,
-    stopping,
-    certificates,
+    *("concentration", "propositions", "theorems", "inequalities"),
+    *("linear_concentration", "linear_moments", "linear_sets"),
+    *("rates", "duals", "derivations", "coverage", "stopping", "certificates"),
 )
-_KINDS = ("lemma", "proposition", "theorem", "corollary", "assumption", "eq", "table", "slides")
 
 
 def _position(claim: Claim) -> tuple[int, int, bool]:
     """The sources' numbered statements in order, each before its variants; then the others."""
     kind, number, rest = re.split(r"-(\d*)", claim.id, maxsplit=1)
-    if kind not in _KINDS:
-        return len(_KINDS), 0, False
-    return _KINDS.index(kind), int(number or 0), bool(rest)
+    if kind not in SOURCES:
+        return len(SOURCES), 0, False
+    return list(SOURCES).index(kind), int(number or 0), bool(rest)
 
 
-CLAIMS: dict[str, Claim] = {
-    claim.id: claim
-    for claim in sorted((claim for topic in _TOPICS for claim in topic.CLAIMS), key=_position)
-}
+_MODULES = [import_module(f"drqi.proofs_checks.statements.{topic}") for topic in _TOPICS]
+_LISTED: list[Claim] = [claim for module in _MODULES for claim in module.CLAIMS]
+CLAIMS = {claim.id: claim for claim in sorted(_LISTED, key=_position)}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ import jinja2
 from matplotlib.figure import Figure
 
 from drqi.io import outputs
-from drqi.io.outputs import atomic_path
 from drqi.proofs_checks.claim import MEANINGS, Plot, shown
 from drqi.proofs_checks.registry import FORMAT_VERSION, ClaimResult
 
@@ -36,7 +35,7 @@ def write_report(results: Sequence[ClaimResult], quick: bool, path: Path) -> Non
     page = templates.get_template("report.html").render(
         results=results, quick=quick, meanings=MEANINGS, format_version=FORMAT_VERSION
     )
-    with atomic_path(path) as draft:
+    with outputs.atomic_path(path) as draft:
         draft.write_text(page, encoding="utf-8")
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from drqi.core.arrays import Floats
 from drqi.core.errors import SolverError
-from drqi.core.problem import FixedPoint, Inner, Iterate, Problem, Sets
+from drqi.core.problem import FixedPoint, Iterate, Problem
 from drqi.reference import episodic, nature
 from drqi.reference.game import Game, sweep
 from drqi.reference.strategies import equilibrium
@@ -15,9 +15,7 @@ _DEFAULT_TOL = 1e-8
 # Without a stated tolerance, a bound beyond this share of the values' size is a failure.
 _USELESS = 1e-4
 
-
-def inner(sets: Sets, v: Floats) -> Inner:
-    return nature.inner(sets, v)
+inner = nature.inner
 
 
 def bellman(problem: Problem, values: Floats) -> Floats:

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from drqi.proofs_checks import measuring
-from drqi.proofs_checks.claim import ROUNDING, Claim, Judgement, ResultTable, violation_rate
+from drqi.proofs_checks import claim, measuring
+from drqi.proofs_checks.claim import ROUNDING, Judgement, ResultTable, violation_rate
 
 _METHODS = {
     "drqi": ("tv", "wasserstein", "kl", "chi2", measuring.LINEAR),
@@ -35,15 +35,12 @@ def check_certificate(quick: bool, *, group: str, inflation: float = 1) -> Judge
 
 
 CLAIMS = [
-    Claim(
+    claim.simulated(
         f"certificate-{group}",
-        "drqi",
         f"With method {' or '.join(methods)}, the policy that `fit` returns is worth at least its "
         "lower bound, with probability 1 - delta.",
         "Independent pairs, known rewards and a known start.",
-        "simulation",
         partial(check_certificate, group=group),
-        "holds",
     )
     for group, methods in _METHODS.items()
 ]

@@ -1,29 +1,15 @@
 """Lemmas 1 to 6: how fast counts settle, with exact probabilities in place of samples."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import product
 
 import numpy as np
 import sympy
 
-from drqi.proofs_checks.claim import (
-    Claim,
-    Instance,
-    Judgement,
-    ResultTable,
-    inequality,
-    open_constant,
-)
-from drqi.proofs_checks.multinomial import (
-    BOUNDARY,
-    DIVERGENCES,
-    chances,
-    compositions,
-    estimate,
-    least_radius,
-    truths,
-)
+from drqi.proofs_checks import claim, multinomial
+from drqi.proofs_checks.claim import Instance, Judgement, ResultTable, inequality, open_constant
+from drqi.proofs_checks.multinomial import BOUNDARY, DIVERGENCES, chances, compositions, truths
 
 # Deep enough in the tail for the lower-order terms of a quantile to have faded.
 SMALL_LEVELS = (1e-32, 1e-64, 1e-128, 1e-256)
@@ -65,21 +51,19 @@ def check_inverse_moments(
 
 def check_hoeffding(quick: bool, *, factor: float = 2) -> Judgement:
     """Two-point variables are the extreme case, and the law of their sum is a convolution."""
-
-    def cases() -> Iterator[Instance]:
-        lengths = (1, 4, 30) if quick else (1, 2, 4, 10, 30, 100)
-        for n, p, widest in product(lengths, (0.05, 0.3, 0.5, 0.8), (1, 3)):
-            widths, law = np.arange(n) % widest + 1, np.ones(1)
-            for width in widths:
-                law = np.convolve(law, [1 - p, *[0] * (width - 1), p])
-            excess = np.arange(len(law)) - p * widths.sum()
-            for t in excess[excess > 0].tolist():
-                bound = math.exp(-factor * t**2 / (widths**2).sum())
-                inputs = {"n": n, "p": p, "widest range": widest, "t": t}
-                yield Instance(law[excess >= t].sum(), bound, inputs)
-                yield Instance(law[np.abs(excess) >= t].sum(), 2 * bound, inputs)
-
-    return inequality(cases())
+    cases = []
+    lengths = (1, 4, 30) if quick else (1, 2, 4, 10, 30, 100)
+    for n, p, widest in product(lengths, (0.05, 0.3, 0.5, 0.8), (1, 3)):
+        widths, law = np.arange(n) % widest + 1, np.ones(1)
+        for width in widths:
+            law = np.convolve(law, [1 - p, *[0] * (width - 1), p])
+        excess = np.arange(len(law)) - p * widths.sum()
+        for t in excess[excess > 0].tolist():
+            bound = math.exp(-factor * t**2 / (widths**2).sum())
+            inputs = {"n": n, "p": p, "widest range": widest, "t": t}
+            cases.append(Instance(law[excess >= t].sum(), bound, inputs))
+            cases.append(Instance(law[np.abs(excess) >= t].sum(), 2 * bound, inputs))
+    return inequality(cases)
 
 
 def check_total_variation(quick: bool, *, scale: float = 1) -> Judgement:
@@ -88,11 +72,11 @@ def check_total_variation(quick: bool, *, scale: float = 1) -> Judgement:
         counts = compositions(n, k)
         radius = scale * math.sqrt(max(k, 2 * math.log(2 / delta)) / n)
         for truth in truths(n, k):
-            missed = DIVERGENCES["tv"](truth, estimate(counts)) > radius * BOUNDARY
+            missed = DIVERGENCES["tv"](truth, multinomial.estimate(counts)) > radius * BOUNDARY
             inputs = {"N": n, "P": truth.tolist()}
             cases.append(Instance(chances(counts, truth)[missed].sum(), delta, inputs))
         if delta == 0.1:
-            rows.append((k, n, radius, least_radius("tv", n, k, delta)))
+            rows.append((k, n, radius, multinomial.least_radius("tv", n, k, delta)))
     header = ("k", "N", "epsilon", "least that sufficed")
     return inequality(cases, ResultTable("At delta = 0.1", header, sorted(rows)))
 
@@ -113,7 +97,7 @@ def _along_each_axis(needed: Callable[[int, int, float], float], least_n: int) -
 def check_add_one_once(quick: bool) -> Judgement:
     """A certain outcome makes the estimate certain too, and log N = 0 cancels any C."""
     truth = np.array([1.0, 0.0])
-    centre = estimate(truth, 1)
+    centre = multinomial.estimate(truth, 1)
     inputs = {"N": 1, "P": truth.tolist(), "estimate": centre.tolist()}
     return inequality([Instance(float(DIVERGENCES["kl"](truth, centre)), math.log(1), inputs)])
 
@@ -121,14 +105,14 @@ def check_add_one_once(quick: bool) -> Judgement:
 def check_add_one(quick: bool, *, power: float = 1) -> Judgement:
     def needed(n: int, k: int, delta: float) -> float:
         shape = k * math.log(k / delta) * math.log(n) / n**power
-        return float(least_radius("kl", n, k, delta, 1) / shape)
+        return float(multinomial.least_radius("kl", n, k, delta, 1) / shape)
 
     return _along_each_axis(needed, 2)
 
 
 def check_add_log(quick: bool, *, power: float = 1) -> Judgement:
     def needed(n: int, k: int, delta: float) -> float:
-        radius = least_radius("chi2", n, k, delta, -math.log(delta))
+        radius = multinomial.least_radius("chi2", n, k, delta, -math.log(delta))
         return float(radius * n**power / (k * math.log(k / delta)))
 
     return _along_each_axis(needed, 16)
@@ -174,85 +158,58 @@ _ADD_LOG = "The add-L estimate has chi2(P, estimate) <= C k log(k/delta) / N"
 _UNIVERSAL = "with probability 1 - delta, for a universal C."
 
 CLAIMS = [
-    Claim(
+    claim.enumerated(
         "lemma-1",
-        "Lemma 1",
         "E max(n, 1)^-k <= c_k / (N p)^k, with c_k = 1 + k 2^(k+1) + k^(k+1) + "
         "k (16 (k + 1)/e)^(k+1).",
         "n is Binomial(N, p), and k >= 0.",
-        "exact enumeration",
         check_inverse_moments,
-        "holds",
     ),
-    Claim(
+    claim.enumerated(
         "lemma-2",
-        "Lemma 2",
         "A centred sum reaches t with probability at most exp(-2 t^2 / sum (b_i - a_i)^2), and "
         "leaves (-t, t) with at most twice that.",
         "The terms are independent, and term i lies in [a_i, b_i].",
-        "exact enumeration",
         check_hoeffding,
-        "holds",
     ),
-    Claim(
+    claim.enumerated(
         "lemma-3",
-        "Lemma 3",
         "If N >= max(k, 2 log(2/delta)) / epsilon^2, the empirical distribution is within epsilon "
         "of P in total variation with probability 1 - delta.",
         _DRAWS,
-        "exact enumeration",
         check_total_variation,
-        "holds",
     ),
-    Claim(
-        "lemma-4",
-        "Lemma 4",
-        f"{_ADD_ONE} {_UNIVERSAL}",
-        _DRAWS,
-        "exact enumeration",
-        check_add_one_once,
-        "fails",
+    claim.enumerated("lemma-4", f"{_ADD_ONE} {_UNIVERSAL}", _DRAWS, check_add_one_once, "fails"),
+    claim.enumerated(
         "lemma-4-repaired",
-    ),
-    Claim(
-        "lemma-4-repaired",
-        "Lemma 4, repaired",
         f"{_ADD_ONE} {_UNIVERSAL}",
         f"{_DRAWS} N >= 2.",
-        "exact enumeration",
         check_add_one,
         "order-only",
     ),
-    Claim(
+    claim.enumerated(
         "lemma-5",
-        "Lemma 5",
         f"{_ADD_LOG} {_UNIVERSAL}",
         f"{_DRAWS} L = log(1/delta), for any delta in (0, 1]. The witness has N = 100,000 and "
         "k = 9, with 8 rare outcomes.",
-        "exact enumeration",
         check_add_log_near_one,
         "fails",
-        "lemma-5-repaired",
     ),
-    Claim(
+    claim.enumerated(
         "lemma-5-repaired",
-        "Lemma 5, repaired",
         f"{_ADD_LOG} {_UNIVERSAL}",
         f"{_DRAWS} L = log(1/delta), and delta <= 0.1.",
-        "exact enumeration",
         check_add_log,
         "order-only",
     ),
-    Claim(
+    claim.symbolic(
         "lemma-6",
-        "Lemma 6",
         "The empirical distribution of N points in d dimensions is within "
         "sqrt(c_1 d log(1/delta) / N) of the true one in Wasserstein distance.",
         "Euclidean cost; c_1 depends only on an exponential moment. The witness is the uniform "
         "distribution on the unit cube with d = 3, and applies to every sample.",
-        "symbolic",
         check_euclidean_transport,
         "fails",
-        "coverage-wasserstein",
+        repair="coverage-wasserstein",
     ),
 ]

@@ -1,7 +1,6 @@
 """The radii that this library uses: how often each ball really holds the truth, and its width."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -9,17 +8,9 @@ from itertools import product
 import numpy as np
 
 from drqi.fast import backend
-from drqi.proofs_checks import formulas
-from drqi.proofs_checks.claim import Claim, Instance, Judgement, Plot, ResultTable, inequality
-from drqi.proofs_checks.multinomial import (
-    BOUNDARY,
-    chances,
-    compositions,
-    gauge,
-    library_sets,
-    quantile,
-    truths,
-)
+from drqi.proofs_checks import claim, formulas, multinomial
+from drqi.proofs_checks.claim import Instance, Judgement, Plot, ResultTable, inequality
+from drqi.proofs_checks.multinomial import BOUNDARY, chances, compositions, truths
 from drqi.proofs_checks.statements.concentration import sizes
 
 # Each delta with a row's share of it: among 2, 2 and 64 rows.
@@ -33,11 +24,16 @@ def check_coverage(quick: bool, *, ball: str, scale: float = 1) -> Judgement:
     for (delta, level), (n, k) in product(_LEVELS, sorted(shapes, key=lambda shape: shape[::-1])):
         counts, worst, least = compositions(n, k), 0.0, 0.0
         costs = ("wasserstein", "line") if ball == "wasserstein" else (ball,)
-        for reach, truth in product([gauge(c, counts, level, delta) for c in costs], truths(n, k)):
+        for reach, truth in product(
+            [multinomial.gauge(c, counts, level, delta) for c in costs], truths(n, k)
+        ):
             factors, weights = reach(truth) / scale, chances(counts, truth)
             missed = float(weights[factors > BOUNDARY].sum())
             cases.append(Instance(missed, level, {"n": n, "P": truth.tolist()}))
-            worst, least = max(worst, missed), max(least, quantile(factors, weights, level))
+            worst, least = (
+                max(worst, missed),
+                max(least, multinomial.quantile(factors, weights, level)),
+            )
         rows.append((k, n, 1 - level, 1 - worst, least))
     curves = {}
     for _, level in _LEVELS:
@@ -53,22 +49,18 @@ def check_coverage(quick: bool, *, ball: str, scale: float = 1) -> Judgement:
 
 def check_diameters(quick: bool, *, scale: float = 1) -> Judgement:
     """With three states, total variation is the greatest difference in one state's probability."""
-
-    def cases() -> Iterator[Instance]:
-        shares = compositions(4 if quick else 20, 3)
-        counts = np.concatenate([shares * times for times in (1, 30, 1000, 10**6)])
-        for (ball, width), delta in product(formulas.SQUARED_DIAMETERS.items(), (0.9, 0.01)):
-            sets = library_sets(ball, counts, delta / 6, delta, fixed_n=True)
-            ends = [
-                (backend.inner(sets, v).value, backend.inner(sets, -v).value) for v in np.eye(3)
-            ]
-            diameters = np.max([-low - high for low, high in ends], axis=0)
-            stated = float(width.subs({formulas.S: 3, formulas.A: 2, formulas.delta: delta}))
-            for row, diameter in zip(counts.tolist(), diameters.tolist(), strict=True):
-                inputs = {"ball": ball, "delta": delta, "counts": row}
-                yield Instance(diameter, scale * math.sqrt(stated / sum(row)), inputs)
-
-    return inequality(cases())
+    cases = []
+    shares = compositions(4 if quick else 20, 3)
+    counts = np.concatenate([shares * times for times in (1, 30, 1000, 10**6)])
+    for (ball, width), delta in product(formulas.SQUARED_DIAMETERS.items(), (0.9, 0.01)):
+        sets = multinomial.library_sets(ball, counts, delta / 6, delta, fixed_n=True)
+        ends = [(backend.inner(sets, v).value, backend.inner(sets, -v).value) for v in np.eye(3)]
+        diameters = np.max([-low - high for low, high in ends], axis=0)
+        stated = float(width.subs({formulas.S: 3, formulas.A: 2, formulas.delta: delta}))
+        for row, diameter in zip(counts.tolist(), diameters.tolist(), strict=True):
+            inputs = {"ball": ball, "delta": delta, "counts": row}
+            cases.append(Instance(diameter, scale * math.sqrt(stated / sum(row)), inputs))
+    return inequality(cases)
 
 
 _RADII = {
@@ -83,26 +75,21 @@ _RADII = {
 
 CLAIMS = [
     *(
-        Claim(
+        claim.enumerated(
             f"coverage-{ball}",
-            "drqi",
             f"The {ball} set misses the true row with probability at most its level e.",
             f"n independent draws over k outcomes, n fixed beforehand. The radius is {radius}.",
-            "exact enumeration",
             partial(check_coverage, ball=ball),
             "fails" if ball == "likelihood" else "holds",
-            "stopping-likelihood" if ball == "likelihood" else None,
+            repair="stopping-likelihood" if ball == "likelihood" else None,
         )
         for ball, radius in _RADII.items()
     ),
-    Claim(
+    claim.tested(
         "coverage-diameters",
-        "drqi",
         "Two members of a ball are at most sqrt(W / n) apart in total variation, with the W of the "
         "repaired Theorems 3 to 6.",
         "The library's radii after n draws over three states; the solver finds each diameter.",
-        "property test",
         check_diameters,
-        "holds",
     ),
 ]

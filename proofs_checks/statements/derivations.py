@@ -1,7 +1,6 @@
 """Steps that SymPy works out from their premises, to be compared with what is stated."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -12,37 +11,9 @@ from scipy import optimize, special
 from sympy import E, Max, exp, log, sqrt
 
 from drqi.confidence import radii
-from drqi.confidence.radii import likelihood_radius
-from drqi.proofs_checks.claim import (
-    Claim,
-    Instance,
-    Judgement,
-    ResultTable,
-    all_of,
-    equality,
-    identities,
-    inequality,
-    open_constant,
-)
-from drqi.proofs_checks.formulas import (
-    FORMULAS,
-    SQUARED_DIAMETERS,
-    THEOREMS,
-    A,
-    C,
-    H,
-    N,
-    S,
-    c,
-    coverage,
-    d,
-    delta,
-    epsilon,
-    gamma,
-    p_min,
-    rank,
-    sigma,
-)
+from drqi.proofs_checks import claim, formulas
+from drqi.proofs_checks.claim import Instance, Judgement, ResultTable
+from drqi.proofs_checks.formulas import A, C, H, N, S, c, d, delta, epsilon, gamma, p_min, sigma
 
 x, m, k, n, level, t, L = sympy.symbols("x m k n e t L", positive=True)
 
@@ -65,7 +36,7 @@ def check_moment_constant(quick: bool, *, used: float = 16) -> Judgement:
     }
     at_half = Instance(float(printed.subs(k, sympy.S.Half)), used, {"k": 0.5})
     table = ResultTable("As used in Eq. (18)", ("c at k = 1/2", "used"), [(at_half.left, used)])
-    return all_of(identities(steps), inequality([at_half], table))
+    return claim.all_of(claim.identities(steps), claim.inequality([at_half], table))
 
 
 def check_recursion(quick: bool, *, horizons: int = 2) -> Judgement:
@@ -89,7 +60,7 @@ def check_recursion(quick: bool, *, horizons: int = 2) -> Judgement:
     series = lasting * geometric.subs(ratio, gamma) + fading * geometric.subs(ratio, gamma * decay)
     there = (1 - gamma) * series.subs({settled: back / (leave + back), decay: 1 - leave - back})
     stated = 4 * gamma / (1 - gamma) ** horizons * (there * radius[0] + (1 - there) * radius[1])
-    return identities({"unrolled": (unrolled, sympy.factor(stated))})
+    return claim.identities({"unrolled": (unrolled, sympy.factor(stated))})
 
 
 _WIDTH = Max(S, 2 * log(2 * S * A / delta))
@@ -101,13 +72,13 @@ _COMPLEXITIES = {
     "theorem-5": 4096 * gamma**2 * H**4 * C * c * S**2 * log(S**2 * A / delta) * _LOG_N,
     "theorem-6": 4096 * gamma**2 * H**4 * C * c * S**2 * log(S**2 * A / delta),
     **{
-        f"{THEOREMS[ball]}-repaired": (
+        f"{formulas.THEOREMS[ball]}-repaired": (
             gamma**2 * H**4 * C * S * Max(2 * width, 8 * log(S / delta), evaluate=False)
         )
-        for ball, width in SQUARED_DIAMETERS.items()
+        for ball, width in formulas.SQUARED_DIAMETERS.items()
     },
-    "theorem-7": _LINEAR * rank / coverage,
-    "corollary-1": _LINEAR * C * rank**2 * log(E / delta),
+    "theorem-7": _LINEAR * formulas.rank / formulas.coverage,
+    "corollary-1": _LINEAR * C * formulas.rank**2 * log(E / delta),
     "vi-lcb": c**2 * S * C * H**5,
     "vi-lcb-bernstein": c**2 * S * C * H**3,
     "minimax-clipped": c**2 * S * C * H**3,
@@ -118,14 +89,14 @@ _COMPLEXITIES = {
 
 def _samples(name: str) -> Any:
     """The N at which a bound's statistical term is epsilon, with logarithms of N held fixed."""
-    bound = FORMULAS[name].statistical
+    bound = formulas.FORMULAS[name].statistical
     bound = bound.xreplace({part: _LOG_N for part in bound.atoms(log) if part.has(N)})
     factor, falling = (bound**2).as_independent(N, as_Add=False)
     return _only_root(x * falling - epsilon**2, N).subs(x, factor)
 
 
 def check_complexities(quick: bool, *, power: int = 2) -> Judgement:
-    return identities(
+    return claim.identities(
         {name: (_samples(name), stated / epsilon**power) for name, stated in _COMPLEXITIES.items()}
     )
 
@@ -139,10 +110,8 @@ def check_first_from_third(quick: bool, *, name: str = "theorem-1") -> Judgement
         (at[S], float(at[delta]), float(third.subs(at)), float(first.subs(at))) for at in points
     ]
     header = ("S", "delta", "from Theorem 3", "stated")
-    found = open_constant({"S": {row[0]: row[2] / row[3] for row in rows[1:]}})
-    return replace(
-        found, tables=[*found.tables, ResultTable("The factor of N, at A = 2", header, rows)]
-    )
+    needed = {"S": {row[0]: row[2] / row[3] for row in rows[1:]}}
+    return claim.open_constant(needed, ResultTable("The factor of N, at A = 2", header, rows))
 
 
 def _closed_forms() -> dict[str, tuple[Any, Any]]:
@@ -208,7 +177,9 @@ def _term_bounds(quick: bool, scale: float) -> Iterator[Instance]:
     for draws in counts[1:]:
         # The mixture falls furthest behind the best bet when every draw wins.
         regret = float(np.log(np.pi) - special.betaln(draws + 0.5, 0.5))
-        yield Instance(regret, scale * draws * float(likelihood_radius(draws, 0)), {"draws": draws})
+        yield Instance(
+            regret, scale * draws * float(radii.likelihood_radius(draws, 0)), {"draws": draws}
+        )
 
 
 def check_closed_forms(quick: bool, *, scale: float = 1) -> Judgement:
@@ -220,78 +191,69 @@ def check_closed_forms(quick: bool, *, scale: float = 1) -> Judgement:
         (chi2.subs(x, float(radii.chi2_term(3, 0.01, 2))), radii.chi2_closed_form(500, 3, 0.01, 2)),
         (sqrt(subsets), radii.wasserstein_radius(500, 3, 0.01)),
     ]
-    agreement = equality(
+    agreement = claim.equality(
         Instance(float(derived), float(used), {"n": 500}) for derived, used in in_use
     )
-    return all_of(identities(steps), inequality(_term_bounds(quick, scale)), agreement)
+    return claim.all_of(
+        claim.identities(steps), claim.inequality(_term_bounds(quick, scale)), agreement
+    )
 
 
 def check_ratios(quick: bool, *, ratios: dict[tuple[str, str], Any]) -> Judgement:
     def rate(name: str) -> Any:
-        bound = FORMULAS[name].statistical.subs(c, 1)
+        bound = formulas.FORMULAS[name].statistical.subs(c, 1)
         return bound.xreplace(dict.fromkeys(bound.atoms(log), sympy.S.One))
 
-    return identities(
+    return claim.identities(
         {f"{a} / {b}": (rate(a) / rate(b), stated) for (a, b), stated in ratios.items()}
     )
 
 
 def _comparison(
     claim_id: str, source: str, words: str, ratios: dict[tuple[str, str], Any]
-) -> Claim:
+) -> claim.Claim:
     hypotheses = "Constants and logarithms are dropped, and the coefficients are taken as equal."
     check = partial(check_ratios, ratios=ratios)
-    return Claim(claim_id, source, words, hypotheses, "symbolic", check, "holds")
+    return claim.symbolic(claim_id, words, hypotheses, check, source=source)
 
 
 CLAIMS = [
-    Claim(
+    claim.symbolic(
         "lemma-1-constant",
-        "Lemma 1 and Eq. (18)",
         "Splitting at n = Np/2 gives the constant c_k, and c_k <= 16 at k = 1/2.",
         "Np >= 1; below that the lemma is trivial.",
-        "symbolic",
         check_moment_constant,
-        "holds",
+        source="Lemma 1 and Eq. (18)",
     ),
-    Claim(
+    claim.symbolic(
         "theorem-3-recursion",
-        "Theorem 3, proof",
         "Unrolling x = gamma P x + 4 gamma H rho gives 4 gamma H^2 times the mean of rho under the "
         "occupancy.",
         "Two states, with symbolic transitions, radii and start.",
-        "symbolic",
         check_recursion,
-        "holds",
+        source="Theorem 3, proof",
     ),
-    Claim(
+    claim.symbolic(
         "theorem-1-derivation",
-        "Theorem 1",
         "Theorem 3 gives an N of the order C* H^4 max(S^2, 2 log(2 S^2 A/delta)) / epsilon^2.",
         "A constant factor is free. Along S, log(1/delta) = S^2/2.",
-        "symbolic",
         check_first_from_third,
         "fails",
-        "theorem-1-repaired",
+        repair="theorem-1-repaired",
     ),
-    Claim(
+    claim.symbolic(
         "derivation-samples",
-        "Theorems 2 to 7, Corollary 1, the slides",
         "Solving each bound for N gives its sample complexity, of order 1/epsilon^2.",
         "The learner has converged, and logarithms of N are held fixed.",
-        "symbolic",
         check_complexities,
-        "holds",
+        source="Theorems 2 to 7, Corollary 1, the slides",
     ),
-    Claim(
+    claim.symbolic(
         "derivation-radii",
-        "drqi",
         "The closed-form radii follow from a bound on each outcome's term.",
         "Each count c has c log(c/(nP)) - c + nP <= log(2k/e). SymPy derives the sums; the bounds "
         "on single terms, and the regret in the likelihood radius, are tried on a grid.",
-        "symbolic",
         check_closed_forms,
-        "holds",
     ),
     _comparison(
         "table-1-comparison",

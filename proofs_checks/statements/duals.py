@@ -14,7 +14,8 @@ from sympy import Max, Min, exp, log, sqrt
 
 import drqi
 from drqi.core.balls import BALLS, Ball, Interval, Wasserstein
-from drqi.proofs_checks.claim import Claim, Instance, Judgement, all_of, equality, identities
+from drqi.proofs_checks import claim
+from drqi.proofs_checks.claim import Instance, Judgement, all_of, equality, identities
 
 P, lam, rho, gap = sympy.symbols("P lambda rho gap", positive=True)
 eta = sympy.Symbol("eta", real=True)
@@ -160,14 +161,11 @@ def check_dual(quick: bool, *, ball: str, error: Any = 0) -> Judgement:
 
 
 CLAIMS = [
-    Claim(
+    claim.symbolic(
         f"dual-{ball}",
-        "drqi",
         f"The least P.v over the {ball} ball is the greatest value of {words}.",
         "Three states with symbolic values; the derived dual must also meet the solver's minimum.",
-        "symbolic",
         partial(check_dual, ball=ball),
-        "holds",
     )
     for ball, words in _WORDS.items()
 ]

@@ -17,17 +17,8 @@ import drqi
 from drqi.confidence.radii import tv_radius
 from drqi.core.arrays import Floats, Ints
 from drqi.core.mdp import MDP
-from drqi.proofs_checks import bounds, formulas, measuring, worlds
-from drqi.proofs_checks.claim import (
-    Claim,
-    Instance,
-    Judgement,
-    ResultTable,
-    all_of,
-    equality,
-    identities,
-    inequality,
-)
+from drqi.proofs_checks import bounds, claim, formulas, measuring, worlds
+from drqi.proofs_checks.claim import Instance, Judgement, ResultTable
 from drqi.proofs_checks.multinomial import DIVERGENCES, estimate
 from drqi.proofs_checks.quantities import occupancy
 from drqi.proofs_checks.worlds import World
@@ -113,7 +104,7 @@ def check_steps(quick: bool, *, moment: float = 16) -> Judgement:
             ResultTable(f"{name}, N = 1e9", ("step", "left", "right", "factor lost"), rows)
         )
         costliest.add(max(rows[1:], key=lambda row: row[3])[0].split()[0])
-    found = inequality(cases, *tables)
+    found = claim.inequality(cases, *tables)
     if found.verdict == "fails":
         return found
     steps = " and ".join(sorted(costliest))
@@ -136,33 +127,30 @@ def _objective(eta: float, q: Floats, v: Floats, rho: float) -> float:
 
 def check_dual_value(quick: bool, *, printed_range: bool, sign: int = -1) -> Judgement:
     """The objective is piecewise linear, so its least value is at a kink or at an end."""
-
-    def cases() -> Iterator[Instance]:
-        for q, v, radius in _rows(quick):
-            for rho in (radius,) if printed_range else (radius, 0.0):
-                ends = [0, 2 * _HORIZON / rho] if printed_range else []
-                dual = sign * min(_objective(eta, q, v, rho) for eta in [*v, *ends])
-                inputs = {"q": q.tolist(), "V": v.tolist(), "rho": rho}
-                yield Instance(dual, float(drqi.worst_case(q, v, drqi.TV(rho)).value), inputs)
-
-    return equality(cases())
+    cases = []
+    for q, v, radius in _rows(quick):
+        for rho in (radius,) if printed_range else (radius, 0.0):
+            ends = [0, 2 * _HORIZON / rho] if printed_range else []
+            dual = sign * min(_objective(eta, q, v, rho) for eta in [*v, *ends])
+            inputs = {"q": q.tolist(), "V": v.tolist(), "rho": rho}
+            cases.append(Instance(dual, float(drqi.worst_case(q, v, drqi.TV(rho)).value), inputs))
+    return claim.equality(cases)
 
 
 def check_curvature(quick: bool, *, concave: bool) -> Judgement:
-    def cases() -> Iterator[Instance]:
-        for q, v, rho in _rows(quick):
-            etas = (v.min(), v.max(), 2 * v.max() - v.min())
-            low, middle, high = (_objective(eta, q, v, rho) for eta in etas)
-            sides = ((low + high) / 2, middle) if concave else (middle, (low + high) / 2)
-            yield Instance(*sides, {"q": q.tolist(), "V": v.tolist(), "rho": rho, "eta": etas})
-            if concave:
-                return
-
-    return inequality(cases())
+    cases = []
+    for q, v, rho in _rows(quick):
+        etas = (v.min(), v.max(), 2 * v.max() - v.min())
+        low, middle, high = (_objective(eta, q, v, rho) for eta in etas)
+        sides = ((low + high) / 2, middle) if concave else (middle, (low + high) / 2)
+        cases.append(Instance(*sides, {"q": q.tolist(), "V": v.tolist(), "rho": rho, "eta": etas}))
+        if concave:
+            break
+    return claim.inequality(cases)
 
 
 def check_dual_repaired(quick: bool) -> Judgement:
-    return all_of(
+    return claim.all_of(
         check_dual_value(quick, printed_range=False), check_curvature(quick, concave=False)
     )
 
@@ -173,19 +161,17 @@ def check_sweeps(quick: bool, *, tail: Any) -> Judgement:
     for seed in range(4 if quick else 100):
         gamma = (0.1, 0.5, 0.9)[seed % 3]
         models.append((f"random {seed}", random_mdp(6, 3, 2, gamma, seed), 0.1 * (seed % 2)))
-
-    def cases() -> Iterator[Instance]:
-        for name, mdp, radius in models:
-            ball, values = drqi.TV(radius), np.zeros(mdp.n_states)
-            best = drqi.solve(mdp, ball)
-            for sweeps in range(1, 5):
-                q = drqi.bellman(mdp, values, ball)
-                values, greedy = q.max(axis=1), drqi.evaluate(mdp, q.argmax(axis=1), ball)
-                loss = (best.values - greedy.values).max() - best.error_bound - greedy.error_bound
-                inputs = {"model": name, "gamma": mdp.gamma, "radius": radius, "K": sweeps}
-                yield Instance(loss, bound(mdp.gamma, 1 / (1 - mdp.gamma), sweeps), inputs)
-
-    return inequality(cases())
+    cases = []
+    for name, mdp, radius in models:
+        ball, values = drqi.TV(radius), np.zeros(mdp.n_states)
+        best = drqi.solve(mdp, ball)
+        for sweeps in range(1, 5):
+            q = drqi.bellman(mdp, values, ball)
+            values, greedy = q.max(axis=1), drqi.evaluate(mdp, q.argmax(axis=1), ball)
+            loss = (best.values - greedy.values).max() - best.error_bound - greedy.error_bound
+            inputs = {"model": name, "gamma": mdp.gamma, "radius": radius, "K": sweeps}
+            cases.append(Instance(loss, bound(mdp.gamma, 1 / (1 - mdp.gamma), sweeps), inputs))
+    return claim.inequality(cases)
 
 
 def check_distance(
@@ -196,21 +182,18 @@ def check_distance(
     for _ in range((200 if quick else 20_000) * tries):
         q, far = rng.dirichlet(np.ones(rng.integers(2, 8)), 2)
         pairs.append((q + rng.uniform(0.01, 1) * (far - q), q))
-    return inequality(
-        Instance(
-            float(DIVERGENCES["tv"](p, q)),
-            bound(float(DIVERGENCES[divergence](p, q))),
-            {"P": p.tolist(), "Q": q.tolist()},
-        )
-        for p, q in pairs
-    )
+    cases = []
+    for p, q in pairs:
+        distance, apart = (float(DIVERGENCES[name](p, q)) for name in ("tv", divergence))
+        cases.append(Instance(distance, bound(apart), {"P": p.tolist(), "Q": q.tolist()}))
+    return claim.inequality(cases)
 
 
 def check_holder(quick: bool, *, cited: Any = 2) -> Judgement:
     """Hoelder's inequality bounds the difference by L1 max|V|, and L1 is twice total variation."""
     l1, chi2, largest = sympy.symbols("L1 chi2 max_V", positive=True)
     (distance,) = sympy.solve(l1 / 2 - cited * sympy.sqrt(chi2), l1)
-    return identities({"step (a)": (distance * largest, 2 * sympy.sqrt(chi2) * largest)})
+    return claim.identities({"step (a)": (distance * largest, 2 * sympy.sqrt(chi2) * largest)})
 
 
 _EQ_10 = "E_q (eta - V)_+ - eta + rho (eta - min V)_+"
@@ -219,71 +202,55 @@ _SWEEPS = "After K robust sweeps from 0, the greedy policy's robust value is wit
 
 
 CLAIMS = [
-    Claim(
+    claim.simulated(
         "theorem-3-steps",
-        "Theorem 3, proof",
         "Each inequality from Eq. (14) to Eq. (18) is true.",
         "Both sides are means over logs. K is so large that its term is about 1e-6; for a small K, "
         "see eq-14.",
-        "simulation",
         check_steps,
-        "holds",
+        source="Theorem 3, proof",
     ),
-    Claim(
+    claim.tested(
         "eq-10",
-        "Eq. (10)",
         f"The worst case over a total variation ball is minus the least value of {_EQ_10}, for eta "
         "in [0, 2H/rho].",
         f"{_VALUES}, and rho > 0: at 0 the range is undefined.",
-        "property test",
         partial(check_dual_value, printed_range=True),
-        "holds",
     ),
-    Claim(
+    claim.tested(
         "eq-10-concave",
-        "Eq. (10), the text below it",
         f"{_EQ_10} is concave in eta: its chord lies below its midpoint.",
         f"{_VALUES}.",
-        "property test",
         partial(check_curvature, concave=True),
         "fails",
-        "eq-10-repaired",
+        source="Eq. (10), the text below it",
+        repair="eq-10-repaired",
     ),
-    Claim(
+    claim.tested(
         "eq-10-repaired",
-        "Eq. (10), repaired",
         "The objective is convex, and it suffices to search eta in [min V, max V].",
         "rho >= 0.",
-        "property test",
         check_dual_repaired,
-        "holds",
     ),
-    Claim(
+    claim.tested(
         "eq-14",
-        "Eq. (14), step (b)",
         _SWEEPS.format("2 gamma^(K+1) H^2"),
         "Rewards lie in [0, 1]. The witness pays 0.001 and then nothing, or nothing and then 1 for "
         "ever.",
-        "property test",
         partial(check_sweeps, tail=formulas.PRINTED_TAIL),
         "fails",
-        "eq-14-repaired",
+        source="Eq. (14), step (b)",
     ),
-    Claim(
+    claim.tested(
         "eq-14-repaired",
-        "Eq. (14), repaired",
         _SWEEPS.format("gamma^K H"),
         "Rewards lie in [0, 1], so the iterates only rise.",
-        "property test",
         partial(check_sweeps, tail=formulas.REPAIRED_TAIL),
-        "holds",
     ),
-    Claim(
+    claim.tested(
         "theorem-5-pinsker",
-        "Theorem 5, proof",
         "The L1 distance is at most sqrt(2 log(2) KL); in total variation, half of that.",
         "KL is in nats, as in the radius. The stated form is Pinsker's inequality for bits.",
-        "property test",
         partial(
             check_distance,
             divergence="kl",
@@ -291,34 +258,28 @@ CLAIMS = [
             tries=False,
         ),
         "fails",
-        "theorem-5-pinsker-repaired",
+        source="Theorem 5, proof",
     ),
-    Claim(
+    claim.tested(
         "theorem-5-pinsker-repaired",
-        "Theorem 5, proof, repaired",
         "TV <= sqrt(KL / 2).",
         "KL is in nats.",
-        "property test",
         partial(check_distance, divergence="kl", bound=lambda kl: math.sqrt(kl / 2)),
-        "holds",
+        source="Theorem 5, proof, repaired",
     ),
-    Claim(
+    claim.symbolic(
         "theorem-6-distance",
-        "Theorem 6, proof",
         "Hoelder's inequality and TV <= 2 sqrt(chi2) give step (a), 2 sqrt(chi2) max|V|.",
         "Only the derivation is at issue: by the repair, step (a) itself is true.",
-        "symbolic",
         check_holder,
         "fails",
-        "theorem-6-distance-repaired",
+        source="Theorem 6, proof",
     ),
-    Claim(
+    claim.tested(
         "theorem-6-distance-repaired",
-        "Theorem 6, proof, repaired",
         "TV <= sqrt(chi2) / 2.",
         "Any two distributions.",
-        "property test",
         partial(check_distance, divergence="chi2", bound=lambda chi2: math.sqrt(chi2) / 2),
-        "holds",
+        source="Theorem 6, proof, repaired",
     ),
 ]

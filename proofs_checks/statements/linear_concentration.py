@@ -12,7 +12,8 @@ from functools import cache, partial
 import numpy as np
 
 from drqi.core.arrays import Floats
-from drqi.proofs_checks.claim import Claim, Judgement, open_constant
+from drqi.proofs_checks import claim
+from drqi.proofs_checks.claim import Judgement, open_constant
 from drqi.proofs_checks.quantities import largest_quotient, root_moment
 
 _DELTA, _HORIZON, _STATES = 0.05, 10, 40
@@ -124,13 +125,11 @@ _STATEMENTS = {
 }
 
 CLAIMS = [
-    Claim(
+    claim.simulated(
         claim_id,
-        claim_id.replace("-", " ").title(),
         statement,
         "With probability 1 - delta, for lambda = 1. Random linear models with one action, where "
         "the supremum over the class is exact.",
-        "simulation",
         partial(check_constant, needed=needed),
         "order-only",
     )

@@ -10,7 +10,8 @@ import sympy
 
 from drqi.core.arrays import Floats, Ints
 from drqi.core.mdp import MDP
-from drqi.proofs_checks.claim import Claim, Instance, Judgement, ResultTable, identities, inequality
+from drqi.proofs_checks import claim
+from drqi.proofs_checks.claim import Instance, Judgement, ResultTable, identities, inequality
 from drqi.proofs_checks.quantities import root_moment, sufficient_coverage
 
 _WITNESS = (np.array([[0.5, 0.5], [1, 0], [0, 1]]), np.array([1.0, 0, 0]), np.array([0, 50, 50]))
@@ -29,21 +30,20 @@ def _designs(count: int) -> Iterator[tuple[Floats, Floats, Ints]]:
 
 
 def check_widths(quick: bool, *, by_coordinate: bool, count: str, tries: bool = True) -> Judgement:
-    def cases() -> Iterator[Instance]:
-        for features, policy, visits in _designs((30 if quick else 2000) * tries):
-            bandit = MDP(np.ones((1, len(policy), 1)), np.zeros((1, len(policy))), 0.5)
-            given = (bandit, policy[None], visits[None] / visits.sum(), features[None])
-            coverage = sufficient_coverage(*given, by_coordinate=by_coordinate)
-            gram = np.eye(features.shape[1]) + features.T * visits @ features
-            inverse, target = np.linalg.inv(gram / visits.sum()), root_moment(policy, features)
-            widths = np.sqrt((features @ inverse * features).sum(axis=1))
-            if by_coordinate:
-                widths = features @ np.sqrt(np.diag(inverse))
-            size = np.linalg.matrix_rank(target) if count == "rank" else target.any(axis=0).sum()
-            inputs = {"phi": features.tolist(), "policy": policy.tolist(), "log": visits.tolist()}
-            yield Instance(float(policy @ widths), math.sqrt(size / coverage), inputs)
-
-    return inequality(cases())
+    cases = []
+    for features, policy, visits in _designs((30 if quick else 2000) * tries):
+        bandit = MDP(np.ones((1, len(policy), 1)), np.zeros((1, len(policy))), 0.5)
+        given = (bandit, policy[None], visits[None] / visits.sum(), features[None])
+        coverage = sufficient_coverage(*given, by_coordinate=by_coordinate)
+        gram = np.eye(features.shape[1]) + features.T * visits @ features
+        inverse, target = np.linalg.inv(gram / visits.sum()), root_moment(policy, features)
+        widths = np.sqrt((features @ inverse * features).sum(axis=1))
+        if by_coordinate:
+            widths = features @ np.sqrt(np.diag(inverse))
+        size = np.linalg.matrix_rank(target) if count == "rank" else target.any(axis=0).sum()
+        inputs = {"phi": features.tolist(), "policy": policy.tolist(), "log": visits.tolist()}
+        cases.append(Instance(float(policy @ widths), math.sqrt(size / coverage), inputs))
+    return inequality(cases)
 
 
 def check_cross_moment(quick: bool) -> Judgement:
@@ -106,70 +106,51 @@ _ASSUMPTION_2 = "Assumption 2, with the greatest coverage that the log allows."
 _SIMPLEX = "Features are nonnegative and sum to 1."
 
 CLAIMS = [
-    Claim(
+    claim.tested(
         "lemma-9",
-        "Lemma 9",
         f"{_WIDTHS} sqrt(rank(Sigma) / coverage).",
         _ASSUMPTION_2,
-        "property test",
         partial(check_widths, by_coordinate=True, count="rank", tries=False),
         "fails",
-        "lemma-9-repaired",
     ),
-    Claim(
+    claim.tested(
         "lemma-9-repaired",
-        "Lemma 9, repaired",
         f"{_WIDTHS} sqrt(k / coverage), where k is the number of features that the policy meets.",
         _ASSUMPTION_2,
-        "property test",
         partial(check_widths, by_coordinate=True, count="coordinates"),
-        "holds",
     ),
-    Claim(
+    claim.tested(
         "table-2-reward-pessimism",
-        "Table 2",
         "The policy's mean of |phi| in the norm of Lambda_N^-1 is at most sqrt(rank(Sigma) / "
         "coverage). With a penalty of d H / sqrt(N) in each of H steps, that gives the rate.",
         "Lambda_N >= I/N + coverage Sigma. The method itself is not part of this library.",
-        "property test",
         partial(check_widths, by_coordinate=False, count="rank"),
-        "holds",
     ),
-    Claim(
+    claim.tested(
         "assumption-1",
-        "Assumption 1",
         "Features that are not one-hot can make every Sigma^(i,j) positive semidefinite.",
         f"{_SIMPLEX} The repair shows that the witness stands for all such features.",
-        "property test",
         check_cross_moment,
         "fails",
-        "assumption-1-repaired",
     ),
-    Claim(
+    claim.symbolic(
         "assumption-1-repaired",
-        "Assumption 1, repaired",
         "Each Sigma^i is positive semidefinite anyway, and for i != j, Sigma^(i,j) is so only if "
         "it is 0. The condition can be deleted: the repaired Lemma 9 does not use it.",
         _SIMPLEX,
-        "symbolic",
         check_moment_spectra,
-        "holds",
     ),
-    Claim(
+    claim.symbolic(
         "lemma-11",
-        "Lemma 11",
         "Sufficient coverage of Sigma implies Assumption 2.",
         f"{_SIMPLEX} Sigma^i = Sigma^j for all i and j.",
-        "symbolic",
         partial(check_class, crossed=False),
         "vacuous",
     ),
-    Claim(
+    claim.symbolic(
         "lemma-12",
-        "Lemma 12",
         "The two relative condition numbers are equal.",
         f"{_SIMPLEX} Sigma^i = Sigma^(i,j) for all i and j.",
-        "symbolic",
         partial(check_class, crossed=True),
         "vacuous",
     ),

@@ -1,7 +1,6 @@
 """Eqs. (11) and (12), and a step of Proposition 5: the uncertainty set of a linear MDP."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -10,7 +9,8 @@ from scipy.optimize import linprog
 import drqi
 from drqi.core.arrays import Floats
 from drqi.core.mdp import MDP
-from drqi.proofs_checks.claim import Claim, Instance, Judgement, equality, inequality
+from drqi.proofs_checks import claim
+from drqi.proofs_checks.claim import Instance, Judgement, equality, inequality
 
 
 def check_weights(quick: bool, *, power: float) -> Judgement:
@@ -20,17 +20,15 @@ def check_weights(quick: bool, *, power: float) -> Judgement:
     for size in rng.integers(2, 6, (10 if quick else 300) if power else 0):
         features, measures = rng.dirichlet(np.ones(size), (5, 2)), rng.dirichlet(np.ones(5), size)
         models.append((features, measures, rng.random(size) ** 0.1, rng.uniform(0.1, 0.95)))
-
-    def cases() -> Iterator[Instance]:
-        for features, measures, theta, gamma in models:
-            best = drqi.solve(MDP(features @ measures, features @ theta, gamma))
-            weights = theta + gamma * measures @ (best.values - best.error_bound)
-            inputs = {"gamma": gamma, "theta": theta.tolist(), "weights": weights.tolist()}
-            yield Instance(
-                float(np.linalg.norm(weights)), len(theta) ** power / (1 - gamma), inputs
-            )
-
-    return inequality(cases())
+    cases = []
+    for features, measures, theta, gamma in models:
+        best = drqi.solve(MDP(features @ measures, features @ theta, gamma))
+        weights = theta + gamma * measures @ (best.values - best.error_bound)
+        inputs = {"gamma": gamma, "theta": theta.tolist(), "weights": weights.tolist()}
+        cases.append(
+            Instance(float(np.linalg.norm(weights)), len(theta) ** power / (1 - gamma), inputs)
+        )
+    return inequality(cases)
 
 
 def check_nonempty(quick: bool) -> Judgement:
@@ -63,31 +61,28 @@ def _least_in_l1_balls(
 
 
 def check_least_radius(quick: bool) -> Judgement:
-    def cases() -> Iterator[Instance]:
-        rng = np.random.default_rng(0)
-        for _ in range(15 if quick else 500):
-            signed = rng.normal(0.2, 0.3, (1, rng.integers(2, 8)))
-            stated = np.maximum(-signed, 0).sum() + abs(1 - np.maximum(signed, 0).sum())
-            distance = _least_in_l1_balls(signed, 0 * signed, None, distance_cost=1)
-            yield Instance(distance, float(stated), {"estimate": signed[0].tolist()})
-
-    return equality(cases())
+    cases = []
+    rng = np.random.default_rng(0)
+    for _ in range(15 if quick else 500):
+        signed = rng.normal(0.2, 0.3, (1, rng.integers(2, 8)))
+        stated = np.maximum(-signed, 0).sum() + abs(1 - np.maximum(signed, 0).sum())
+        distance = _least_in_l1_balls(signed, 0 * signed, None, distance_cost=1)
+        cases.append(Instance(distance, float(stated), {"estimate": signed[0].tolist()}))
+    return equality(cases)
 
 
 def check_separable(quick: bool, *, shift: float = 0) -> Judgement:
     """`shift` lets features be negative."""
-
-    def cases() -> Iterator[Instance]:
-        rng = np.random.default_rng(0)
-        for size in rng.integers(2, 5, 15 if quick else 500):
-            phi = rng.dirichlet(np.ones(size)) * (1 + size * shift) - shift
-            measures, values = rng.dirichlet(np.ones(5), size), rng.random(5)
-            radii = rng.random(size) / 2
-            joint = _least_in_l1_balls(measures, np.outer(phi, values), 2 * radii)
-            separate = phi @ drqi.worst_case(measures, values, drqi.TV(radii)).value
-            yield Instance(joint, float(separate), {"phi": phi.tolist(), "V": values.tolist()})
-
-    return equality(cases())
+    cases = []
+    rng = np.random.default_rng(0)
+    for size in rng.integers(2, 5, 15 if quick else 500):
+        phi = rng.dirichlet(np.ones(size)) * (1 + size * shift) - shift
+        measures, values = rng.dirichlet(np.ones(5), size), rng.random(5)
+        radii = rng.random(size) / 2
+        joint = _least_in_l1_balls(measures, np.outer(phi, values), 2 * radii)
+        separate = phi @ drqi.worst_case(measures, values, drqi.TV(radii)).value
+        cases.append(Instance(joint, float(separate), {"phi": phi.tolist(), "V": values.tolist()}))
+    return equality(cases)
 
 
 def check_bilinear(quick: bool, *, same: bool) -> Judgement:
@@ -96,88 +91,68 @@ def check_bilinear(quick: bool, *, same: bool) -> Judgement:
     for size in rng.integers(2, 6, (100 if quick else 5000) * same):
         root = rng.normal(size=(size, size))
         triples.append((root @ root.T, *rng.normal(size=(2, size))))
-    return inequality(
-        Instance(
-            float(x @ matrix @ y),
-            float(np.linalg.norm(matrix, 2) * x @ y),
-            {"A": matrix.tolist(), "x": x.tolist(), "y": y.tolist()},
-        )
-        for matrix, x, other in triples
-        for y in [x if same else other]
-    )
+    cases = []
+    for matrix, x, other in triples:
+        y = x if same else other
+        inputs = {"A": matrix.tolist(), "x": x.tolist(), "y": y.tolist()}
+        bound = float(np.linalg.norm(matrix, 2) * x @ y)
+        cases.append(Instance(float(x @ matrix @ y), bound, inputs))
+    return inequality(cases)
 
 
 _LINEAR = "A linear MDP with features in the simplex and theta in [0, 1]^d."
 
 CLAIMS = [
-    Claim(
+    claim.tested(
         "eq-11",
-        "Eq. (11)",
         "The class of values, with weights of norm at most H, holds the optimal value, as "
         "Theorem 7 needs.",
         f"{_LINEAR} The witness has two absorbing states that pay 1.",
-        "property test",
         partial(check_weights, power=0),
         "fails",
-        "eq-11-repaired",
     ),
-    Claim(
+    claim.tested(
         "eq-11-repaired",
-        "Eq. (11), repaired",
         "The optimal value has weights of norm at most sqrt(d) H.",
         _LINEAR,
-        "property test",
         partial(check_weights, power=0.5),
-        "holds",
     ),
-    Claim(
+    claim.tested(
         "eq-11-empty",
-        "Eqs. (11) and (13)",
         "Some distribution is within the radius of each estimated measure, so that the algorithm "
         "is defined on every log.",
         "The ridge estimate is signed. The witness is a possible but very unlikely log.",
-        "property test",
         check_nonempty,
         "fails",
-        "eq-11-empty-repaired",
+        source="Eqs. (11) and (13)",
     ),
-    Claim(
+    claim.tested(
         "eq-11-empty-repaired",
-        "Eq. (11), repaired",
         "An L1 ball around a signed estimate holds a distribution exactly if its radius is at "
         "least z + |1 - M|, to which it can be raised.",
         "z is the estimate's negative mass, and M its positive mass.",
-        "property test",
         check_least_radius,
-        "holds",
     ),
-    Claim(
+    claim.tested(
         "eq-12",
-        "Eq. (12)",
         "The worst case over the product of the d sets is sum_i phi_i times the worst case over "
         "set i.",
         "Features are nonnegative. The sets tried are those of the class of all V in [0, 1].",
-        "property test",
         check_separable,
-        "holds",
     ),
-    Claim(
+    claim.tested(
         "proposition-5-norm",
-        "Proposition 5, step (g)",
         "x'Ay <= |A| x'y for all x and y.",
         "A is positive definite, and |A| its greatest eigenvalue.",
-        "property test",
         partial(check_bilinear, same=False),
         "fails",
-        "proposition-5-norm-repaired",
+        source="Proposition 5, step (g)",
     ),
-    Claim(
+    claim.tested(
         "proposition-5-norm-repaired",
-        "Proposition 5, step (g), repaired",
         "x'Ax <= |A| x'x, which is all that the step uses.",
         "A is positive definite.",
-        "property test",
         partial(check_bilinear, same=True),
-        "holds",
+        source="Proposition 5, step (g), repaired",
     ),
 ]

@@ -2,34 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
 
-from drqi.proofs_checks.claim import (
-    Claim,
-    Instance,
-    Judgement,
-    ResultTable,
-    inequality,
-    open_constant,
-)
-from drqi.proofs_checks.multinomial import (
-    BOUNDARY,
-    DIVERGENCES,
-    chances,
-    compositions,
-    estimate,
-    least_radius,
-    truths,
-)
-from drqi.proofs_checks.statements.concentration import (
-    SMALL_LEVELS,
-    radius_for_rare_outcomes,
-    sizes,
-    tail_draws,
-)
+from drqi.proofs_checks import claim, multinomial
+from drqi.proofs_checks.claim import Instance, Judgement, ResultTable, inequality, open_constant
+from drqi.proofs_checks.multinomial import BOUNDARY, DIVERGENCES, chances, compositions, truths
+from drqi.proofs_checks.statements import concentration
+from drqi.proofs_checks.statements.concentration import SMALL_LEVELS, sizes, tail_draws
 
 _DELTA = 0.1
 _MANY_ACTIONS = [round(1 / level) for level in SMALL_LEVELS]
@@ -37,13 +18,17 @@ _MANY_ACTIONS = [round(1 / level) for level in SMALL_LEVELS]
 # The least C for n draws over k states at a level, when `inside` stands in the logarithm.
 _NEEDED: dict[str, Callable[[int, int, float, float], float]] = {
     "wasserstein": lambda n, k, level, inside: (
-        least_radius("wasserstein", n, k, level) ** 2 * n / (k * math.log(1 / inside))
+        multinomial.least_radius("wasserstein", n, k, level) ** 2 * n / (k * math.log(1 / inside))
     ),
     "kl": lambda n, k, level, inside: (
-        least_radius("kl", n, k, level, 1) * n / (k * math.log(k / inside) * math.log(n))
+        multinomial.least_radius("kl", n, k, level, 1)
+        * n
+        / (k * math.log(k / inside) * math.log(n))
     ),
     "chi2": lambda n, k, level, inside: (
-        least_radius("chi2", n, k, level, -math.log(_DELTA)) * n / (k * math.log(k / inside))
+        multinomial.least_radius("chi2", n, k, level, -math.log(_DELTA))
+        * n
+        / (k * math.log(k / inside))
     ),
 }
 
@@ -51,7 +36,7 @@ _NEEDED: dict[str, Callable[[int, int, float, float], float]] = {
 def _tv_misses(n: int, k: int, inside: float, unvisited: float) -> Iterator[tuple[float, Any]]:
     counts = compositions(n, k)
     radius = min(1, math.sqrt(max(k, 2 * math.log(2 / inside)) / n)) if n else unvisited
-    centres = estimate(counts, 0 if n else 1)
+    centres = multinomial.estimate(counts, 0 if n else 1)
     for truth in truths(n, k):
         missed = DIVERGENCES["tv"](truth, centres) > radius * BOUNDARY
         inputs = {"S": k, "N(s,a)": n, "radius": radius, "P": truth.tolist()}
@@ -98,19 +83,15 @@ def check_chi2_rows(quick: bool) -> Judgement:
     def needed(actions: int, delta: float, all_rows: bool = True) -> float:
         level = delta / (2 * actions)
         rows, allowed = (2 * actions, delta) if all_rows else (1, level)
-        return radius_for_rare_outcomes(2, rows, delta, allowed) / (2 * math.log(2 / level))
+        return concentration.radius_for_rare_outcomes(2, rows, delta, allowed) / (
+            2 * math.log(2 / level)
+        )
 
     deltas = (0.9, 0.99, 0.999)
-    found = open_constant(
-        {
-            "1/(1 - delta)": {1 / (1 - delta): needed(4, delta) for delta in deltas},
-        }
-    )
+    least = {"1/(1 - delta)": {1 / (1 - delta): needed(4, delta) for delta in deltas}}
     rows = [(delta, needed(4, delta), needed(4, delta, all_rows=False)) for delta in deltas]
     header = ("delta", "all rows at 1 - delta", "each row at 1 - delta/(SA)")
-    return replace(
-        found, tables=[*found.tables, ResultTable("C must exceed, at A = 4", header, rows)]
-    )
+    return open_constant(least, ResultTable("C must exceed, at A = 4", header, rows))
 
 
 _COVERS = "All rows of the true model lie in their {} balls with probability 1 - delta."
@@ -123,67 +104,57 @@ _RADII = {
 }
 
 
-def _level_claim(number: int, ball: str, radius: str, check: Callable[..., Judgement]) -> Claim:
-    return Claim(
+def _level_claim(
+    number: int, ball: str, radius: str, check: Callable[..., Judgement]
+) -> claim.Claim:
+    return claim.enumerated(
         f"proposition-{number}-level",
-        f"Proposition {number}, proof",
         f"A row lies within {radius} of its centre with probability 1 - delta/(SA).",
         f"The {ball} ball after n draws. The logarithm has delta where the level is delta/(SA).",
-        "exact enumeration",
         check,
         "fails",
-        f"coverage-{ball}",
+        source=f"Proposition {number}, proof",
+        repair=f"coverage-{ball}",
     )
 
 
 CLAIMS = [
-    Claim(
+    claim.enumerated(
         "eq-9",
-        "Eq. (9)",
         _COVERS.format("total variation"),
         "The radius as printed, whose indicator makes it 0 for a pair that was never logged.",
-        "exact enumeration",
         partial(check_all_rows, unvisited=0),
         "fails",
-        "proposition-1",
+        repair="proposition-1",
     ),
-    Claim(
+    claim.enumerated(
         "proposition-1",
-        "Proposition 1",
         _COVERS.format("total variation"),
         f"{_PAIRS} The radius is Eq. (9), and 1 for a pair never logged, as the proof takes it.",
-        "exact enumeration",
         partial(check_all_rows, unvisited=1),
-        "holds",
     ),
-    Claim(
+    claim.enumerated(
         "proposition-2",
-        "Proposition 2",
         _COVERS.format("Wasserstein"),
         f"{_PAIRS} {_FROM_THEOREM.format(4, 'sqrt(C S log(SA/delta) / n)')}",
-        "exact enumeration",
         partial(check_open_radius, ball="wasserstein", union=True),
         "order-only",
     ),
-    Claim(
+    claim.enumerated(
         "proposition-3",
-        "Proposition 3",
         _COVERS.format("KL"),
         f"{_PAIRS} {_FROM_THEOREM.format(5, 'C S log(S^2 A/delta) log(N) / n')} N >= 2.",
-        "exact enumeration",
         partial(check_open_radius, ball="kl", union=True),
         "order-only",
     ),
-    Claim(
+    claim.enumerated(
         "proposition-4",
-        "Proposition 4",
         _COVERS.format("chi-square"),
         f"{_PAIRS} {_FROM_THEOREM.format(6, 'C S log(S^2 A/delta) / n')} The centre adds "
         "log(1/delta) to each count. The witness has S = 2, n = 100,000 and one rare state.",
-        "exact enumeration",
         check_chi2_rows,
         "fails",
-        "coverage-chi2",
+        repair="coverage-chi2",
     ),
     _level_claim(1, "tv", "sqrt(max(S, 2 log(2/delta)) / n)", check_tv_level),
     *(

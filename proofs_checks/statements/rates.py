@@ -15,9 +15,9 @@ from scipy.special import rel_entr
 import drqi
 from drqi.core.arrays import Floats, Ints
 from drqi.core.mdp import MDP
-from drqi.proofs_checks import bounds, measuring, worlds
+from drqi.proofs_checks import bounds, claim, measuring, worlds
 from drqi.proofs_checks.bounds import Setting
-from drqi.proofs_checks.claim import Claim, Instance, Judgement, inequality, open_constant
+from drqi.proofs_checks.claim import Instance, Judgement, Verdict, inequality, open_constant
 from drqi.proofs_checks.formulas import FORMULAS
 from drqi.proofs_checks.multinomial import DIVERGENCES, estimate
 from drqi.proofs_checks.quantities import concentrability, occupancy, robust_concentrability
@@ -45,7 +45,7 @@ _COEFFICIENTS = {
 
 def check_upper(quick: bool, *, name: str, factor: Any = 1) -> Judgement:
     method, base = _UPPER[name]
-    formula = replace(FORMULAS[name], statistical=factor * FORMULAS[name].statistical)
+    formula = FORMULAS[name].times(factor)
     return measuring.hard_exponents(quick, name, formula, method, measuring.axes(quick, base))
 
 
@@ -112,7 +112,7 @@ def check_lower(quick: bool, *, name: str, factor: Any = 1) -> Judgement:
 
     lines = measuring.axes(quick, base)
     points = {size: point(size) for size in {size for line in lines.values() for size in line}}
-    formula = replace(FORMULAS[name], statistical=factor * FORMULAS[name].statistical)
+    formula = FORMULAS[name].times(factor)
     measured = {axis: [points[size] for size in line] for axis, line in lines.items()}
     return measuring.exponents(formula, measured, lower=True)
 
@@ -137,17 +137,17 @@ def check_version_space(quick: bool, *, state_power: int = 2) -> Judgement:
     )
 
 
-def _upper(claim_id: str, source: str, name: str, statement: str) -> Claim:
+def _upper(claim_id: str, name: str, statement: str, source: str = "") -> claim.Claim:
     hypotheses = "Independent pairs, known rewards, the published penalty; logarithms are dropped."
     check = partial(check_upper, name=name)
-    return Claim(claim_id, source, statement, hypotheses, "simulation", check, "order-only")
+    return claim.simulated(claim_id, statement, hypotheses, check, "order-only", source=source)
 
 
-def _lower(claim_id: str, source: str, name: str, rate: str, conditions: str) -> Claim:
+def _lower(claim_id: str, name: str, rate: str, conditions: str) -> claim.Claim:
     statement = f"On some model, every method loses a constant times {rate}."
     hypotheses = f"{conditions} The risk is bounded exactly, by Assouad's argument, at each size."
     check = partial(check_lower, name=name)
-    return Claim(claim_id, source, statement, hypotheses, "exact enumeration", check, "order-only")
+    return claim.enumerated(claim_id, statement, hypotheses, check, "order-only")
 
 
 def _models(count: int, uniform: bool) -> Iterator[tuple[MDP, Ints, Floats, dict[str, Any]]]:
@@ -178,64 +178,52 @@ def check_order(quick: bool, *, names: tuple[str, ...], uniform: bool = False) -
     return inequality(cases)
 
 
-def _order(name: str, names: tuple[str, ...], hypotheses: str, uniform: bool = False) -> Claim:
-    fails = "A" in names and not uniform
-    return Claim(
-        f"slides-{name}",
-        "slides, repaired" if uniform else "slides",
-        " <= ".join(names) + ".",
-        hypotheses,
-        "property test",
-        partial(check_order, names=names, uniform=uniform),
-        "fails" if fails else "holds",
-        f"slides-{name}-repaired" if fails else None,
-    )
+def _order(
+    name: str, names: tuple[str, ...], hypotheses: str, uniform: bool = False
+) -> claim.Claim:
+    statement, check = " <= ".join(names) + ".", partial(check_order, names=names, uniform=uniform)
+    recorded: Verdict = "fails" if "A" in names and not uniform else "holds"
+    return claim.tested(f"slides-{name}", statement, hypotheses, check, recorded)
 
 
 _ANY = "Any model without endings, and any distribution of the logged pairs."
 
 
 CLAIMS = [
-    _upper("table-1-drqi", "Table 1", "drqi", "DRQI loses of the order sqrt(S^2 C* H^4 / N)."),
+    _upper("table-1-drqi", "drqi", "DRQI loses of the order sqrt(S^2 C* H^4 / N)."),
     _upper(
         "table-1-vi-lcb",
-        "Table 1",
         "vi-lcb",
         "VI-LCB with Hoeffding's penalty loses of the order sqrt(S C* H^5 / N).",
     ),
-    Claim(
+    claim.simulated(
         "table-1-model-pessimism",
-        "Table 1",
         "Model pessimism loses of the order sqrt(S^2 A C* H^4 / N).",
         "It has no tractable algorithm, so none is run. Its loss is at most H^2 sqrt(C* w) times a "
         "constant, where w is the mean squared error of a row; the check is that w ~ S^2 A / N.",
-        "simulation",
         check_version_space,
         "order-only",
     ),
-    _lower("table-1-lower-bound", "Table 1", "minimax", "sqrt(S (C* - 1) H^3 / N)", "C* >= 2."),
+    _lower("table-1-lower-bound", "minimax", "sqrt(S (C* - 1) H^3 / N)", "C* >= 2."),
     _upper(
         "slides-vi-lcb",
-        "slides, and Table 1",
         "vi-lcb-bernstein",
         "VI-LCB with Bernstein's penalty loses of the order sqrt(S C*_clipped H^3 / N).",
+        source="slides, and Table 1",
     ),
     _lower(
         "slides-vi-lcb-lower-bound",
-        "slides",
         "minimax-clipped",
         "sqrt(S C*_clipped H^3 / N)",
         "gamma >= 2/3, S >= 2, C*_clipped >= 8 gamma/S and epsilon <= H/42.",
     ),
     _upper(
         "slides-drvi-lcb",
-        "slides",
         "drvi-lcb",
         "DRVI-LCB loses robust value of the order sqrt(S C*_rob H^4 / (Pmin sigma^2 N)).",
     ),
     _lower(
         "slides-drvi-lcb-lower-bound",
-        "slides",
         "minimax-robust",
         "sqrt(S C*_rob H^2 / (Pmin sigma^2 N)) of robust value",
         "H >= e^8, S >= log H, C*_rob >= 8/S, sigma = log(H)/2 and a small epsilon.",

@@ -14,9 +14,9 @@ import numpy as np
 
 import drqi
 from drqi.confidence import radii
-from drqi.confidence.radii import likelihood_radius
 from drqi.core.arrays import Bools, Floats
-from drqi.proofs_checks.claim import Claim, Instance, Judgement, Plot, ResultTable, inequality
+from drqi.proofs_checks import claim
+from drqi.proofs_checks.claim import Instance, Judgement, Plot, ResultTable, inequality
 from drqi.proofs_checks.multinomial import BOUNDARY, DIVERGENCES, compositions, estimate, gauge
 
 _LEVEL = 0.1
@@ -97,7 +97,7 @@ def check_fixed_n(quick: bool) -> Judgement:
 
 
 def check_likelihood(
-    quick: bool, *, radius: Callable[[Any, float], Floats] = likelihood_radius
+    quick: bool, *, radius: Callable[[Any, float], Floats] = radii.likelihood_radius
 ) -> Judgement:
     runs: dict[tuple[Any, ...], Floats] = {}
     counts, ln_inverse = _all_counts(40 if quick else 120, 3), -np.log(_LEVEL)
@@ -124,41 +124,33 @@ def check_likelihood(
 _COLLECTOR = "Independent draws, and a collector that may stop on seeing any of them."
 
 CLAIMS = [
-    Claim(
+    claim.enumerated(
         "stopping-fixed-n",
-        "drqi",
         "A radius made for a fixed n keeps its level e when n depends on the draws, as the visits "
         "to a pair do in a trajectory.",
         f"{_COLLECTOR} The paper does not claim this: it draws the pairs independently.",
-        "exact enumeration",
         check_fixed_n,
         "fails",
-        "stopping-balls",
+        repair="stopping-balls",
     ),
     *(
-        Claim(
+        claim.enumerated(
             f"stopping-{name}",
-            "drqi",
             f"With e/(n(n + 1)) in place of e, the chance that {subject} ever misses the true row "
             "is at most e.",
             _COLLECTOR,
-            "exact enumeration",
             partial(check_sets, balls=balls),
-            "holds",
         )
         for name, subject, balls in (
             ("balls", "one of the paper's four balls", ("tv", "wasserstein", "kl", "chi2")),
             ("interval", "the Clopper-Pearson box", ("interval",)),
         )
     ),
-    Claim(
+    claim.enumerated(
         "stopping-likelihood",
-        "drqi",
         "The chance that the worst case over the likelihood ball ever exceeds the true mean is at "
         "most e, with the radius (log(1/e) + log 2 + log(n + 1)/2) / n.",
         f"{_COLLECTOR} The targets are fixed beforehand, and nature may use the least possible.",
-        "exact enumeration",
         check_likelihood,
-        "holds",
     ),
 ]

@@ -8,16 +8,8 @@ from typing import Any
 import numpy as np
 
 from drqi.core.mdp import MDP
-from drqi.proofs_checks import bounds, formulas, measuring, worlds
-from drqi.proofs_checks.claim import (
-    Claim,
-    Instance,
-    Judgement,
-    Verdict,
-    all_of,
-    inequality,
-    with_evidence,
-)
+from drqi.proofs_checks import bounds, claim, formulas, measuring, worlds
+from drqi.proofs_checks.claim import Instance, Judgement, Verdict, all_of, inequality, with_evidence
 from drqi.proofs_checks.formulas import FORMULAS, THEOREMS
 from drqi.proofs_checks.measuring import LINEAR
 from drqi.proofs_checks.multinomial import chances, compositions
@@ -33,14 +25,11 @@ def _method(name: str) -> str:
 
 def check_converged(quick: bool, *, name: str, factor: Any = 1) -> Judgement:
     """The exponents decide if the bound has an open constant, and otherwise the violations."""
-    formula, method = FORMULAS[name], _method(name)
-    formula = replace(formula, statistical=factor * formula.statistical)
+    formula, method = FORMULAS[name].times(factor), _method(name)
     lines = measuring.axes(quick, measuring.base_size(method), linear=method == LINEAR)
     if name.startswith("theorem-1"):
-        confident = [
-            Size(states=states, delta=math.exp(-(states**2) / 2)) for states in (16, 24, 36)
-        ]
-        lines[measuring.CONFIDENT] = confident
+        sizes = [Size(states=states, delta=math.exp(-(states**2) / 2)) for states in (16, 24, 36)]
+        lines[measuring.CONFIDENT] = sizes
     violations = measuring.against_loss(name, formula, measuring.family_runs(quick, method))
     growth = measuring.hard_exponents(quick, name, formula, method, lines)
     is_open = formula.statistical.has(formulas.c)
@@ -108,7 +97,7 @@ _DRQI_ORDER = "DRQI loses at most a constant times H^2 sqrt(C* {} / N), with pro
 _LINEAR_ORDER = "LM-DRQI loses at most H^2 sqrt(d {} / (coverage N)), up to logarithms"
 
 
-def _claim(claim_id: str, statement: str, check: Any, recorded: Verdict) -> Claim:
+def _claim(claim_id: str, statement: str, check: Any, recorded: Verdict) -> claim.Claim:
     kind, number, *variant = claim_id.split("-")
     name, method = f"{kind}-{number}", _method(f"{kind}-{number}")
     learner = f"DRQI with this library's {method} radius"
@@ -119,24 +108,28 @@ def _claim(claim_id: str, statement: str, check: Any, recorded: Verdict) -> Clai
         )
     if claim_id == "theorem-6-converged":
         learner += ", which is wider than the printed one by a logarithm (see proposition-4)"
-    return Claim(
+    return claim.simulated(
         claim_id,
-        ", ".join([f"{kind.title()} {number}", *variant]),
         statement,
         f"Independent pairs and known rewards; {learner}. Tables set an open constant to 1.",
-        "simulation",
         check,
         recorded,
-        f"{name}-repaired" if recorded == "fails" else None,
+        source=", ".join([f"{kind.title()} {number}", *variant]),
+        repair=f"{name}-repaired" if recorded == "fails" else None,
     )
 
 
-def _converged(claim_id: str, statement: str, recorded: Verdict) -> Claim:
+def _converged(claim_id: str, statement: str, recorded: Verdict) -> claim.Claim:
     check = partial(check_converged, name=claim_id.removesuffix("-converged"))
     return _claim(claim_id, statement, check, recorded)
 
 
-def _repaired(name: str, statement: str, recorded: Verdict = "holds") -> Claim:
+def _in_the_limit(name: str, recorded: Verdict) -> claim.Claim:
+    statement = f"At convergence the loss is at most {_BOUNDS[name]}, with probability 1 - delta."
+    return _converged(f"{name}-converged", statement, recorded)
+
+
+def _repaired(name: str, statement: str, recorded: Verdict = "holds") -> claim.Claim:
     check = partial(check_repaired, name=f"{name}-repaired")
     return _claim(f"{name}-repaired", statement, check, recorded)
 
@@ -178,22 +171,9 @@ CLAIMS = [
         "probability 1 - delta.",
         "order-only",
     ),
-    *(
-        _converged(
-            f"{name}-converged",
-            f"At convergence the loss is at most {_BOUNDS[name]}, with probability 1 - delta.",
-            recorded,
-        )
-        for name, recorded in dict[str, Verdict](
-            {
-                "theorem-3": "holds",
-                "theorem-4": "order-only",
-                "theorem-5": "order-only",
-                "theorem-6": "order-only",
-                "theorem-7": "fails",
-            }
-        ).items()
-    ),
+    _in_the_limit("theorem-3", "holds"),
+    *(_in_the_limit(f"theorem-{number}", "order-only") for number in (4, 5, 6)),
+    _in_the_limit("theorem-7", "fails"),
     _claim(
         "theorem-3-experiment",
         "The bound limits the loss in the paper's own experiment: FrozenLake, up to 100,000 rows.",

@@ -10,15 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from drqi.reference.algorithms import joint, logged, pairwise, whole_row
+from drqi.reference.algorithms import joint, likelihood, logged, pairwise, whole_row
 from drqi.reference.algorithms.lemmas import n_events
-from drqi.reference.algorithms.likelihood import (
-    JOINT_SHARE,
-    Split,
-    has_joint_bound,
-    held_out,
-    joint_bound,
-)
+from drqi.reference.algorithms.likelihood import JOINT_SHARE, Split, has_joint_bound
 from drqi.reference.algorithms.setting import Data, Floats, Setting
 
 HELD_OUT_SHARE = 0.8
@@ -104,11 +98,11 @@ def lower(
     """A lower bound on the policy's value at the start, and on V."""
     policy, split = candidate.policy, candidate.split
     if candidate.origin == "independent":
-        return _independent(setting, data, split, policy, level, stakes)
+        return _independent(setting, data, candidate, level, stakes)
     # The data decide between the other two cases, so they share the level.
     if candidate.origin == "held-out" and split is not None:
-        return held_out(setting, split, policy, HELD_OUT_SHARE * level, stakes)
-    return _any(setting, data, split, policy, (1 - HELD_OUT_SHARE) * level, stakes)
+        return likelihood.held_out(setting, split, policy, HELD_OUT_SHARE * level, stakes)
+    return _any(setting, data, candidate, (1 - HELD_OUT_SHARE) * level, stakes)
 
 
 def upper(
@@ -120,17 +114,13 @@ def upper(
 
 
 def _independent(
-    setting: Setting,
-    data: Data,
-    split: Split | None,
-    policy: Floats,
-    level: float,
-    stakes: joint.Stakes,
+    setting: Setting, data: Data, candidate: Candidate, level: float, stakes: joint.Stakes
 ) -> tuple[float, Floats]:
+    policy, split = candidate.policy, candidate.split
     used, bound = policy > 0, -np.inf
     if split is not None and has_joint_bound(setting, split):
         e = JOINT_SHARE * level / split.n_cuts
-        bound = joint_bound(setting, split, policy, used, e, stakes)
+        bound = likelihood.joint_bound(setting, split, policy, used, e, stakes)
         level *= 1 - JOINT_SHARE
     events = setting.steps * n_events(setting, data, policy.sum(axis=0) > 0, start=True)
     by_pairs, V = pairwise.extended(setting, data, policy, used, level / events)
@@ -138,13 +128,9 @@ def _independent(
 
 
 def _any(
-    setting: Setting,
-    data: Data,
-    split: Split | None,
-    policy: Floats,
-    level: float,
-    stakes: joint.Stakes,
+    setting: Setting, data: Data, candidate: Candidate, level: float, stakes: joint.Stakes
 ) -> tuple[float, Floats]:
+    policy, split = candidate.policy, candidate.split
     bound = -np.inf
     if split is not None and has_joint_bound(setting, split):
         level /= 2  # for each of the two bounds
@@ -156,7 +142,7 @@ def _any(
             n_policies = (n - k + 1) * (n - k + 2) * math.comb(n, k)
             n_policies *= math.prod(choices[trusted[0].any(axis=1)].tolist())
             e = level / split.n_cuts / n_policies
-            bound = joint_bound(setting, split, policy, trusted, e, stakes)
+            bound = likelihood.joint_bound(setting, split, policy, trusted, e, stakes)
     by_rows = whole_row.extended(setting, data, level, policy)
     assert by_rows.lower_bound is not None
     return max(bound, by_rows.lower_bound), by_rows.V

@@ -9,19 +9,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from drqi.reference.algorithms import balls
+from drqi.reference.algorithms.iteration import Result, at, greedy, iterate
 from drqi.reference.algorithms.lemmas import chernoff, lemma_3, n_rows
 from drqi.reference.algorithms.radii import row_set, widened
-from drqi.reference.algorithms.setting import (
-    UNKNOWN,
-    Data,
-    Floats,
-    Ints,
-    Result,
-    Setting,
-    at,
-    greedy,
-    iterate,
-)
+from drqi.reference.algorithms.setting import UNKNOWN, Data, Floats, Ints, Setting
 from drqi.reference.algorithms.start import start_bound
 
 # The paper's Wasserstein ball has the discrete metric, for which it is the ball of total variation.

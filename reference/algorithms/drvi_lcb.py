@@ -8,19 +8,10 @@ with pessimism", and the penalties are those of docs/theory/methods.md.
 import numpy as np
 
 from drqi.reference.algorithms import balls
+from drqi.reference.algorithms.iteration import Result, at, greedy, iterate
 from drqi.reference.algorithms.lemmas import frequencies
 from drqi.reference.algorithms.plug_in import effective_horizon, target_range
-from drqi.reference.algorithms.setting import (
-    ENDED,
-    Data,
-    Floats,
-    Ints,
-    Result,
-    Setting,
-    at,
-    greedy,
-    iterate,
-)
+from drqi.reference.algorithms.setting import ENDED, Data, Floats, Ints, Setting
 
 
 def printed(

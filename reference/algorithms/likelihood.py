@@ -9,16 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from drqi.reference.algorithms import joint, pairwise
-from drqi.reference.algorithms.setting import (
-    Bools,
-    Data,
-    Floats,
-    Ints,
-    Result,
-    Setting,
-    greedy,
-    iterate,
-)
+from drqi.reference.algorithms.iteration import Result, greedy, iterate
+from drqi.reference.algorithms.setting import Bools, Data, Floats, Ints, Setting
 
 JOINT_SHARE = 0.9
 

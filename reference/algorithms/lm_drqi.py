@@ -11,17 +11,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from drqi.reference.algorithms import balls
-from drqi.reference.algorithms.setting import (
-    ENDED,
-    UNKNOWN,
-    Data,
-    Floats,
-    Ints,
-    Result,
-    Setting,
-    best,
-    greedy,
-)
+from drqi.reference.algorithms.iteration import Result, best, greedy
+from drqi.reference.algorithms.setting import ENDED, UNKNOWN, Data, Floats, Ints, Setting
 from drqi.reference.algorithms.start import start_bound
 
 CONVERGED = 1e-9

@@ -8,17 +8,10 @@ from collections.abc import Callable
 import numpy as np
 
 from drqi.reference.algorithms import balls
+from drqi.reference.algorithms.iteration import at, best, iterate
 from drqi.reference.algorithms.lemmas import frequencies, lemma_1, lemma_1_radius
-from drqi.reference.algorithms.setting import (
-    Bools,
-    Data,
-    Floats,
-    Setting,
-    at,
-    best,
-    iterate,
-    without_estimate,
-)
+from drqi.reference.algorithms.setting import Bools, Data, Floats, Setting
+from drqi.reference.algorithms.start import without_estimate
 
 
 def printed(counts: Floats, r: Floats, gamma: float, delta: float, K: int) -> Floats:

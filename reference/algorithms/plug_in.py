@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from drqi.reference.algorithms.iteration import at
 from drqi.reference.algorithms.lemmas import frequencies
-from drqi.reference.algorithms.setting import Data, Floats, Setting, at
+from drqi.reference.algorithms.setting import Data, Floats, Setting
 
 
 def effective_horizon(setting: Setting) -> float:

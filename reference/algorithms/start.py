@@ -4,7 +4,7 @@ import numpy as np
 
 from drqi.reference.algorithms import balls
 from drqi.reference.algorithms.lemmas import clopper_pearson, frequencies, lemma_3, subsets_radius
-from drqi.reference.algorithms.setting import Data, Floats, Setting, without_estimate
+from drqi.reference.algorithms.setting import Data, Floats, Setting
 
 
 def start_bound(setting: Setting, data: Data, V: Floats, e: float) -> float:
@@ -32,3 +32,10 @@ def by_lemma_3(starts: Floats, V: Floats, floor: float, e: float) -> float:
     """The same without a list of the states: mass that the set leaves free goes to the floor."""
     q, radius = lemma_3(np.append(starts, [0, 0]), e)
     return float(balls.nature(balls.likelihood, q, np.array(radius))(np.append(V, [floor, floor])))
+
+
+def without_estimate(setting: Setting, data: Data, V: Floats) -> float:
+    """The value of a declared start, or else of the worst state in which the log acts."""
+    if setting.start is not None:
+        return float(setting.start @ V)
+    return float(V[data.visits.sum(axis=(0, 2)) > 0].min())

@@ -8,19 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from drqi.reference.algorithms.iteration import Result, at, best, greedy, iterate
 from drqi.reference.algorithms.lemmas import n_events
 from drqi.reference.algorithms.plug_in import effective_horizon, mean_target, target_range
-from drqi.reference.algorithms.setting import (
-    Data,
-    Floats,
-    Ints,
-    Result,
-    Setting,
-    at,
-    best,
-    greedy,
-    iterate,
-)
+from drqi.reference.algorithms.setting import Data, Floats, Ints, Setting
 from drqi.reference.algorithms.start import start_bound
 
 PUBLISHED = 2000.0

@@ -6,18 +6,10 @@ Reinforcement Learning". The update is also on the slide "Pessimism in the face 
 
 import numpy as np
 
+from drqi.reference.algorithms.iteration import Result, at, greedy, iterate
 from drqi.reference.algorithms.lemmas import frequencies
 from drqi.reference.algorithms.plug_in import effective_horizon, mean_target, target_range, targets
-from drqi.reference.algorithms.setting import (
-    Data,
-    Floats,
-    Ints,
-    Result,
-    Setting,
-    at,
-    greedy,
-    iterate,
-)
+from drqi.reference.algorithms.setting import Data, Floats, Ints, Setting
 from drqi.reference.algorithms.start import start_bound
 
 INFINITE, FINITE = 144.0, 16.0  # The published constants.

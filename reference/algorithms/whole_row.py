@@ -3,20 +3,11 @@
 import numpy as np
 
 from drqi.reference.algorithms import balls
+from drqi.reference.algorithms.iteration import Result, at, greedy, iterate
 from drqi.reference.algorithms.lemmas import lemma_1, lemma_3, n_rows
 from drqi.reference.algorithms.pairwise import policy_value
-from drqi.reference.algorithms.setting import (
-    Data,
-    Floats,
-    Ints,
-    Result,
-    Setting,
-    at,
-    greedy,
-    iterate,
-    without_estimate,
-)
-from drqi.reference.algorithms.start import by_lemma_3
+from drqi.reference.algorithms.setting import Data, Floats, Ints, Setting
+from drqi.reference.algorithms.start import by_lemma_3, without_estimate
 
 
 def printed(counts: Floats, r: Floats, gamma: float, delta: float, K: int) -> tuple[Ints, Floats]:

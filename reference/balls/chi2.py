@@ -10,12 +10,7 @@ from mpmath import mp, mpf
 from drqi.core.arrays import Floats
 from drqi.core.balls import ChiSquare
 from drqi.reference.balls import programme
-from drqi.reference.balls.precise_row import (
-    PreciseAnswer,
-    PreciseRow,
-    at_centre,
-    on_cheapest,
-)
+from drqi.reference.balls.precise_row import PreciseAnswer, PreciseRow, at_centre, on_cheapest
 from drqi.reference.rows import OutcomeRows
 
 

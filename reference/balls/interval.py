@@ -7,10 +7,7 @@ from mpmath import mp, mpf
 from drqi.core.arrays import Floats
 from drqi.core.balls import Interval
 from drqi.reference.balls import programme
-from drqi.reference.balls.precise_row import (
-    PreciseAnswer,
-    PreciseRow,
-)
+from drqi.reference.balls.precise_row import PreciseAnswer, PreciseRow
 from drqi.reference.rows import OutcomeRows
 
 

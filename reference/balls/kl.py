@@ -7,16 +7,8 @@ from scipy.special import rel_entr
 
 from drqi.core.arrays import Floats
 from drqi.core.balls import KL
-from drqi.reference.balls import programme
-from drqi.reference.balls.precise_row import (
-    PreciseAnswer,
-    PreciseRow,
-    Real,
-    at_centre,
-    crossing,
-    on_cheapest,
-    relative_entropy,
-)
+from drqi.reference.balls import precise_row, programme
+from drqi.reference.balls.precise_row import PreciseAnswer, PreciseRow, Real
 from drqi.reference.rows import OutcomeRows
 
 
@@ -36,8 +28,8 @@ def primal(rows: OutcomeRows, y: Floats) -> programme.Proposal:
 def precisely(row: PreciseRow) -> PreciseAnswer:
     """P is proportional to q exp(-y / lambda)."""
     if not row.radius:
-        return at_centre(row, mp.inf)
-    p, mass = on_cheapest(row)
+        return precise_row.at_centre(row, mp.inf)
+    p, mass = precise_row.on_cheapest(row)
     if row.radius >= -mp.log(mass):
         return PreciseAnswer(p, -mp.log(mass), mpf(0), mpf(0))
 
@@ -49,11 +41,11 @@ def precisely(row: PreciseRow) -> PreciseAnswer:
         weights, total = tilted(tilt)
         return -tilt * mp.fdot(weights, row.y) / total - mp.log(total)
 
-    tilt = crossing(divergence, row.radius)
+    tilt = precise_row.crossing(divergence, row.radius)
     weights, total = tilted(tilt)
     p = [weight / total for weight in weights]
     return PreciseAnswer(
-        p, relative_entropy(p, row.q), 1 / tilt, -(mp.log(total) + row.radius) / tilt
+        p, precise_row.relative_entropy(p, row.q), 1 / tilt, -(mp.log(total) + row.radius) / tilt
     )
 
 

@@ -7,16 +7,8 @@ from scipy.special import rel_entr, xlogy
 
 from drqi.core.arrays import Floats
 from drqi.core.balls import Likelihood
-from drqi.reference.balls import programme
-from drqi.reference.balls.precise_row import (
-    STEEPEST,
-    PreciseAnswer,
-    PreciseRow,
-    Real,
-    at_centre,
-    crossing,
-    relative_entropy,
-)
+from drqi.reference.balls import precise_row, programme
+from drqi.reference.balls.precise_row import STEEPEST, PreciseAnswer, PreciseRow, Real
 from drqi.reference.rows import OutcomeRows
 
 
@@ -41,7 +33,7 @@ def primal(rows: OutcomeRows, y: Floats) -> programme.Proposal:
 def precisely(row: PreciseRow) -> PreciseAnswer:
     """P is proportional to q / (y - eta), and any mass left over goes to the cheapest outcome."""
     if not row.radius:
-        return at_centre(row, -mp.inf)
+        return precise_row.at_centre(row, -mp.inf)
     support = row.support
 
     def mean_log(eta: Real) -> Real:
@@ -50,14 +42,18 @@ def precisely(row: PreciseRow) -> PreciseAnswer:
     def divergence(tilt: Real) -> Real:
         return mean_log(-1 / tilt) + mp.log(mp.fsum(q / (y + 1 / tilt) for q, y in support))
 
-    eta = -1 / crossing(divergence, row.radius) if row.radius < mp.inf else -mp.exp(-STEEPEST)
+    eta = (
+        -1 / precise_row.crossing(divergence, row.radius)
+        if row.radius < mp.inf
+        else -mp.exp(-STEEPEST)
+    )
     scale = mp.exp(mean_log(eta) - row.radius)
     p = [q * scale / (y - eta) for q, y in zip(row.q, row.y, strict=True)]
     if (total := mp.fsum(p)) < 1 - mpf(1e-22):
         p[row.y.index(0)] += 1 - total
     else:
         p = [share / total for share in p]
-    return PreciseAnswer(p, relative_entropy(row.q, p), eta, eta + scale)
+    return PreciseAnswer(p, precise_row.relative_entropy(row.q, p), eta, eta + scale)
 
 
 SOLVERS = {Likelihood: programme.Solvers(primal, precisely, is_conic=True)}

@@ -9,11 +9,7 @@ from mpmath import mp, mpf
 from drqi.core.arrays import Floats, Ints
 from drqi.core.balls import Wasserstein
 from drqi.reference.balls import programme, tv
-from drqi.reference.balls.precise_row import (
-    PreciseAnswer,
-    PreciseRow,
-    Real,
-)
+from drqi.reference.balls.precise_row import PreciseAnswer, PreciseRow, Real
 from drqi.reference.rows import OutcomeRows
 
 

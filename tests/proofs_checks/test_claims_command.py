@@ -42,10 +42,10 @@ def test_one_claim_comes_with_its_witness_and_its_repair(cli, typed):
 
 def test_a_changed_verdict_gives_status_1(cli, monkeypatch):
     claim = registry.CLAIMS["lemma-2"]
-    monkeypatch.setitem(registry.CLAIMS, claim.id, replace(claim, recorded="fails"))
+    monkeypatch.setitem(registry.CLAIMS, claim.id, replace(claim, recorded="vacuous"))
     status, out, err = cli("claims", claim.id, "--quick", "--json")
     assert (status, json.loads(out)["claims"][0]["verdict"]) == (1, "holds")
-    assert "lemma-2: found holds, but fails is recorded" in err
+    assert "lemma-2: found holds, but vacuous is recorded" in err
 
 
 def test_the_report_is_one_file_that_needs_no_other(cli, tmp_path, remembered):
