@@ -92,10 +92,7 @@ def loss_bound(
 def samples_needed(
     name: str, setting: Setting, epsilon: float, *, iterations: int | None = None
 ) -> float:
-    """The inverse of `loss_bound`.
-
-    Returns:
-        The least N from which the bound stays at or below `epsilon`; infinite if there is none.
+    """The least N from which `loss_bound` stays at or below `epsilon`; infinite if there is none.
 
     Examples:
         >>> lake = Setting(states=16, actions=4, gamma=0.99, concentrability=2)

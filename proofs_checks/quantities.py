@@ -40,9 +40,7 @@ def occupancy(mdp: MDP, policy: _Policy) -> Floats:
     """The discounted share of time that a policy spends in each state-action pair.
 
     That is d(s, a) = (1 - gamma) sum over t of gamma^t Pr(s_t = s, a_t = a), from `mdp.start`.
-
-    Returns:
-        An (S, A) array. It sums to 1, less the time after an episode has ended.
+    The (S, A) array sums to 1, less the time after an episode has ended.
 
     Examples:
         >>> occupancy(MDP([[[0, 1]], [[0, 1]]], [[0], [0]], 0.5, start=[1, 0]), [0, 0]).tolist()
@@ -84,12 +82,7 @@ def robust_concentrability(mdp: MDP, policy: _Policy, pairs: ArrayLike, ball: Ba
     from drqi.fast import backend
 
     weights, problem = _weights(mdp, policy), lowering.problem_of(mdp, ball)
-    best_case = replace(
-        problem,
-        sets=replace(problem.sets, table=replace(problem.sets.table, rewards=None)),
-        unlisted_rewards=None,
-        optimistic=True,
-    )
+    best_case = replace(problem.unpaid(), optimistic=True)
     reached = _reached(mdp, _moves(mdp, weights) + _possible_moves(backend, best_case, weights))
     for tol in (None, _TIGHT_TOL):
         ends = np.zeros((2, mdp.n_states))
@@ -148,7 +141,7 @@ def _moves(mdp: MDP, weights: Floats) -> Csr:
 def _possible_moves(backend: Backend, best_case: Problem, weights: Floats) -> Csr:
     """Where nature can lead the policy. Any positive radius reaches as far as an infinite one."""
     sets = replace(best_case.sets, radius=np.where(best_case.sets.radius > 0, np.inf, 0))
-    step = replace(best_case, sets=sets, gamma=1.0, pair_rewards=np.zeros(weights.size))
+    step = replace(best_case, sets=sets, gamma=1.0)
     states = np.arange(best_case.n_states)
     columns = [
         ((backend.bellman(step, 1.0 * (states == state)) > _ROUNDING) & (weights > 0)).any(axis=1)

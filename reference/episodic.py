@@ -31,19 +31,13 @@ def total_reward(game: Game, policy: Floats | None) -> FixedPoint:
     clips = np.abs(np.concatenate((game.floor, game.ceiling)))
     game = replace(game, scale=max(game.scale, clips[np.isfinite(clips)].max(initial=0)) or 1.0)
     cautious, safe = _with_right_to_stop(game, policy)
-    rough = _perturbed(cautious, policy, -_FIRST_TOLL * game.scale)
-    if rough is None:
-        _refuse(game, policy)
+    rough = _perturbed(game, cautious, policy, -_FIRST_TOLL * game.scale)
     toll = _TOLL_IN_ROUNDINGS * rough.last.error
     start = rough.values if toll < _FIRST_TOLL * game.scale else None
-    lower = _perturbed(cautious, policy, -toll, start)
-    if lower is None:
-        _refuse(game, policy)
+    lower = _perturbed(game, cautious, policy, -toll, start)
     generous, entries = _generous(game, policy, lower.last.probabilities)
     bonus = _TOLL_IN_ROUNDINGS * generous.rounding(lower.values)
-    upper = _perturbed(generous, policy, bonus)
-    if upper is None:
-        _refuse(game, policy)
+    upper = _perturbed(game, generous, policy, bonus)
     if lower.residual >= toll or upper.residual >= bonus:
         raise SolverError("with gamma 1, the reference could not enclose this model's values")
     low, high = lower.values, upper.values[entries]
@@ -58,9 +52,9 @@ def total_reward(game: Game, policy: Floats | None) -> FixedPoint:
 
 
 def _perturbed(
-    game: Game, policy: Floats | None, extra: float, start: Floats | None = None
-) -> Equilibrium | None:
-    """The game with `extra` paid on every step, or None if some value runs into the limit."""
+    original: Game, game: Game, policy: Floats | None, extra: float, start: Floats | None = None
+) -> Equilibrium:
+    """`game` with `extra` paid on every step. A value at the limit refuses the `original`."""
     limit = _LIMIT * game.scale
     floor, ceiling = np.maximum(game.floor, -limit), np.minimum(game.ceiling, limit)
     game = replace(game, paid=game.paid + extra, floor=floor, ceiling=ceiling)
@@ -68,7 +62,9 @@ def _perturbed(
         start = game.state_values(game.q(floor), policy)
     # The graph of a chain must be exact, and an interior-point solver leaves no mass at 0.
     found = equilibrium(game, policy, start, accuracy=0)
-    return found if np.abs(found.values).max() < limit / 2 else None
+    if not np.abs(found.values).max() < limit / 2:
+        _refuse(original, policy)
+    return found
 
 
 def _refuse(game: Game, policy: Floats | None) -> NoReturn:
@@ -167,6 +163,5 @@ def _without_free_loops(game: Game) -> tuple[Game, Ints]:
         following[owners // n_actions],
         np.append(entries, END)[game.successors],
     )
-    return replace(
-        game, successors=successors, allowed=game.allowed & (passing | ~staying)
-    ), entries
+    allowed = game.allowed & (passing | ~staying)
+    return replace(game, successors=successors, allowed=allowed), entries

@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 
 from drqi.core.arrays import Floats, Matrix
 from drqi.core.balls import Ball
-from drqi.core.planner import extremum
+from drqi.core.planner import Extremum, extremum
 from drqi.core.problem import Inner, Sets
-from drqi.core.results import Extremum
 from drqi.reference import nature
 
 

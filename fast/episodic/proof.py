@@ -5,8 +5,6 @@ keep every target at most U(s). L is a lower bound for a policy if in every stat
 or else L(s) <= 0 and no possible target is below L(s).
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from drqi.core.arrays import Bools, Floats
@@ -84,16 +82,9 @@ def _needs_sign(used: Bools, tied: Bools) -> Bools:
 def _trap(problem: Problem, used: Bools, drifting: Bools, moves: Moves, sign: int) -> Bools:
     """The largest set of states whose used actions all drift and all stay inside the set."""
     leaks = (used & (~drifting | moves.ends.reshape(used.shape))).any(axis=1) | ~used.any(axis=1)
-    table = replace(problem.sets.table, rewards=None)
-    unpaid = replace(
-        problem,
-        sets=replace(problem.sets, table=table),
-        pair_rewards=np.zeros(table.n_rows),
-        unlisted_rewards=None,
-    )
     # With a value of `sign` inside and 0 elsewhere, a target equal to `sign` means staying.
     stays = must_reach if sign > 0 else can_cap
-    taken = moves.take(used.ravel())
+    taken, unpaid = moves.take(used.ravel()), problem.unpaid()
     while True:  # Each round drops a state, or is the last.
         inside = ~taken.reaching(np.asarray(leaks))
         if not inside.any():

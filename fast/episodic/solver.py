@@ -136,7 +136,7 @@ def _search(game: _Game, given: Floats | None, tol: float) -> _Enclosure:
                 policy, values = _first_guess(game, gamma)
             policy, values, moves = _strategies(game, gamma, policy, values, improve=given is None)
             slack = game.slack(policy, values)
-            _require_finite(game.problem, given, policy, values, moves, slack)
+            _require_finite(game, given, policy, values, moves, slack)
             lower = _lower(game, policy, moves, slack)
             menu = _won(_menu(game.problem, given, policy, moves), lower, game.prize, tol)
             found.append(_Enclosure(lower, _upper(game, given, menu, slack), policy))
@@ -187,16 +187,11 @@ def _strategies(
 
 
 def _require_finite(
-    problem: Problem,
-    given: Floats | None,
-    policy: Floats,
-    values: Floats,
-    moves: Moves,
-    slack: float,
+    game: _Game, given: Floats | None, policy: Floats, values: Floats, moves: Moves, slack: float
 ) -> None:
     traps = {
-        "grows": proof.endless_gain(problem, policy, values, moves),
-        "falls": proof.endless_loss(problem, given, values, moves, slack),
+        "grows": proof.endless_gain(game.problem, policy, values, moves),
+        "falls": proof.endless_loss(game.problem, given, values, moves, slack),
     }
     for trend, states in traps.items():
         if states.any():
@@ -213,9 +208,8 @@ def _won(menu: Moves, lower: Floats, prize: float, tol: float) -> Moves:
     """Let states that are all but sure of the prize take it, as play could idle there for ages."""
     is_sure = lower > prize - tol / 2
     taken = Moves.stops(np.flatnonzero(is_sure), len(lower))
-    return replace(taken, rewards=np.full(is_sure.sum(), prize)).joined(
-        menu.take(~is_sure[menu.owners])
-    )
+    rest = menu.take(~is_sure[menu.owners])
+    return replace(taken, rewards=np.full(is_sure.sum(), prize)).joined(rest)
 
 
 def _upper(game: _Game, given: Floats | None, menu: Moves, slack: float) -> Floats:

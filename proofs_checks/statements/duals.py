@@ -2,10 +2,11 @@
 
 The multiplier of the ball is `lam` and that of sum P = 1 is `eta`. The Lagrangian separates over
 the states, so it is minimised one coordinate at a time. Three states stand for any number.
+Each ball's function returns the dual that it derives, and the one that is stated.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,88 +36,69 @@ def _stationary(function: Any, variable: Any) -> Any:
     return function.subs(variable, point)
 
 
-def _tv() -> Any:
+def _tv() -> tuple[Any, Any]:
     # TV is the mass taken away, sum (q - P)+. Each term is piecewise linear in P, and bounded below
     # only if eta <= v. The dual rises with eta, so eta is v0, the least value.
     def least(j: int) -> Any:
         term = P * (v[j] - v[0]) + lam * Max(q[j] - P, 0)
         return q[j] * Min(*(sympy.expand(term.subs(P, corner) / q[j]) for corner in (0, q[j])))
 
-    return (v[0] - lam * rho + sum(least(j) for j in STATES)).subs(lam, eta - v[0])
+    stated = _mean(lambda j: Min(v[j], eta)) - rho * (eta - v[0])
+    return (v[0] - lam * rho + sum(least(j) for j in STATES)).subs(lam, eta - v[0]), stated
 
 
-def _wasserstein() -> Any:
+def _wasserstein() -> tuple[Any, Any]:
     # The Lagrangian is linear in the plan, so each source sends all its mass to one target.
     plan = sympy.Matrix(3, 3, sympy.symbols("plan:9"))
     moved = sum(plan[i, j] * abs(i - j) for i in STATES for j in STATES)
     lagrangian = sum(plan[i, j] * v[j] for i in STATES for j in STATES) + lam * (moved - rho)
     constant = lagrangian.subs(dict.fromkeys(plan, 0))
-    return constant + _mean(lambda i: Min(*(lagrangian.diff(plan[i, j]) for j in STATES)))
+    stated = _mean(lambda i: Min(*(v[j] + lam * abs(i - j) for j in STATES))) - lam * rho
+    return constant + _mean(lambda i: Min(*(lagrangian.diff(plan[i, j]) for j in STATES))), stated
 
 
-def _kl() -> Any:
+def _kl() -> tuple[Any, Any]:
     term = _stationary(P * (v[0] - eta) + lam * P * log(P / q[0]), P)
     weight = sympy.simplify(sympy.expand_log(term, force=True) / (q[0] * exp(-v[0] / lam)))
     total = sympy.Symbol("Z", positive=True)
     best = sympy.expand(_stationary(eta - lam * rho + weight * total, eta), force=True)
-    return best.subs(total, _mean(lambda j: exp(-v[j] / lam)))
+    stated = -lam * log(_mean(lambda j: exp(-v[j] / lam))) - lam * rho
+    return best.subs(total, _mean(lambda j: exp(-v[j] / lam))), stated
 
 
-def _chi2() -> Any:
+def _chi2() -> tuple[Any, Any]:
     # The constraint is sum P^2 / q <= 1 + rho. A state with v above eta gets P = 0.
     weight = _stationary(-P * gap + lam * P**2 / q[0], P) / (q[0] * gap**2)
     total = sympy.Symbol("M", positive=True)
     best = _stationary(eta - lam * (1 + rho) + weight * total, lam)
-    return best.subs(total, _mean(lambda j: Max(eta - v[j], 0) ** 2))
+    stated = eta - sqrt((1 + rho) * _mean(lambda j: Max(eta - v[j], 0) ** 2))
+    return best.subs(total, _mean(lambda j: Max(eta - v[j], 0) ** 2)), stated
 
 
-def _likelihood() -> Any:
+def _likelihood() -> tuple[Any, Any]:
     # Per unit of q, each term is affine in log(v - eta), so their sum depends on its mean alone.
     term = _stationary(P * gap + lam * q[0] * log(q[0] / P), P) / q[0]
     mean = sympy.Symbol("G", real=True)
     dual = eta - lam * rho + sympy.expand(term).subs(log(gap), mean)
-    return sympy.expand(_stationary(dual, lam)).subs(mean, _mean(lambda j: log(v[j] - eta)))
+    stated = eta + exp(_mean(lambda j: log(v[j] - eta)) - rho)
+    return sympy.expand(_stationary(dual, lam)).subs(mean, _mean(lambda j: log(v[j] - eta))), stated
 
 
-def _interval() -> Any:
+def _interval() -> tuple[Any, Any]:
     terms = [P * (v[j] - eta) for j in STATES]
     ends = [(lower[j], lower[j] + slack[j]) for j in STATES]
-    return eta + sum(Min(*(terms[j].subs(P, end) for end in ends[j])) for j in STATES)
+    stated = eta + sum(lower[j] * (v[j] - eta) - slack[j] * Max(eta - v[j], 0) for j in STATES)
+    return eta + sum(Min(*(terms[j].subs(P, end) for end in ends[j])) for j in STATES), stated
 
 
-_DERIVATIONS = {
-    "tv": _tv,
-    "wasserstein": _wasserstein,
-    "kl": _kl,
-    "chi2": _chi2,
-    "likelihood": _likelihood,
-    "interval": _interval,
+_DUALS = {
+    "tv": (_tv, "E_q min(v, eta) - rho (eta - min v)"),
+    "wasserstein": (_wasserstein, "E_q min_j (v_j + lambda cost(., j)) - lambda rho"),
+    "kl": (_kl, "-lambda log E_q exp(-v / lambda) - lambda rho"),
+    "chi2": (_chi2, "eta - sqrt((1 + rho) E_q (eta - v)_+^2)"),
+    "likelihood": (_likelihood, "eta + exp(E_q log(v - eta) - rho), for eta <= min v"),
+    "interval": (_interval, "eta + sum of lower (v - eta) - (upper - lower) (eta - v)_+"),
 }
-_STATED = {
-    "tv": lambda: _mean(lambda j: Min(v[j], eta)) - rho * (eta - v[0]),
-    "wasserstein": lambda: (
-        _mean(lambda i: Min(*(v[j] + lam * abs(i - j) for j in STATES))) - lam * rho
-    ),
-    "kl": lambda: -lam * log(_mean(lambda j: exp(-v[j] / lam))) - lam * rho,
-    "chi2": lambda: eta - sqrt((1 + rho) * _mean(lambda j: Max(eta - v[j], 0) ** 2)),
-    "likelihood": lambda: eta + exp(_mean(lambda j: log(v[j] - eta)) - rho),
-    "interval": lambda: (
-        eta + sum(lower[j] * (v[j] - eta) - slack[j] * Max(eta - v[j], 0) for j in STATES)
-    ),
-}
-_WORDS = {
-    "tv": "E_q min(v, eta) - rho (eta - min v)",
-    "wasserstein": "E_q min_j (v_j + lambda cost(., j)) - lambda rho",
-    "kl": "-lambda log E_q exp(-v / lambda) - lambda rho",
-    "chi2": "eta - sqrt((1 + rho) E_q (eta - v)_+^2)",
-    "likelihood": "eta + exp(E_q log(v - eta) - rho), for eta <= min v",
-    "interval": "eta + sum of lower (v - eta) - (upper - lower) (eta - v)_+",
-}
-
-
-@cache
-def _derived(ball: str) -> Any:
-    return _DERIVATIONS[ball]()
 
 
 def _pieces(ball: str, derived: Any, stated: Any) -> dict[str, tuple[Any, Any]]:
@@ -149,14 +131,13 @@ def _gaps(ball: str, dual: Any, cases: int) -> Iterator[Instance]:
         worst = drqi.worst_case(centre, values, shape)
         box = (centre * (1 - radius), 2 * centre * radius)
         value = function(values, centre, *box, radius, worst.dual, worst.dual)
-        yield Instance(
-            value, float(worst.value), {"v": values.tolist(), "q": centre.tolist(), "rho": radius}
-        )
+        inputs = {"v": values.tolist(), "q": centre.tolist(), "rho": radius}
+        yield Instance(value, float(worst.value), inputs)
 
 
 def check_dual(quick: bool, *, ball: str, error: Any = 0) -> Judgement:
-    derived = _derived(ball)
-    symbolic = identities(_pieces(ball, derived, _STATED[ball]() + error))
+    derived, stated = _DUALS[ball][0]()
+    symbolic = identities(_pieces(ball, derived, stated + error))
     return all_of(symbolic, equality(_gaps(ball, derived, 10 if quick else 200)))
 
 
@@ -167,5 +148,5 @@ CLAIMS = [
         "Three states with symbolic values; the derived dual must also meet the solver's minimum.",
         partial(check_dual, ball=ball),
     )
-    for ball, words in _WORDS.items()
+    for ball, (_, words) in _DUALS.items()
 ]

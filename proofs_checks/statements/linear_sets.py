@@ -25,9 +25,8 @@ def check_weights(quick: bool, *, power: float) -> Judgement:
         best = drqi.solve(MDP(features @ measures, features @ theta, gamma))
         weights = theta + gamma * measures @ (best.values - best.error_bound)
         inputs = {"gamma": gamma, "theta": theta.tolist(), "weights": weights.tolist()}
-        cases.append(
-            Instance(float(np.linalg.norm(weights)), len(theta) ** power / (1 - gamma), inputs)
-        )
+        bound = len(theta) ** power / (1 - gamma)
+        cases.append(Instance(float(np.linalg.norm(weights)), bound, inputs))
     return inequality(cases)
 
 

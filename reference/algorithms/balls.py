@@ -12,6 +12,7 @@ import numpy as np
 from drqi.reference.algorithms.setting import Bools, Floats
 
 Constraints = Callable[[cp.Variable, Floats, Floats], list[cp.Constraint]]
+_TOLERANCES = {"tol_feas": 1e-9, "tol_gap_abs": 1e-9, "tol_gap_rel": 1e-9}
 
 
 def tv(p: cp.Variable, q: Floats, radius: Floats) -> list[cp.Constraint]:
@@ -90,14 +91,7 @@ def _solve(problem: cp.Problem) -> None:
     for step in (0.99, 0.9, 0.7, 0.5):
         try:
             with warnings.catch_warnings(action="ignore"):
-                problem.solve(
-                    cp.CLARABEL,
-                    warm_start=False,
-                    max_step_fraction=step,
-                    tol_feas=1e-9,
-                    tol_gap_abs=1e-9,
-                    tol_gap_rel=1e-9,
-                )
+                problem.solve(cp.CLARABEL, warm_start=False, max_step_fraction=step, **_TOLERANCES)
         except cp.SolverError:
             continue
         if problem.status == cp.OPTIMAL:

@@ -4,15 +4,13 @@ Algorithm 1 of Panaganti, Xu, Kalathil and Ghavamzadeh, "Bridging Distributional
 and Offline RL". `ball` is "tv", "wasserstein", "kl" or "chi2", and for `extended` also "interval".
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from drqi.reference.algorithms import balls
 from drqi.reference.algorithms.iteration import Result, at, greedy, iterate
 from drqi.reference.algorithms.lemmas import chernoff, lemma_3, n_rows
 from drqi.reference.algorithms.radii import row_set, widened
-from drqi.reference.algorithms.setting import UNKNOWN, Data, Floats, Ints, Setting
+from drqi.reference.algorithms.setting import UNKNOWN, Data, Floats, Ints, Setting, Triples
 from drqi.reference.algorithms.start import start_bound
 
 # The paper's Wasserstein ball has the discrete metric, for which it is the ball of total variation.
@@ -20,12 +18,7 @@ CONSTRAINTS = {"tv": balls.tv, "wasserstein": balls.tv, "kl": balls.kl, "chi2": 
 
 
 def printed(
-    data: Iterable[tuple[int, int, int]],
-    r: Floats,
-    gamma: float,
-    delta: float,
-    K: int,
-    ball: str = "tv",
+    data: Triples, r: Floats, gamma: float, delta: float, K: int, ball: str = "tv"
 ) -> tuple[Ints, Floats]:
     """The policy and Q_K, from independent rows (s, a, s') and known (S, A) rewards in [0, 1].
 

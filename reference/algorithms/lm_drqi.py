@@ -6,26 +6,20 @@ method, and its radius, Eq. (13), has an open constant. So both functions use th
 radii of docs/theory/linear.md. The features phi are (S, A, d).
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 
 from drqi.reference.algorithms import balls
 from drqi.reference.algorithms.iteration import Result, best, greedy
-from drqi.reference.algorithms.setting import ENDED, UNKNOWN, Data, Floats, Ints, Setting
+from drqi.reference.algorithms.setting import ENDED, UNKNOWN, Data, Floats, Ints, Setting, Triples
 from drqi.reference.algorithms.start import start_bound
 
 CONVERGED = 1e-9
 
 
 def printed(
-    data: Iterable[tuple[int, int, int]],
-    phi: Floats,
-    theta: Floats,
-    gamma: float,
-    delta: float,
-    K: int,
-    form: str = "B",
+    data: Triples, phi: Floats, theta: Floats, gamma: float, delta: float, K: int, form: str = "B"
 ) -> tuple[Ints, Floats]:
     """The policy and Q_K, from independent rows (s, a, s') and a known theta in [0, 1]^d.
 

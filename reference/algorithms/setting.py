@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+Triples = Iterable[tuple[int, int, int]]  # Rows (s, a, s').
 
 UNKNOWN = -2  # The log does not say what followed; also any state that the log never shows.
 ENDED = -1

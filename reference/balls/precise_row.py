@@ -57,6 +57,9 @@ class PreciseAnswer:
     bound: Real
 
 
+PreciseSolver: TypeAlias = Callable[[PreciseRow], PreciseAnswer]
+
+
 def at_centre(row: PreciseRow, dual: Real) -> PreciseAnswer:
     return PreciseAnswer(row.q, mpf(0), dual, mp.fdot(row.q, row.y))
 
@@ -94,12 +97,7 @@ def crossing(divergence: Callable[[Real], Real], radius: Real) -> Real:
 
 
 def solve(
-    solver: Callable[[PreciseRow], PreciseAnswer],
-    is_multiplier: bool,
-    rows: OutcomeRows,
-    index: int,
-    at: slice,
-    y: Floats,
+    solver: PreciseSolver, is_multiplier: bool, rows: OutcomeRows, index: int, at: slice, y: Floats
 ) -> tuple[float, float, Floats]:
     """The value, the dual and the worst distribution of the row whose outcomes lie `at`."""
     centre, radius = rows.centre[at], float(rows.radius[index])

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from drqi.core.arrays import Csr, Floats, Ints
-from drqi.reference.balls.precise_row import PreciseAnswer, PreciseRow
+from drqi.reference.balls.precise_row import PreciseSolver
 from drqi.reference.rows import OutcomeRows
 
 HIGHS = {
@@ -60,7 +60,7 @@ class Solvers:
     """
 
     primal: Callable[[OutcomeRows, Floats], Proposal]
-    precise: Callable[[PreciseRow], PreciseAnswer] | None
+    precise: PreciseSolver | None
     is_conic: bool = False
     has_multiplier: bool = False
     moves_between_outcomes: bool = False

@@ -71,14 +71,13 @@ def select(
     if solver is None:
         cases += _other_measures()
     cases = [case for case in cases if case.quick or not quick]
+    chosen: set[str] = set()
     for pattern in patterns:
-        if not any(_matches(case, [pattern]) for case in cases):
+        matches = {case.name for case in cases if fnmatchcase(case.name, f"*{pattern}*")}
+        if not matches:
             raise InputError(f"no case matches {pattern!r}; `drqi bench run --list` shows them")
-    return [case for case in cases if not patterns or _matches(case, patterns)]
-
-
-def _matches(case: Benchmark, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(case.name, f"*{pattern}*") for pattern in patterns)
+        chosen |= matches
+    return [case for case in cases if not patterns or case.name in chosen]
 
 
 def _solves(solver: Solver) -> Iterator[Benchmark]:

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 from drqi.benchmarks.runs import Run, read_run
 from drqi.core.errors import InputError
 from drqi.io import outputs
-from drqi.io.outputs import atomic_path
 
 _COLUMNS = 3
 _FORMATS = (".png", ".svg", ".pdf")
@@ -38,7 +37,7 @@ def plot_folder(folder: Path, output: Path) -> None:
     machines = len({tuple(run.machine.values()) for run in runs})
     mixed = f" ({machines} machines: ratios move with hardware)" if machines > 1 else ""
     figure.suptitle(f"Time / yardstick, relative to the first run{mixed}")
-    with atomic_path(output) as draft:
+    with outputs.atomic_path(output) as draft:
         figure.savefig(draft, dpi=_DPI)
 
 

@@ -121,17 +121,7 @@ class Change:
         return self.verdict in ("SLOWER", "ANSWER CHANGED", "FAILED")
 
 
-@dataclass(frozen=True)
-class Comparison:
-    changes: list[Change]
-    notes: list[str]
-
-    @property
-    def alarms(self) -> list[Change]:
-        return [change for change in self.changes if change.is_alarm]
-
-
-def compare(old: Run, new: Run, threshold: float) -> Comparison:
+def compare(old: Run, new: Run, threshold: float) -> list[Change]:
     """A case is slower if its quartiles of time / yardstick lie `threshold` times apart."""
     if not 1 <= threshold < float("inf"):
         raise InputError(f"the threshold is a factor of at least 1, not {threshold}")
@@ -143,7 +133,7 @@ def compare(old: Run, new: Run, threshold: float) -> Comparison:
             "every shared case has another input or yardstick" if shared else "they share no case"
         )
         raise InputError(f"the runs are not comparable: {cause}")
-    return Comparison(changes, _notes(old, new))
+    return changes
 
 
 def answer_gap(old: list[float], new: list[float]) -> float:
@@ -181,7 +171,7 @@ def _other_changes(old: Record, new: Record, threshold: float) -> list[str]:
     return found
 
 
-def _notes(old: Run, new: Run) -> list[str]:
+def caveats(old: Run, new: Run) -> list[str]:
     notes = []
     if old.machine != new.machine:
         notes.append(

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Exit, Option, Typer
 
 from drqi.benchmarks import THRESHOLD
 from drqi.cli.check import load_function
@@ -13,7 +13,7 @@ from drqi.core.errors import InputError
 if TYPE_CHECKING:
     from drqi.benchmarks.runs import Change, Run
 
-command = typer.Typer(
+command = Typer(
     help="Measure speed, and catch slowdowns and changed answers.",
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -23,22 +23,22 @@ command = typer.Typer(
 @command.command()
 def run(
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Save the run as JSON.")
+        Path | None, Option("-o", "--output", metavar="FILE", help="Save the run as JSON.")
     ] = None,
     patterns: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             "--case",
             metavar="TEXT",
             help="Only cases whose name contains TEXT, where * is any text. Repeatable.",
         ),
     ] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="Only the small cases.")] = False,
+    quick: Annotated[bool, Option("--quick", help="Only the small cases.")] = False,
     solver: Annotated[
         str | None,
-        typer.Option(metavar="MODULE:FUNCTION", help="Run your function(task) in place of drqi."),
+        Option(metavar="MODULE:FUNCTION", help="Run your function(task) in place of drqi."),
     ] = None,
-    only_list: Annotated[bool, typer.Option("--list", help="Name the cases and stop.")] = False,
+    only_list: Annotated[bool, Option("--list", help="Name the cases and stop.")] = False,
 ) -> None:
     """Time the cases. The exit status is 1 if one fails or gives a wrong answer."""
     from drqi.benchmarks import cases, runs
@@ -61,35 +61,37 @@ def run(
         raise InputError(f"{solver} returned None for every case, so nothing was measured")
     _print_run(result)
     if result.failures:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 @command.command()
 def compare(
-    old: Annotated[Path, typer.Argument(metavar="OLD", help="The earlier run, or a baseline.")],
-    new: Annotated[Path, typer.Argument(metavar="NEW", help="The later run.")],
+    old: Annotated[Path, Argument(metavar="OLD", help="The earlier run, or a baseline.")],
+    new: Annotated[Path, Argument(metavar="NEW", help="The later run.")],
     threshold: Annotated[
-        float, typer.Option(help="The factor beyond the noise that counts as slower.")
+        float, Option(help="The factor beyond the noise that counts as slower.")
     ] = THRESHOLD,
 ) -> None:
     """Compare two runs. The exit status is 1 on a slowdown, a changed answer or a failed case."""
     from drqi.benchmarks import runs
 
-    found = runs.compare(runs.read_run(old), runs.read_run(new), threshold)
+    before, after = runs.read_run(old), runs.read_run(new)
+    changes = runs.compare(before, after, threshold)
+    alarms = sum(change.is_alarm for change in changes)
     header = ("case", "old ms", "new ms", "change in ratio", "verdict", "detail")
-    print_table(header, map(_change_row, found.changes))
-    for note in found.notes:
+    print_table(header, map(_change_row, changes))
+    for note in runs.caveats(before, after):
         say(note)
-    say(f"{len(found.alarms)} of {len(found.changes)} cases raise an alarm.")
-    if found.alarms:
-        raise typer.Exit(1)
+    say(f"{alarms} of {len(changes)} cases raise an alarm.")
+    if alarms:
+        raise Exit(1)
 
 
 @command.command()
 def plot(
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A folder of saved runs.")],
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="A folder of saved runs.")],
     output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FILE", help="A .png, .svg or .pdf file.")
+        Path, Option("-o", "--output", metavar="FILE", help="A .png, .svg or .pdf file.")
     ] = Path("bench.png"),
 ) -> None:
     """Plot each case over time."""

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-from typer import Argument, Option
+from typer import Argument, Context, Exit, Option
 
-from drqi.cli import columns, options, output
+from drqi.cli import options, output
 from drqi.cli.output import down, print_json, say, up
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ _LEARNED = (
 
 
 def command(
-    context: typer.Context,
+    context: Context,
     log: options.LogFile,
     policy: Annotated[Path, Argument(help=_POLICY)],
     gamma: options.Gamma,
@@ -32,9 +31,9 @@ def command(
     delta: options.Delta = 0.05,
     output: Annotated[Path | None, Option("--output", "-o", help="Save the JSON here.")] = None,
     as_json: options.AsJson = False,
-    column: columns.ColumnOption = None,
-    endings: columns.EndingsOption = None,
-    autoreset: columns.AutoresetOption = None,
+    column: options.Column = None,
+    endings: options.Endings = None,
+    autoreset: options.Autoreset = None,
     assume: options.Assume = None,
     horizon: options.Horizon = None,
     stationary: options.Stationary = True,
@@ -61,7 +60,7 @@ def command(
     arguments = options.library_arguments(context.params)
     if baseline is not None:
         arguments["baseline"] = baseline if baseline == LOGGED else read(Path(baseline))
-    result = certify(columns.open_log(context.params), read(policy), **arguments)
+    result = certify(options.open_log(context.params), read(policy), **arguments)
     if output is not None:
         result.save(output)
     if as_json:
@@ -69,7 +68,7 @@ def command(
     else:
         _show(result)
     if result.is_withheld:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _show(result: "Certificate") -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Context, Exit, Option
 
 from drqi.cli.output import complain, print_json, say
 from drqi.core.errors import InputError
@@ -18,13 +18,13 @@ _COMMAND_ONLY = ("target", "program", "ball", "level", "fixed_rewards", "as_json
 
 
 def _option(text: str, metavar: str | None = None, *names: str) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
+    return Option(*names, help=text, metavar=metavar, show_default=False)
 
 
 def command(
-    context: typer.Context,
+    context: Context,
     target: Annotated[
-        str | None, typer.Argument(metavar="[MODULE:FUNCTION]", help="Or FILE.py:FUNCTION.")
+        str | None, Argument(metavar="[MODULE:FUNCTION]", help="Or FILE.py:FUNCTION.")
     ] = None,
     program: Annotated[
         str | None,
@@ -77,12 +77,10 @@ def command(
         complain(f"wrote {vectors.write_vectors(write_vectors)} cases to {write_vectors}")
         return
     # A flag that was not given must not reach the check, since its level may lack the option.
-    stated = (
-        (flag.name, context.params[flag.name]) for flag in context.command.params if flag.name
-    )
+    stated = {flag.name: context.params[flag.name] for flag in context.command.params if flag.name}
     options = {
         name: value
-        for name, value in stated
+        for name, value in stated.items()
         if name not in _COMMAND_ONLY and value is not None and value is not False
     }
     if metric is not None:
@@ -107,15 +105,14 @@ def command(
     with redirect_stdout(sys.stderr), TemporaryDirectory() as cache, ExitStack() as stack:
         set_hypothesis_home_dir(cache)
         stack.callback(set_hypothesis_home_dir, None)
-        report = engine.run(
-            chosen, Command(program or "") if target is None else load_function(target)
-        )
+        code = Command(program or "") if target is None else load_function(target)
+        report = engine.run(chosen, code)
     if as_json:
         print_json(report.document())
     else:
         say(str(report))
     if report.verdict == "fail":
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _named(word: str, flag: str, meanings: dict[str, bool | str]) -> bool | str:

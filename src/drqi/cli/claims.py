@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
 from drqi.cli.output import complain, print_json, print_table, say
 from drqi.core.errors import InputError
@@ -14,13 +14,13 @@ if TYPE_CHECKING:
 
 def command(
     claim_id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="One claim, such as theorem-3.")
+        str | None, Argument(metavar="[ID]", help="One claim, such as theorem-3.")
     ] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="Fewer seeds and cases.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    quick: Annotated[bool, Option("--quick", help="Fewer seeds and cases.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     output: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="DIR", help="Write the report DIR/claims.html."),
+        Option("-o", "--output", metavar="DIR", help="Write the report DIR/claims.html."),
     ] = None,
 ) -> None:
     """Check the theorems. The exit status is 1 if a verdict differs from the recorded one."""
@@ -30,7 +30,7 @@ def command(
     if output is not None:
         if output.exists() and not output.is_dir():
             raise InputError(f"-o takes a folder, and {output} is a file")
-        from drqi.proofs_checks.report import check_output
+        from drqi.proofs_checks.report import check_output, write_report
 
         check_output(output / "claims.html")
         output.mkdir(parents=True, exist_ok=True)
@@ -47,8 +47,6 @@ def command(
         if others := registry.related(results[0].claim):
             say(f"See also: {', '.join(others)}")
     if output is not None:
-        from drqi.proofs_checks.report import write_report
-
         write_report(results, quick, output / "claims.html")
         complain(f"wrote {output / 'claims.html'}")
     changed = [result for result in results if not result.as_recorded]
@@ -56,7 +54,7 @@ def command(
         claim = result.claim
         complain(f"{claim.id}: found {result.finding.verdict}, but {claim.recorded} is recorded")
     if changed:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _print_overview(results: list["ClaimResult"]) -> None:

@@ -4,10 +4,9 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-from typer import Option
+from typer import Context, Exit, Option
 
-from drqi.cli import columns, options, output
+from drqi.cli import options, output
 from drqi.cli.output import complain, print_json, print_table, say
 from drqi.core.errors import InputError
 
@@ -23,7 +22,7 @@ _OUTPUT = "Save the result (JSON) and the policy (CSV): a folder, NAME.json or N
 
 
 def command(
-    context: typer.Context,
+    context: Context,
     log: options.LogFile,
     gamma: options.Gamma,
     reward_range: options.RewardRange = None,
@@ -32,9 +31,9 @@ def command(
     delta: options.Delta = 0.05,
     output: Annotated[Path | None, Option("--output", "-o", help=_OUTPUT)] = None,
     as_json: options.AsJson = False,
-    column: columns.ColumnOption = None,
-    endings: columns.EndingsOption = None,
-    autoreset: columns.AutoresetOption = None,
+    column: options.Column = None,
+    endings: options.Endings = None,
+    autoreset: options.Autoreset = None,
     assume: options.Assume = None,
     horizon: options.Horizon = None,
     stationary: options.Stationary = True,
@@ -70,7 +69,7 @@ def command(
     if paths:
         check_pair(*paths)
     arguments = options.library_arguments(context.params) | _linear_arguments(features, theta)
-    source = columns.open_log(context.params, tabular=features is None)
+    source = options.open_log(context.params, tabular=features is None)
     result = fit(source, **arguments)
     if paths:
         _save(result, *paths)
@@ -79,7 +78,7 @@ def command(
     else:
         _show(result)
     if result.is_withheld:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _linear_arguments(features: Path | None, theta: str | None) -> dict[str, Any]:

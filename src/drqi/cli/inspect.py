@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Context, Option
 
-from drqi.cli import columns
+from drqi.cli import options
 from drqi.cli.output import complain, print_json, say
 
 _WITHOUT_EPISODES = {
@@ -17,20 +17,20 @@ _WITHOUT_EPISODES = {
 
 
 def command(
-    context: typer.Context,
-    log: Annotated[Path, typer.Argument(metavar="LOG", help="The log: a file or a Minari folder.")],
-    column: columns.ColumnOption = None,
-    endings: columns.EndingsOption = None,
-    autoreset: columns.AutoresetOption = None,
+    context: Context,
+    log: Annotated[Path, Argument(metavar="LOG", help="The log: a file or a Minari folder.")],
+    column: options.Column = None,
+    endings: options.Endings = None,
+    autoreset: options.Autoreset = None,
     examples: Annotated[
-        int, typer.Option(min=0, metavar="N", help="How many rows or pairs of a kind to list.")
+        int, Option(min=0, metavar="N", help="How many rows or pairs of a kind to list.")
     ] = 5,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show a log's coverage, its episodes and its suspicious rows."""
     from drqi.io.inspection import inspect
 
-    report = inspect(columns.open_log(context.params), examples)
+    report = inspect(options.open_log(context.params), examples)
     if as_json:
         print_json(report)
     else:

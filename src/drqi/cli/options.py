@@ -1,10 +1,15 @@
-"""The options that `fit` and `certify` share, and the library arguments that they stand for."""
+"""The options that commands share, and the library arguments that they stand for."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+
+from drqi.core.errors import InputError
+
+if TYPE_CHECKING:
+    from drqi.io.logs import LogStream
 
 LogFile = Annotated[Path, Argument(metavar="LOG", help="CSV, TSV, Parquet, JSON Lines or Minari.")]
 Gamma = Annotated[float, Option(help="The discount, from 0 to 1.")]
@@ -40,6 +45,25 @@ Assume = Annotated[
     list[str] | None,
     Option(metavar="CHECK", help="State the bound although this check refutes it. Repeatable."),
 ]
+Column = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        metavar="PART=NAME[,NAME]",
+        help="The file's own name for a column, as in state=ward. Several names make a tuple, and "
+        "none ignores the column. Repeatable.",
+    ),
+]
+Endings = Annotated[
+    str | None,
+    Option(
+        help="terminated or truncated: what an episode's last row means if no flag says so. "
+        "Without ids, each row is then an episode, or the log is one trajectory."
+    ),
+]
+Autoreset = Annotated[
+    bool | None, Option(help="Whether the row after each ending is a vector environment's filler.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 _COMMAND_ONLY = (
@@ -50,7 +74,6 @@ _COMMAND_ONLY = (
 
 def library_arguments(params: Mapping[str, Any]) -> dict[str, Any]:
     """A command's options as keyword arguments, with the files among them read."""
-    from drqi.core.errors import InputError
     from drqi.io import declared
 
     arguments = {name: value for name, value in params.items() if name not in _COMMAND_ONLY}
@@ -74,7 +97,6 @@ def library_arguments(params: Mapping[str, Any]) -> dict[str, Any]:
 
 def check_outputs(outputs: tuple[Path, ...], params: Mapping[str, Any]) -> None:
     """Refuse, before any work is done, to write over a file that the command reads."""
-    from drqi.core.errors import InputError
     from drqi.io.results import result_beside
 
     names = ("log", "policy", "baseline", "allowed", "rewards", "support", "metric", "features")
@@ -84,3 +106,31 @@ def check_outputs(outputs: tuple[Path, ...], params: Mapping[str, Any]) -> None:
     for output in outputs:
         if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
             raise InputError(f"the output would replace the input {output}")
+
+
+def open_log(params: Mapping[str, Any], *, tabular: bool = True) -> "LogStream":
+    """The log of a command that has these options."""
+    from drqi.io.logs import scan_log
+
+    reading = {name: params[name] for name in ("endings", "autoreset")}
+    return scan_log(
+        params["log"], columns=column_names(params["column"]), tabular=tabular, **reading
+    )
+
+
+def column_names(options: list[str] | None) -> dict[str, list[str]]:
+    """The `columns` argument of the readers.
+
+    >>> column_names(["state=x, y", "reward=pay", "step="])
+    {'state': ['x', 'y'], 'reward': ['pay'], 'step': []}
+    """
+    columns: dict[str, list[str]] = {}
+    for option in options or ():
+        part, equals, names = option.partition("=")
+        part = part.strip().lower().replace("-", "_")
+        if not equals:
+            raise InputError(f"--column takes PART=NAME, as in state=ward, not {option!r}")
+        if part in columns:
+            raise InputError(f"--column names {part} twice; for a tuple, write {part}=NAME,NAME")
+        columns[part] = [name.strip() for name in names.split(",") if name.strip()]
+    return columns

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from drqi.cli.output import complain, print_table, say
 from drqi.core.errors import InputError
@@ -14,20 +14,18 @@ _MOST_DEFAULT_WORKERS = 8
 
 def command(
     name: Annotated[
-        str, typer.Argument(metavar="EXPERIMENT", help="frozenlake, gambler, linear or sepsis.")
+        str, Argument(metavar="EXPERIMENT", help="frozenlake, gambler, linear or sepsis.")
     ],
     output: Annotated[
         Path,
-        typer.Option(
-            "-o", "--output", metavar="DIR", help="Where the figure, runs and settings go."
-        ),
+        Option("-o", "--output", metavar="DIR", help="Where the figure, runs and settings go."),
     ],
-    quick: Annotated[bool, typer.Option("--quick", help="Fewer seeds and sizes.")] = False,
+    quick: Annotated[bool, Option("--quick", help="Fewer seeds and sizes.")] = False,
     workers: Annotated[
-        int | None, typer.Option(min=1, help="Processes; by default one per core, up to 8.")
+        int | None, Option(min=1, help="Processes; by default one per core, up to 8.")
     ] = None,
     scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
     ] = None,
 ) -> None:
     """Run an experiment and plot it. After an interruption, the same command carries on."""

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from drqi.cli.output import complain
 from drqi.core.errors import InputError
@@ -18,31 +18,28 @@ _SEPSIS = "ICU-Sepsis"
 
 def command(
     source: Annotated[
-        str,
-        typer.Argument(help=f"A Gymnasium id such as FrozenLake-v1, {_SEPSIS} or a model file."),
+        str, Argument(help=f"A Gymnasium id such as FrozenLake-v1, {_SEPSIS} or a model file.")
     ],
-    rows: Annotated[int, typer.Option("-n", "--rows", help="The number of transitions.")],
-    output: Annotated[Path, typer.Option("-o", "--output", help="The log to write.")],
+    rows: Annotated[int, Option("-n", "--rows", help="The number of transitions.")],
+    output: Annotated[Path, Option("-o", "--output", help="The log to write.")],
     policy: Annotated[
         str | None,
-        typer.Option(
+        Option(
             help="uniform (the default), paper (optimal half of the time, otherwise uniform), "
             f"clinicians (for {_SEPSIS}) or a policy file."
         ),
     ] = None,
-    mode: Annotated[
-        str, typer.Option(help="trajectories, independent or generative.")
-    ] = "trajectories",
-    seed: Annotated[int, typer.Option(help="The same seed gives the same log.")] = 0,
+    mode: Annotated[str, Option(help="trajectories, independent or generative.")] = "trajectories",
+    seed: Annotated[int, Option(help="The same seed gives the same log.")] = 0,
     max_steps: Annotated[
-        int | None, typer.Option(help="Truncate each episode after this many steps.")
+        int | None, Option(help="Truncate each episode after this many steps.")
     ] = None,
     gamma: Annotated[
-        float, typer.Option(help="The discount for which --policy paper is optimal.")
+        float, Option(help="The discount for which --policy paper is optimal.")
     ] = 0.99,
     env_option: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="An argument of the environment; repeatable."),
+        Option(metavar="NAME=VALUE", help="An argument of the environment; repeatable."),
     ] = None,
 ) -> None:
     """Collect a log of transitions from an environment or a model."""
@@ -87,22 +84,24 @@ def _arguments(pairs: list[str]) -> dict[str, Any]:
         name, equals, text = pair.partition("=")
         if not equals:
             raise InputError(f"--env-option takes NAME=VALUE, not {pair!r}")
+        is_flag = text.lower() in ("true", "false")
         try:
-            arguments[name] = json.loads(
-                text.lower() if text.lower() in ("true", "false") else text
-            )
+            arguments[name] = json.loads(text.lower() if is_flag else text)
         except ValueError:
             arguments[name] = text
     return arguments
 
 
 def _policy(name: str | None, world: Any, clinicians: Any, gamma: float) -> Any:
+    import drqi
     from drqi.learn.loading import read
+    from drqi.simulate.worlds import paper_behaviour
 
     if name is None or name == "uniform":
         return None
     if name == "paper":
-        return _paper_policy(world, gamma)
+        mdp = world if isinstance(world, drqi.MDP) else drqi.from_gymnasium(world, gamma)
+        return paper_behaviour(mdp, drqi.solve(mdp).policy)
     if name == "clinicians":
         if clinicians is None:
             raise InputError(f"only {_SEPSIS} has a clinicians' policy")
@@ -110,14 +109,6 @@ def _policy(name: str | None, world: Any, clinicians: Any, gamma: float) -> Any:
     if not Path(name).is_file():
         raise InputError(f"--policy must be uniform, paper, clinicians or a file, not {name!r}")
     return read(Path(name))
-
-
-def _paper_policy(world: Any, gamma: float) -> Any:
-    import drqi
-    from drqi.simulate.worlds import paper_behaviour
-
-    mdp = world if isinstance(world, drqi.MDP) else drqi.from_gymnasium(world, gamma)
-    return paper_behaviour(mdp, drqi.solve(mdp).policy)
 
 
 def _summary(log: "Log", mode: str) -> str:

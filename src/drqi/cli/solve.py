@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from drqi.cli import columns, options, output
+from drqi.cli import options, output
 from drqi.cli.output import print_json, print_table, say
 from drqi.core.errors import InputError, choose
 
@@ -38,7 +38,7 @@ def command(
     start_file: options.StartFile = None,
     tol: options.Tol = None,
     backend: options.Backend = "fast",
-    column: columns.ColumnOption = None,
+    column: options.Column = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Solve a known model, or evaluate a policy in it, against the worst case in a ball."""
@@ -50,7 +50,7 @@ def command(
     choose(backend, "--backend", ("fast", "reference"))
     _check_ball_options(ball, radius, support, metric)
     first = options.library_arguments({"start": start, "start_file": start_file})["start"]
-    mdp = read_model(model, gamma, columns=columns.parse(column), start=first)
+    mdp = read_model(model, gamma, columns=options.column_names(column), start=first)
     support = None if ball is None else support or "simplex"
     around = None if ball is None or radius is None else _ball(mdp, ball, radius, support, metric)
     solver = drqi.fast if backend == "fast" else drqi.reference

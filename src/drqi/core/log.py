@@ -14,8 +14,8 @@ from drqi.core.errors import InputError
 from drqi.core.labels import Labels
 from drqi.core.meaning.order import sort_keys
 from drqi.core.meaning.settle import arrange, settle
-from drqi.core.meaning.terms import ENDINGS, Form, Meaning
-from drqi.core.rows import Batches, Memory, Rows, in_batches, joined
+from drqi.core.meaning.terms import Form, Meaning
+from drqi.core.rows import Batches, Rows, Storage, in_batches, joined
 from drqi.core.source import Source
 
 
@@ -85,14 +85,12 @@ class Log(Source):
             ids, (codes,) = _encode({"episodes": episodes}, None, "episode", size)
             _require(codes >= 0, "episode")
             columns["serial"], columns["episode"] = (key[codes] for key in sort_keys(ids))
-        absent = [
-            n for n, flag in zip(ENDINGS, (terminated, truncated), strict=True) if flag is None
-        ]
-        parts = frozenset(columns).difference(absent)
+        flags = {"terminated": terminated, "truncated": truncated}
+        parts = frozenset(columns) - {name for name, given in flags.items() if given is None}
         self.form = Form("the log", parts, self.state_space, _places, endings, autoreset)
         self.others = {}
         self._hold(Rows(columns))
-        meaning = settle(arrange(in_batches(self._rows), self.form, Memory()), Memory())
+        meaning = settle(arrange(in_batches(self._rows), self.form, Storage()), Storage())
         self.meaning = _listed(meaning, meaning.batches)
 
     @classmethod

@@ -184,8 +184,5 @@ def _attach(
             raise InputError("terminated must have the shape of transitions")
         ends = arrays.csr(terminated, "terminated")
         table = table.covering(ends)
-    return replace(
-        table,
-        rewards=None if pays is None else table.read(pays),
-        ends=None if ends is None or not ends.nnz else arrays.flags(table.read(ends), "terminated"),
-    ), paid
+    ended = None if ends is None or not ends.nnz else arrays.flags(table.read(ends), "terminated")
+    return replace(table, rewards=None if pays is None else table.read(pays), ends=ended), paid

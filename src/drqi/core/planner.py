@@ -1,8 +1,8 @@
-"""The public solving functions, written once: they check arguments and call a back end."""
+"""The public solving functions and their results. They check arguments and call a back end."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, cast
 
@@ -10,16 +10,59 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drqi.core import arrays, lowering, policy as policies
-from drqi.core.arrays import Floats, Matrix
+from drqi.core.arrays import Csr, Floats, Ints, Matrix
 from drqi.core.balls import Ball
 from drqi.core.errors import InputError, NotFiniteError, SolverError
 from drqi.core.mdp import MDP
 from drqi.core.problem import Backend, Inner, Sets
-from drqi.core.results import Extremum, Solution
 from drqi.core.sparse_rows import SparseRows
 
 MAX_HORIZON = 1_000_000
 MAX_ACTION_VALUES = 200_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Extremum:
+    """The extreme expectation over a ball: numbers for one row, arrays for many.
+
+    Attributes:
+        value: The expectation.
+        distribution: One that attains it; dense or sparse as the centre was.
+        dual: The solution of the ball's one-dimensional dual problem; for a best case, that of the
+            worst case of -v. NaN for a ball of your own, whose `value` is not proved.
+    """
+
+    value: float | Floats
+    distribution: "Floats | Csr"
+    dual: float | Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The values of a model, by state index; with a horizon, by step and then state.
+
+    Attributes:
+        values: No value is further than `error_bound` from the exact one.
+        policy: Action indices, with -1 where no action is allowed; or the probabilities of a
+            stochastic policy that was evaluated.
+        start_value: The mean of the values over the model's start.
+        error_bound: It is proved, unless `assumptions` says otherwise.
+        sweeps: How often the Bellman operator was applied.
+        assumptions: What the solution takes for granted beyond the model.
+    """
+
+    values: Floats
+    policy: Ints | Floats
+    start_value: float
+    error_bound: float
+    sweeps: int
+    assumptions: tuple[str, ...]
+    _q: Callable[[], Floats] = field(repr=False)
+
+    @cached_property
+    def q(self) -> Floats:
+        """The action values, with -inf for actions not allowed. Computed when first read."""
+        return self._q()
 
 
 class Planner:
@@ -114,7 +157,7 @@ class Planner:
                 label = first.state_space[cast(int, endless.state)]
                 raise NotFiniteError(label, endless.trend) from None
             values, actions = point.values, point.actions
-            error, sweeps, start_values = point.error_bound, point.sweeps, values
+            error, sweeps = point.error_bound, point.sweeps
             q = partial(self._backend.bellman, problems[first], values.copy())
         else:
             run = self._backend.backward([problems[model] for model in models], weights)
@@ -122,16 +165,12 @@ class Planner:
                 raise SolverError(f"rounding permits an error of {run.error_bound:g}, not {tol:g}")
             ranking = run.q if weights is None else weights
             actions = np.where(np.isfinite(run.q).any(axis=-1), ranking.argmax(axis=-1), -1)
-            values, error, sweeps, start_values = (
-                run.values,
-                run.error_bound,
-                horizon,
-                run.values[0],
-            )
+            values, error, sweeps = run.values, run.error_bound, horizon
             q = partial(np.asarray, run.q)
         is_mixed = weights is not None and ((weights > 0) & (weights < 1)).any()
         shown = weights if weights is not None and is_mixed else actions
-        return Solution(values, shown, float(first.start @ start_values), error, sweeps, notes, q)
+        start_value = float(first.start @ (values if horizon is None else values[0]))
+        return Solution(values, shown, start_value, error, sweeps, notes, q)
 
 
 def extremum(

@@ -55,7 +55,7 @@ def one_hot(actions: Ints, n_actions: int) -> Floats:
 def _by_step(policy: Any, n_states: int, n_actions: int, horizon: int) -> bool:
     if isinstance(policy, Mapping):
         return False
-    if _is_by_step(policy):
+    if is_mapping_per_step(policy):
         return True
     shape = arrays.shape_of(policy, "policy")
     if shape == (horizon, n_states) == (n_states, n_actions):
@@ -108,7 +108,7 @@ def by_label(policy: Any, horizon: int | None, by_position: Source | None = None
     policy = labels.with_its_index(policy)
     if isinstance(policy, Mapping):
         steps = [policy]
-    elif _is_by_step(policy):
+    elif is_mapping_per_step(policy):
         steps = list(policy)
     else:
         steps = [dict(enumerate(rows)) for rows in _array_steps(policy, horizon)]
@@ -146,7 +146,7 @@ def _shares(state: Hashable, choice: Any) -> dict[Hashable, float]:
     return {labels.plain(choice): 1.0}
 
 
-def _is_by_step(policy: Any) -> bool:
+def is_mapping_per_step(policy: Any) -> bool:
     return isinstance(policy, Sequence) and len(policy) > 0 and isinstance(policy[0], Mapping)
 
 

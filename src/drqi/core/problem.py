@@ -4,7 +4,7 @@ Models and logs are both reduced to a `Problem`, so a back end knows about neith
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -78,6 +78,12 @@ class Problem:
     @property
     def n_actions(self) -> int:
         return int(self.allowed.shape[1])
+
+    def unpaid(self) -> "Problem":
+        """The same moves, with no reward anywhere."""
+        sets = replace(self.sets, table=replace(self.sets.table, rewards=None))
+        nothing = np.zeros(sets.table.n_rows)
+        return replace(self, sets=sets, pair_rewards=nothing, unlisted_rewards=None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, ParamSpec, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from drqi.core.arrays import Bools, Ints
 
 BATCH_ROWS = 2**17
 _HEAD_ROWS = 2**17
+_Arguments = ParamSpec("_Arguments")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,11 @@ class Computed:
 
     def __iter__(self) -> Iterator[Rows]:
         return filter(len, self.make())
+
+
+def recomputed(make: Callable[_Arguments, Iterable[Rows]]) -> Callable[_Arguments, Batches]:
+    """Decorates a generator, so that it runs anew each time its result is read."""
+    return lambda *args, **kwargs: Computed(lambda: make(*args, **kwargs))
 
 
 def mapped(change: Callable[[Rows], Rows], batches: Batches) -> Batches:
@@ -119,19 +125,13 @@ def with_following(batches: Batches) -> Iterator[tuple[Rows, Rows]]:
         yield held, held.plus(opens=np.ones(1, dtype=np.bool_))
 
 
-class Storage(Protocol):
-    """Where batches wait between passes."""
+class Storage:
+    """Where batches wait between passes. This one holds them in memory."""
 
-    def keep(self, batches: Iterable[Rows]) -> Batches: ...
-
-    def sort(self, batches: Batches, keys: Sequence[str]) -> Batches:
-        """By these columns, the most significant first, and then by `row`."""
-
-
-class Memory:
     def keep(self, batches: Iterable[Rows]) -> Batches:
         return list(filter(len, batches))
 
     def sort(self, batches: Batches, keys: Sequence[str]) -> Batches:
+        """By these columns, the most significant first, and then by `row`."""
         rows = joined(batches)
         return in_batches(rows.take(np.lexsort([rows[key] for key in ("row", *keys[::-1])])))

@@ -6,16 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from drqi.core.arrays import (
-    Bools,
-    Columns,
-    Csr,
-    Floats,
-    Ints,
-    entry_rows,
-    reduce_rows,
-    row_pointers,
-)
+from drqi.core import arrays
+from drqi.core.arrays import Bools, Columns, Csr, Floats, Ints, entry_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +33,11 @@ class SparseRows:
     @cached_property
     def least_rewards(self) -> Floats | None:
         """The least reward that each row lists."""
-        return None if self.rewards is None else reduce_rows(np.minimum, self.indptr, self.rewards)
+        return (
+            None
+            if self.rewards is None
+            else arrays.reduce_rows(np.minimum, self.indptr, self.rewards)
+        )
 
     @property
     def positive(self) -> "SparseRows":
@@ -93,11 +89,9 @@ class SparseRows:
 
     def covering(self, matrix: Csr, row_rewards: Floats | None = None) -> "SparseRows":
         """This table with an entry wherever `matrix` has one."""
-        return (
-            self
-            if self._matches(matrix)
-            else self.listing(SparseRows.of(matrix).keys(), row_rewards)
-        )
+        if self._matches(matrix):
+            return self
+        return self.listing(SparseRows.of(matrix).keys(), row_rewards)
 
     def read(self, matrix: Csr) -> Floats:
         """The value of `matrix` at each entry."""
@@ -128,7 +122,7 @@ class SparseRows:
 
     def _take(self, entries: Ints, rows: Ints) -> "SparseRows":
         return SparseRows(
-            row_pointers(rows, self.n_rows),
+            arrays.row_pointers(rows, self.n_rows),
             self.columns[entries],
             self.weights[entries],
             self.width,

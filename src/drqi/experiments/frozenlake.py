@@ -53,13 +53,12 @@ def run(settings: Settings, coverage: str, n: int, seed: int) -> list[Measuremen
         "text": _as_in_the_text(settings, lake, counts, seed),
         "notebook": as_in_the_notebook(settings["notebook"], lake.gamma, counts),
     }
-    return [
-        Measurement(
-            f"{name}-{coverage}", method, n, optimum - fast.evaluate(lake, policy).start_value
-        )
-        for name, policies in conventions.items()
-        for method, policy in policies
-    ]
+    points = []
+    for name, policies in conventions.items():
+        for method, policy in policies:
+            loss = optimum - fast.evaluate(lake, policy).start_value
+            points.append(Measurement(f"{name}-{coverage}", method, n, loss))
+    return points
 
 
 @cache

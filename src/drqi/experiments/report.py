@@ -14,9 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy import special
 
-from drqi.experiments.sweep import Experiment, Measurement, Panel, SeededRun, Settings, describe
+from drqi.experiments.sweep import Experiment, Panel, Results, Settings, describe
 from drqi.io import outputs
-from drqi.io.outputs import atomic_path
 from drqi.io.results import write_result
 
 _CONFIDENCE = 0.95
@@ -43,7 +42,7 @@ def estimate(samples: list[float]) -> Estimate:
     return Estimate(float(np.mean(samples)), float(quantile * np.std(samples, ddof=1) / n**0.5))
 
 
-def curves(results: Mapping[SeededRun, list[Measurement]], panel: str) -> Curves:
+def curves(results: Results, panel: str) -> Curves:
     """By method and then by x."""
     samples: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
     for point in (point for points in results.values() for point in points):
@@ -67,16 +66,11 @@ def check_outputs(experiment: Experiment, output: Path) -> None:
         outputs.check_replaceable(path, "an output of `drqi reproduce`", is_own)
 
 
-def write(
-    experiment: Experiment,
-    settings: Settings,
-    results: Mapping[SeededRun, list[Measurement]],
-    output: Path,
-) -> list[Path]:
+def write(experiment: Experiment, settings: Settings, results: Results, output: Path) -> list[Path]:
     """Write the three files, and return their paths."""
     check_outputs(experiment, output)
     paths = _paths(experiment, output)
-    with atomic_path(paths[0]) as picture, atomic_path(paths[1]) as table:
+    with outputs.atomic_path(paths[0]) as picture, outputs.atomic_path(paths[1]) as table:
         _figure(experiment, settings, results).savefig(picture, dpi=_DPI)
         _write_rows(experiment, results, table)
     write_result(describe(experiment, settings), paths[2])
@@ -97,9 +91,7 @@ def _inches(experiment: Experiment) -> tuple[float, float]:
     return 4.4 * columns + 2.6, 3.4 * rows + 0.6
 
 
-def _write_rows(
-    experiment: Experiment, results: Mapping[SeededRun, list[Measurement]], path: Path
-) -> None:
+def _write_rows(experiment: Experiment, results: Results, path: Path) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(_HEADER)
@@ -110,9 +102,7 @@ def _write_rows(
                 writer.writerow((name, method, run.repeat, run.seed, *measured))
 
 
-def _figure(
-    experiment: Experiment, settings: Settings, results: Mapping[SeededRun, list[Measurement]]
-) -> Figure:
+def _figure(experiment: Experiment, settings: Settings, results: Results) -> Figure:
     rows, columns = _grid(experiment)
     figure = Figure(figsize=_inches(experiment), layout="constrained")
     shown = {name: curves(results, name) for name in experiment.panels}

@@ -35,9 +35,8 @@ def run(settings: Settings, kind: str, n: int, seed: int) -> list[Measurement]:
             sigma=settings["sigma"] if "sigma" in OPTIONS[method] else None,
             seed=seed,
         )
-        points.append(
-            Measurement("value", method, n, fast.evaluate(model, result.policy).start_value)
-        )
+        worth = fast.evaluate(model, result.policy).start_value
+        points.append(Measurement("value", method, n, worth))
         if result.lower_bound is None:
             claimed = float(model.start @ np.asarray(result.values))
             points.append(Measurement("estimate", method, n, claimed))

@@ -75,6 +75,9 @@ class SeededRun(NamedTuple):
         return int(_digest(list(self))[:8], 16)
 
 
+Results: TypeAlias = dict[SeededRun, list[Measurement]]
+
+
 def describe(experiment: Experiment, settings: Settings) -> dict[str, Any]:
     """All that the results depend on, as JSON data."""
     return {**header("experiment"), "experiment": experiment.name, "settings": dict(settings)}
@@ -86,7 +89,7 @@ def sweep(
     output: Path,
     workers: int = 1,
     scheduler: str | None = None,
-) -> dict[SeededRun, list[Measurement]]:
+) -> Results:
     """The points of every run, in a fixed order. Only the runs missing from `output` are made."""
     identity = describe(experiment, settings)
     del identity["format_version"]  # A newer record is refused by name, and not passed over.

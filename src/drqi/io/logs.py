@@ -17,7 +17,7 @@ from drqi.core.labels import Coded, Labels
 from drqi.core.log import Log
 from drqi.core.meaning.settle import arrange, settle
 from drqi.core.meaning.terms import Form
-from drqi.core.rows import Memory, Rows, Storage, head, mapped
+from drqi.core.rows import Rows, Storage, head, mapped
 from drqi.core.source import Source
 from drqi.io import encoding, lookalikes
 from drqi.io.flags import Flags
@@ -173,7 +173,7 @@ def read_log(
         ['b', None]
     """
     reading = Reading(columns, endings, autoreset, state_space, action_space, tabular)
-    return Log.of(LogStream(source, reading, Memory()))
+    return Log.of(LogStream(source, reading, Storage()))
 
 
 def scan_log(
@@ -188,8 +188,7 @@ def scan_log(
 ) -> LogStream:
     """Open a log that may be larger than memory. The arguments are those of `read_log`.
 
-    Returns:
-        A log for `fit` and `certify`, whose rows wait in a temporary file.
+    The result is for `fit` and `certify`, and its rows wait in a temporary file.
 
     Examples:
         >>> len(scan_log({"state": [0, 1], "action": [0, 0], "reward": [0, 1], "done": [0, 1]}))

@@ -45,19 +45,12 @@ def questions(
                 yield _question(form, first, 0, claim, "next_state", name)
     if "next_state" not in form and meaning.order == "trajectories":
         yield from _about_neighbours(head(meaning.batches), form, others, chosen)
+    is_open, ended = "truncated" not in form and "truncated" not in chosen, first["terminated"]
     for name, values in unused.items():
-        is_open = "truncated" not in form and "truncated" not in chosen
-        if (
-            is_open
-            and _CENSORING.search(_words(name))
-            and _distinct(values[first["terminated"]]) > 1
-        ):
-            claim = (
-                f"some endings may only be where the recording stopped, and {name!r} is not used"
-            )
-            yield _question(
-                form, first, int(first["terminated"].argmax()), claim, "truncated", name
-            )
+        if is_open and _CENSORING.search(_words(name)) and _distinct(values[ended]) > 1:
+            claim = "some endings may only be where the recording stopped"
+            claim += f", and {name!r} is not used"
+            yield _question(form, first, int(ended.argmax()), claim, "truncated", name)
     if "terminated" in form or form.endings is not None or "terminated" in chosen:
         return
     for name, values in unused.items():
@@ -70,9 +63,8 @@ def questions(
             yield Question("columns", message, "myopic")
         elif _ENDING.search(_words(name)) and _distinct(values) == 2:
             claim = f"no column says that an episode ends, and {name!r} is not used"
-            yield _question(
-                form, first, int(np.argmax(values != values[0])), claim, "terminated", name
-            )
+            changes = values != values[0]
+            yield _question(form, first, int(changes.argmax()), claim, "terminated", name)
         elif not meaning.has_episodes and (row := _end_of_a_group(values)) is not None:
             message = (
                 f"{form.at(first['row'][row])}: no column marks episodes, but here {name!r} "

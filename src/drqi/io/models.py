@@ -17,14 +17,10 @@ _REQUIRED = ("state", "action", "next_state", "probability", "reward")
 
 
 def from_gymnasium(env: Any, gamma: float) -> MDP:
-    """The exact model of a Gymnasium environment, from its transition table `P`.
+    """The exact model of a Gymnasium environment or its id, from its transition table `P`.
 
     Rewards and termination belong to the transition, and a next state listed twice adds up. A time
     limit is no part of the model: pass it as `horizon` when solving.
-
-    Args:
-        env: The environment, or its id.
-        gamma: The discount, from 0 to 1.
 
     Raises:
         InputError: The table is missing, or does not tell the whole story. `sample` can still log

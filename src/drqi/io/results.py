@@ -11,7 +11,6 @@ from drqi import __version__
 from drqi.core.errors import InputError
 from drqi.core.labels import ByState
 from drqi.io import outputs
-from drqi.io.outputs import atomic_path
 
 FORMAT_VERSION = 1
 RESULT_VERSION = 2  # Fits and certificates.
@@ -91,7 +90,7 @@ def check_result_path(path: Path, kind: str) -> None:
 def write_result(document: Mapping[str, Any], path: str | PathLike[str]) -> None:
     check_result_path(Path(path), document["kind"])
     text = json.dumps(document, indent=2, allow_nan=False, default=str)
-    with atomic_path(path) as draft:
+    with outputs.atomic_path(path) as draft:
         draft.write_text(text + "\n", encoding="utf-8")
 
 

@@ -24,8 +24,7 @@ def random_linear_mdp(
     immediate reward would be optimal. The kinds and theta depend on the seed but not on S, which
     keeps the problem equally hard as S grows.
 
-    Returns:
-        A model with `features` (S, A, d), `measures` (d, S), `theta` (d,) and a uniform `start`.
+    The model has `features` (S, A, d), `measures` (d, S), `theta` (d,) and a uniform `start`.
 
     Examples:
         >>> random_linear_mdp(100, 3, 5, gamma=0.9, seed=0).features.shape
@@ -100,12 +99,9 @@ def sample_linear(
 
 
 def true_values(model: LinearMDP, policy: Any = None) -> Floats:
-    """The exact value of each state of a linear MDP.
+    """The exact value of each state under a policy; by default under an optimal one.
 
-    Args:
-        model: The linear MDP.
-        policy: Action indices, (S,), or probabilities, (S, A); by default an optimal policy, found
-            by policy iteration.
+    A policy is action indices, (S,), or probabilities, (S, A).
 
     Examples:
         >>> true_values(random_linear_mdp(10, 3, 2, gamma=0.9, seed=0)).shape

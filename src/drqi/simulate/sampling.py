@@ -1,13 +1,13 @@
 """`sample`: a seeded log from a model or an environment."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drqi.core import arrays, labels, limits, policy as policies, probing, toy_text
+from drqi.core import arrays, labels, limits, policy as policies, spaces, toy_text
 from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.errors import InputError, choose
 from drqi.core.labels import Labels
@@ -63,7 +63,7 @@ def sample(
     if arrays.whole_number(n, "n") > MAX_ROWS:
         raise InputError(f"a sample is held in memory, so n is at most {MAX_ROWS:,}, not {n:,}")
     rng = np.random.default_rng(arrays.whole_number(seed, "seed", 0))
-    limit = _own_horizon(policy)
+    limit = len(policy) if policies.is_mapping_per_step(policy) else None
     limit = limit if max_steps is None else arrays.whole_number(max_steps, "max_steps")
     if not isinstance(source, MDP):
         with toy_text.opened(source) as env:
@@ -136,64 +136,28 @@ def _trajectories(
 def _log(mdp: MDP, entries: Ints, is_last: Bools | None = None) -> Log:
     table = mdp.outcomes
     pairs, terminated = arrays.entry_rows(table.indptr)[entries], _endings(mdp)[entries]
-    log = Log(
-        pairs // mdp.n_actions,
-        pairs % mdp.n_actions,
-        mdp.pair_rewards[pairs] + (0 if table.rewards is None else table.rewards[entries]),
-        table.columns[entries],
+    paid = mdp.pair_rewards[pairs] + (0 if table.rewards is None else table.rewards[entries])
+    return _labelled(
+        mdp.state_space,
+        mdp.action_space,
+        (pairs // mdp.n_actions, pairs % mdp.n_actions, paid, table.columns[entries]),
         terminated=terminated if _endings(mdp).any() else None,
         truncated=None if is_last is None else is_last & ~terminated,
         episodes=None if is_last is None else np.cumsum(is_last) - is_last,
-        state_space=mdp.n_states,
-        action_space=mdp.n_actions,
         endings="truncated",
-        autoreset=False,
     )
-    # The rows are indices already, and looking up a label for each would take far longer.
-    log.state_space, log.action_space = mdp.state_space, mdp.action_space
-    return log
 
 
 def _step_through(
     env: Any, n: int, policy: Any, max_steps: int | None, rng: np.random.Generator
 ) -> Log:
     """A log from `reset` and `step`: by index, then with the environment's own labels."""
-    states = probing.members(env.observation_space, f"the observations of {toy_text.name_of(env)}")
-    actions = probing.members(env.action_space, f"the actions of {toy_text.name_of(env)}")
+    states = spaces.members(env.observation_space, f"the observations of {toy_text.name_of(env)}")
+    actions = spaces.members(env.action_space, f"the actions of {toy_text.name_of(env)}")
     limits.check_count(len(states) * len(actions), limits.MAX_PAIRS, "state-action pairs")
     if policy is None:
         policy = np.full((len(states), len(actions)), 1 / len(actions))
     weights = _by_step(policy, states, actions, max_steps)
-    rows = _stepped_rows(env, n, weights, states, actions, max_steps, rng)
-    at, taken, rewards, reached, terminated, truncated, episodes = map(
-        np.array, zip(*rows, strict=True)
-    )
-    truncated[-1] = True
-    log = Log(
-        at,
-        taken,
-        rewards,
-        reached,
-        terminated=terminated,
-        truncated=truncated & ~terminated,
-        episodes=episodes,
-        state_space=len(states),
-        action_space=len(actions),
-        autoreset=False,
-    )
-    log.state_space, log.action_space = states, actions
-    return log
-
-
-def _stepped_rows(
-    env: Any,
-    n: int,
-    weights: Floats,
-    states: Labels,
-    actions: Labels,
-    max_steps: int | None,
-    rng: np.random.Generator,
-) -> list[tuple[int, int, float, int, bool, bool, int]]:
     index = {label: position for position, label in enumerate(states)}
 
     def locate(observation: Any) -> int:
@@ -209,9 +173,7 @@ def _stepped_rows(
         if not has_action[row]:
             raise InputError(f"the policy gives no action for state {states[state]!r}")
         action = choices.draw(row, uniform) % len(actions)
-        observation, reward, ended, cut, _ = env.step(
-            probing.element(action_space, actions[action])
-        )
+        observation, reward, ended, cut, _ = env.step(spaces.element(action_space, actions[action]))
         reached, step = locate(observation), step + 1
         cut = bool(cut) or step == max_steps
         rows.append((state, action, float(reward), reached, bool(ended), cut, episode))
@@ -220,7 +182,19 @@ def _stepped_rows(
             state, step, episode = locate(env.reset()[0]), 0, episode + 1
         if done % _REPORT_EVERY == 0:
             logging.getLogger("drqi").info(f"stepped {done:,} of {n:,} times")
-    return rows
+    *moves, terminated, truncated, episodes = map(np.array, zip(*rows, strict=True))
+    truncated[-1] = True
+    marks = {"terminated": terminated, "truncated": truncated & ~terminated, "episodes": episodes}
+    return _labelled(states, actions, moves, **marks)
+
+
+def _labelled(states: Labels, actions: Labels, moves: Sequence[Any], **marks: Any) -> Log:
+    """A log whose rows are indices already: looking up a label for each would take far longer."""
+    at, taken, rewards, reached = moves
+    sizes: dict[str, Any] = {"state_space": len(states), "action_space": len(actions)}
+    log = Log(at, taken, rewards, reached, autoreset=False, **sizes, **marks)
+    log.state_space, log.action_space = states, actions
+    return log
 
 
 def _by_step(policy: Any, states: Labels, actions: Labels, max_steps: int | None) -> Floats:
@@ -230,9 +204,3 @@ def _by_step(policy: Any, states: Labels, actions: Labels, max_steps: int | None
         return weights[None]
     is_repeated = weights.strides[0] == 0
     return weights[:1] if is_repeated else weights
-
-
-def _own_horizon(policy: Any) -> int | None:
-    """The number of steps of a policy that is one mapping per step, as a fit returns it."""
-    is_listed = isinstance(policy, Sequence) and len(policy) and isinstance(policy[0], Mapping)
-    return len(policy) if is_listed else None

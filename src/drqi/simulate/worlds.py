@@ -42,12 +42,8 @@ def gambler(heads: float, *, goal: int = 50, gamma: float = 1.0) -> MDP:
     """The gambler's problem: from a balance s, stake 1 to min(s, goal - s) on a coin.
 
     Reaching the goal pays 1. It and ruin end the episode. Actions are labelled by their stake, and
-    the first balance is uniform on 1 to goal - 1.
-
-    Args:
-        heads: The probability of winning a stake.
-        goal: The balance to reach.
-        gamma: The discount. With 1, a value is the probability of reaching the goal.
+    the first balance is uniform on 1 to goal - 1. A stake is won with probability `heads`. With
+    gamma 1, a value is the probability of reaching the goal.
 
     Examples:
         >>> gambler(0.6, goal=10)
@@ -79,13 +75,10 @@ def uniform_behaviour(mdp: MDP) -> Floats:
 
 
 def paper_behaviour(mdp: MDP, optimal_actions: ArrayLike) -> Floats:
-    """The behaviour policy of Panaganti et al. with partial coverage.
+    """The behaviour policy of Panaganti et al. with partial coverage, as (S, A) probabilities.
 
     It takes the optimal action half of the time, and otherwise any allowed one. That gives
     1/2 + 1/(2A) to the optimal action and 1/(2A) to each other one.
-
-    Returns:
-        The (S, A) probabilities.
 
     Examples:
         >>> paper_behaviour(MDP([[[1], [1]]], [[1, 0]], 0.5), [0]).tolist()

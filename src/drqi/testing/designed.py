@@ -18,7 +18,7 @@ _HALVES, _THREE, _FOUR = (0.5, 0.5), (0.2, 0.5, 0.3), (0.4, 0.3, 0.1, 0.2)
 _ORDINARY = [(_HALVES, (1, 0)), (_THREE, (3, 1, 2)), (_FOUR, (1, 2, 5, 4))]
 
 
-def _crossed(rows: Sequence[tuple[Any, Any]], *radii: float) -> list[Row]:
+def _crossed(rows: Sequence[tuple[Any, Any]], radii: Sequence[float]) -> list[Row]:
     return [(p, v, radius) for (p, v), radius in product(rows, radii)]
 
 
@@ -43,16 +43,16 @@ def _long_rows() -> list[Row]:
 
 ROWS: dict[str, list[Row]] = {
     "ordinary": [
-        *_crossed(_ORDINARY, 0.2, 0.05, 0.5, 0.7),
-        *_crossed([((0.9, 0.1), (0, 1)), ((0.1, 0.9), (2, 7))], 0.5, 0.02),
-        *_crossed([((9 / 28, 18 / 28, 1 / 28), (0.3, 0.1, 0.8))], 0.1),
+        *_crossed(_ORDINARY, [0.2, 0.05, 0.5, 0.7]),
+        *_crossed([((0.9, 0.1), (0, 1)), ((0.1, 0.9), (2, 7))], [0.5, 0.02]),
+        *_crossed([((9 / 28, 18 / 28, 1 / 28), (0.3, 0.1, 0.8))], [0.1]),
         *_crossed(
-            [((0.1, 0.3, 0.2, 0.25, 0.15), v) for v in ((1, 2, 4, 8, 9), (9, 8, 4, 2, 1))], 0.4
+            [((0.1, 0.3, 0.2, 0.25, 0.15), v) for v in ((1, 2, 4, 8, 9), (9, 8, 4, 2, 1))], [0.4]
         ),
     ],
     "constant": [
-        *_crossed([((1,), (3,)), ((1,), (0,)), (_HALVES, (0, 0)), (_THREE, (2, 2, 2))], 0.2, 0),
-        *_crossed([(_HALVES, (-10, -10)), ((1,), (-3,)), (_THREE, (2, 2, 2))], 0.3, 2),
+        *_crossed([((1,), (3,)), ((1,), (0,)), (_HALVES, (0, 0)), (_THREE, (2, 2, 2))], [0.2, 0]),
+        *_crossed([(_HALVES, (-10, -10)), ((1,), (-3,)), (_THREE, (2, 2, 2))], [0.3, 2]),
     ],
     "ties": _crossed(
         [
@@ -62,9 +62,7 @@ ROWS: dict[str, list[Row]] = {
             ((0.25,) * 4, (1, 0, 1, 0)),
             ((0.1, 0.2, 0.3, 0.15, 0.25), (3, 3, 3, 1, 1)),
         ],
-        0.1,
-        0.45,
-        1.3,
+        [0.1, 0.45, 1.3],
     ),
     "zeros": _crossed(
         [
@@ -75,20 +73,15 @@ ROWS: dict[str, list[Row]] = {
             ((0.3, 0, 0.7, 0), (2, 1, 5, 3)),
             ((0.6, 0, 0.4), (1, 3, 7)),
         ],
-        0.2,
-        0.5,
-        math.log(2),
-        3,
+        [0.2, 0.5, math.log(2), 3],
     ),
     "tiny_probabilities": _crossed(
         [((tiny, 0.5, 0.5 - tiny), (0, 1, 2)) for tiny in (1e-5, 1e-9, 1e-12, 1e-30, 1e-300)]
         + [((0.999999, 1e-6), (0, 1))],
-        0.1,
-        5,
-        100,
+        [0.1, 5, 100],
     ),
-    "small_radii": _crossed(_ORDINARY, 0, 1e-12, 1e-9, 1e-7, 1e-5, 1e-4, 1e-3),
-    "large_radii": _crossed([*_ORDINARY, ((0.01, 0.99), (1, 2))], 1, 1.5, 4, 20, 1e3, 1e6),
+    "small_radii": _crossed(_ORDINARY, [0, 1e-12, 1e-9, 1e-7, 1e-5, 1e-4, 1e-3]),
+    "large_radii": _crossed([*_ORDINARY, ((0.01, 0.99), (1, 2))], [1, 1.5, 4, 20, 1e3, 1e6]),
     "negative_values": _crossed(
         [
             (_HALVES, (-1, -2)),
@@ -96,8 +89,7 @@ ROWS: dict[str, list[Row]] = {
             (_FOUR, (-1, -2, -5, -4)),
             (_THREE, (0, -1, 6)),
         ],
-        0.2,
-        0.6,
+        [0.2, 0.6],
     ),
     "magnitudes": _crossed(
         [
@@ -109,8 +101,7 @@ ROWS: dict[str, list[Row]] = {
             (_FOUR, (1, 2, 1e4, 3)),
             (_FOUR, (1, 1.0001, 5, 4)),
         ],
-        0.05,
-        0.6,
+        [0.05, 0.6],
     ),
     "long_rows": _long_rows(),
 }

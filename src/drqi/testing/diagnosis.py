@@ -31,40 +31,34 @@ def _numbers(case: Case) -> Floats:
     return case.v if case.rewards is None else np.append(case.rewards, case.v)
 
 
-TRAITS = {
-    "constant": Trait(
-        "constant values", lambda c: np.ptp(_numbers(c)) == 0, "constant values are mishandled"
-    ),
-    "ties": Trait(
-        "tied values", lambda c: len(set(c.v.tolist())) < c.n_states, "ties are mishandled"
-    ),
-    "zeros": Trait(
+TRAITS = [
+    Trait("constant values", lambda c: np.ptp(_numbers(c)) == 0, "constant values are mishandled"),
+    Trait("tied values", lambda c: len(set(c.v.tolist())) < c.n_states, "ties are mishandled"),
+    Trait(
         "a probability of 0", lambda c: (c.p == 0).any(), "a state of probability 0 is mishandled"
     ),
-    "idle-outlier": Trait(
+    Trait(
         "an outlying value of probability 0",
         lambda c: any(0 < 2 * np.ptp(c.v[row > 0]) < np.ptp(c.v) for row in c.p),
         "a state of probability 0 spoils the scaling of v",
     ),
-    "tiny-probability": Trait(
+    Trait(
         "a probability between 0 and 1e-4",
         lambda c: ((c.p > 0) & (c.p < 1e-4)).any(),
         "tiny probabilities are dropped or underflow",
     ),
-    "negative": Trait(
-        "a negative value", lambda c: _numbers(c).min() < 0, "negative values are mishandled"
-    ),
-    "large-values": Trait(
+    Trait("a negative value", lambda c: _numbers(c).min() < 0, "negative values are mishandled"),
+    Trait(
         "a value beyond 100 in size",
         lambda c: np.abs(_numbers(c)).max() > 100,
         "overflow or lost digits: the values are not shifted and scaled first",
     ),
-    "small-values": Trait(
+    Trait(
         "values that differ by less than 0.01",
         lambda c: 0 < np.ptp(_numbers(c)) < 0.01,
         "an absolute tolerance where a relative one is needed",
     ),
-}
+]
 
 
 def diagnose(
@@ -126,7 +120,7 @@ def _known_mistake(
 
 def _shared_traits(failed: Sequence[Case], tried: Sequence[Case], unit: int) -> tuple[Trait, ...]:
     """The rarest trait, or pair of traits, that every failure has, unless chance explains it."""
-    traits = [*TRAITS.values(), *_thresholds(failed, unit)]
+    traits = [*TRAITS, *_thresholds(failed, unit)]
     among_failed = np.array([[bool(trait.holds(case)) for case in failed] for trait in traits])
     among_tried = np.array([[bool(trait.holds(case)) for case in tried] for trait in traits])
     groups = [[index] for index in range(len(traits))]
@@ -147,26 +141,17 @@ def _thresholds(failed: Sequence[Case], unit: int) -> list[Trait]:
     gamma = min(case.gamma for case in failed)
     least = min(case.radius.max() for case in failed)
     most = max(case.radius.min() for case in failed)
-    traits = [
-        Trait(
-            f"at least {states} states", lambda c: c.n_states >= states, "long rows are mishandled"
-        ),
-        Trait(
-            f"a radius of at least {unit * least:g}",
-            lambda c: c.radius.max() >= least,
-            "large radii are mishandled",
-        ),
-        Trait(
-            f"a radius of at most {unit * most:g}",
-            lambda c: c.radius.min() <= most,
-            "small radii are mishandled",
-        ),
-        Trait(
-            f"a gamma of at least {gamma:g}",
-            lambda c: c.gamma >= gamma,
-            "the iteration stops too early when gamma is near 1",
-        ),
-    ]
-    is_extreme = (states > 5, least >= 0.5, most <= 0.01, gamma >= 0.9)
-    always = Trait("", lambda _: True, "")
-    return [always, *(trait for trait, keep in zip(traits, is_extreme, strict=True) if keep)]
+    traits = [Trait("", lambda _: True, "")]
+    if states > 5:
+        text = f"at least {states} states"
+        traits.append(Trait(text, lambda c: c.n_states >= states, "long rows are mishandled"))
+    if least >= 0.5:
+        text = f"a radius of at least {unit * least:g}"
+        traits.append(Trait(text, lambda c: c.radius.max() >= least, "large radii are mishandled"))
+    if most <= 0.01:
+        text = f"a radius of at most {unit * most:g}"
+        traits.append(Trait(text, lambda c: c.radius.min() <= most, "small radii are mishandled"))
+    if gamma >= 0.9:
+        cause = "the iteration stops too early when gamma is near 1"
+        traits.append(Trait(f"a gamma of at least {gamma:g}", lambda c: c.gamma >= gamma, cause))
+    return traits

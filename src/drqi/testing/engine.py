@@ -1,7 +1,7 @@
 """Runs checks until one fails, then shrinks the input and explains the failure."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import Any, Generic
 
@@ -23,7 +23,7 @@ def run(level: Level[Any], function: Any, checks: Sequence[str] | None = None) -
     subject = f"{name} as {' '.join([level.ball, level.name.replace('_', ' ')]).strip()}"
     plan: dict[str, Iterable[Trial[Any]]]
     if level.options.inputs is None:
-        plan = {check: _lazily(level, check, effort, seed) for check in checks or level.checks()}
+        plan = {key: level.trials(key, EFFORTS[effort], seed) for key in checks or level.checks()}
     else:
         plan = {"inputs": [Trial((given,)) for given in _read_inputs(level, level.options.inputs)]}
     counts, undecided = dict.fromkeys(plan, 0), 0
@@ -40,10 +40,6 @@ def run(level: Level[Any], function: Any, checks: Sequence[str] | None = None) -
                     return Report(subject, "fail", effort, seed, ran, undecided, finding)
     is_shown = not undecided and any(counts.values())
     return Report(subject, "pass" if is_shown else "inconclusive", effort, seed, counts, undecided)
-
-
-def _lazily(level: Level[Input], check: str, effort: str, seed: int) -> Iterator[Trial[Input]]:
-    yield from level.trials(check, EFFORTS[effort], seed)
 
 
 def _read_inputs(level: Level[Input], inputs: Sequence[Mapping[str, Any]]) -> list[Input]:

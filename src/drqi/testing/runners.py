@@ -69,9 +69,9 @@ class Runner(ABC):
     def _call(self, arguments: Mapping[str, Any], limit: float) -> Any:
         """The answer, a Fault, or TimeoutError."""
 
-    @abstractmethod
     def _is_cold(self) -> bool:
         """Must the next call start a process?"""
+        return False
 
     @abstractmethod
     def close(self) -> None:
@@ -122,9 +122,6 @@ class InThread(Runner):
             raise TimeoutError
         self._thread = None
         return _unwrapped(results[0])
-
-    def _is_cold(self) -> bool:
-        return False
 
     def close(self) -> None:
         if self._thread is not None and self._thread.is_alive():
@@ -189,8 +186,7 @@ class Forked(Runner):
 class Command:
     """A program to check in place of a function. It talks JSON Lines on its standard streams.
 
-    Args:
-        line: The program and its arguments. It is split into words, without a shell.
+    `line` is the program and its arguments. It is split into words, without a shell.
     """
 
     def __init__(self, line: str) -> None:

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from drqi.io import outputs
-from drqi.io.outputs import atomic_path
 from drqi.testing import designed
 from drqi.testing.exact.balls import EXACT_BALLS
 from drqi.testing.exact.case import Case, scale_of
@@ -88,7 +87,10 @@ def write_vectors(folder: Path) -> int:
     mistakes = _HAZARDS | {name: mistake.text for name, mistake in MISTAKES.items()}
     header = {"format_version": FORMAT_VERSION, "kind": "vectors", "mistakes": mistakes}
     schema = files("drqi.testing").joinpath(SCHEMA).read_bytes()
-    with atomic_path(folder / "vectors.json") as draft, atomic_path(folder / SCHEMA) as copy:
+    with (
+        outputs.atomic_path(folder / "vectors.json") as draft,
+        outputs.atomic_path(folder / SCHEMA) as copy,
+    ):
         lines = [json.dumps(vector(*case), separators=(",", ":")) for case in cases()]
         opening = json.dumps(header, indent=1).removesuffix("\n}") + ',\n "cases": [\n'
         draft.write_text(opening + ",\n".join(lines) + "\n]}\n", encoding="utf-8")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from drqi.core.meaning.terms import Form, Question
-from drqi.core.rows import Batches, Computed, Delay, Rows
+from drqi.core.rows import Batches, Delay, Rows, recomputed
 
 _LEAST_TO_TELL = 3
 _LEAST_TO_ASK = 8
@@ -48,13 +48,11 @@ def recognise(first: Rows, form: Form, lag: int) -> bool | Question:
     )
 
 
-def marked(batches: Batches, lag: int) -> Batches:
-    def with_fillers() -> Iterator[Rows]:
-        stopped = Delay(False, lag)
-        for rows in batches:
-            yield rows.plus(filler=stopped(rows.stops) & (rows["reward"] == 0) & ~rows.stops)
-
-    return Computed(with_fillers)
+@recomputed
+def marked(batches: Batches, lag: int) -> Iterator[Rows]:
+    stopped = Delay(False, lag)
+    for rows in batches:
+        yield rows.plus(filler=stopped(rows.stops) & (rows["reward"] == 0) & ~rows.stops)
 
 
 def doubts(first: Rows, form: Form) -> list[Question]:
@@ -71,10 +69,8 @@ def doubts(first: Rows, form: Form) -> list[Question]:
     if leads_to_start.mean() < 0.8 or (opening["state"] == start).mean() > 0.5:
         return []
     row = opening["row"][leads_to_start & (opening["state"] != start)][0]
-    return [
-        Question(
-            "autoreset",
-            f"{form.at(row)}: like most episodes, this one begins with a row that pays 0 and leads "
-            f"to state {form.state_space[start]!r}, where the first episode began. {_CHOICE}",
-        )
-    ]
+    message = (
+        f"{form.at(row)}: like most episodes, this one begins with a row that pays 0 and leads "
+        f"to state {form.state_space[start]!r}, where the first episode began. {_CHOICE}"
+    )
+    return [Question("autoreset", message)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from drqi.core.arrays import Bools
 from drqi.core.meaning.terms import Form, Question, column_option, option
-from drqi.core.rows import Batches, Computed, Rows, with_following
+from drqi.core.rows import Batches, Computed, Rows, recomputed, with_following
 
 _FEW_EPISODES = 16  # As many as a vector environment may leave unfinished.
 
@@ -109,36 +109,29 @@ def about_late_starts(found: Census, form: Form) -> list[Question]:
     return [Question("late-start", message)]
 
 
-def terminated_at_closes(batches: Batches) -> Batches:
-    def marked() -> Iterator[Rows]:
-        for rows, following in with_following(batches):
-            yield rows.plus(terminated=rows["terminated"] | (following["opens"] & ~rows.stops))
-
-    return Computed(marked)
+@recomputed
+def terminated_at_closes(batches: Batches) -> Iterator[Rows]:
+    for rows, following in with_following(batches):
+        yield rows.plus(terminated=rows["terminated"] | (following["opens"] & ~rows.stops))
 
 
-def without_final_observations(batches: Batches) -> Batches:
+@recomputed
+def without_final_observations(batches: Batches) -> Iterator[Rows]:
     """RLDS: the last step holds no action, and its flag speaks of the step before it."""
-
-    def linked() -> Iterator[Rows]:
-        for rows, following in with_following(batches):
-            is_last = following["final"] & ~following["opens"]
-            yield rows.plus(
-                next_state=np.where(following["opens"], -1, following["state"]),
-                terminated=is_last & following["terminated"],
-                truncated=is_last & ~following["terminated"],
-            ).take(~rows["final"])
-
-    return Computed(linked)
+    for rows, following in with_following(batches):
+        is_last = following["final"] & ~following["opens"]
+        yield rows.plus(
+            next_state=np.where(following["opens"], -1, following["state"]),
+            terminated=is_last & following["terminated"],
+            truncated=is_last & ~following["terminated"],
+        ).take(~rows["final"])
 
 
-def with_next_states(batches: Batches) -> Batches:
-    def linked() -> Iterator[Rows]:
-        for rows, following in with_following(batches):
-            is_unknown = following["opens"] | rows["terminated"]
-            yield rows.plus(next_state=np.where(is_unknown, -1, following["state"]))
-
-    return Computed(linked)
+@recomputed
+def with_next_states(batches: Batches) -> Iterator[Rows]:
+    for rows, following in with_following(batches):
+        is_unknown = following["opens"] | rows["terminated"]
+        yield rows.plus(next_state=np.where(is_unknown, -1, following["state"]))
 
 
 def without_unfinished(batches: Batches, found: Census) -> tuple[Batches, list[str]]:

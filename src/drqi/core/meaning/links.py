@@ -158,12 +158,9 @@ def about_copies(first: Rows, form: Form) -> list[Question]:
     gains = surprise(1) - surprise(best)
     if gains.sum() <= _SURPRISE * np.sqrt((gains**2).sum()):
         return []
-    return [
-        Question(
-            "copies",
-            f"{form.at(rows['row'][0])}: there is no next_state, and a row says more about the "
-            f"state {best} rows on than about the following one, as if {best} environments took "
-            f"turns. Add a column next_state, or name the episodes with {column_option('episode')}",
-            "myopic",
-        )
-    ]
+    message = (
+        f"{form.at(rows['row'][0])}: there is no next_state, and a row says more about the "
+        f"state {best} rows on than about the following one, as if {best} environments took "
+        f"turns. Add a column next_state, or name the episodes with {column_option('episode')}"
+    )
+    return [Question("copies", message, "myopic")]

@@ -9,7 +9,7 @@ import numpy as np
 from drqi.core.arrays import Ints
 from drqi.core.labels import Labels
 from drqi.core.meaning.terms import Form
-from drqi.core.rows import Batches, Computed, Delay, Rows, Storage, with_following
+from drqi.core.rows import Batches, Computed, Delay, Rows, Storage, recomputed, with_following
 
 _MOST_COPIES = 1024
 _ROWS_TO_TRY = 4096
@@ -43,15 +43,12 @@ def copies(first: Rows, form: Form) -> int:
     return best + 1 if is_clear and (not broken[best] or broken[0] >= _LEAST_LINKS) else 1
 
 
-def with_neighbours(batches: Batches) -> Batches:
+@recomputed
+def with_neighbours(batches: Batches) -> Iterator[Rows]:
     """Each row with the state and action of the row written before it, which is another copy's."""
-
-    def marked() -> Iterator[Rows]:
-        state, action = Delay(0), Delay(0)
-        for rows in batches:
-            yield rows.plus(neighbour=state(rows["state"]) * 1009 + action(rows["action"]))
-
-    return Computed(marked)
+    state, action = Delay(0), Delay(0)
+    for rows in batches:
+        yield rows.plus(neighbour=state(rows["state"]) * 1009 + action(rows["action"]))
 
 
 def by_marks(batches: Batches, form: Form, lag: int, first_step: int, storage: Storage) -> Batches:
@@ -70,10 +67,11 @@ def by_marks(batches: Batches, form: Form, lag: int, first_step: int, storage: S
 
     if lag == 1:
         return Computed(marked)
-    return storage.sort(Computed(lambda: _numbered_by_copy(marked(), lag)), ["episode"])
+    return storage.sort(_numbered_by_copy(Computed(marked), lag), ["episode"])
 
 
-def _numbered_by_copy(batches: Iterator[Rows], lag: int) -> Iterator[Rows]:
+@recomputed
+def _numbered_by_copy(batches: Batches, lag: int) -> Iterator[Rows]:
     """Each row's episode is named by the position at which it opened."""
     current, position = np.zeros(lag, dtype=np.int64), 0
     for rows in batches:
@@ -100,9 +98,8 @@ def by_ids(batches: Batches, form: Form, storage: Storage) -> tuple[Batches, Bat
         return ordered, None
     if "clock" in form and rises(batches, ["clock"]):
         return _by_first(ordered, "clock", keys, storage), None
-    if "clock" in form and rises(
-        Computed(lambda: (r.take(r["opens"]) for r in ordered)), ["clock"]
-    ):
+    openings = Computed(lambda: (rows.take(rows["opens"]) for rows in ordered))
+    if "clock" in form and rises(openings, ["clock"]):
         return ordered, None
     return ordered, batches
 
@@ -118,14 +115,12 @@ def rises(batches: Batches, keys: Sequence[str]) -> bool:
     return True
 
 
-def _opening(batches: Batches) -> Batches:
-    def marked() -> Iterator[Rows]:
-        is_first, previous = Delay(True), Delay(0)
-        for rows in batches:
-            opens = previous(rows["episode"]) != rows["episode"]
-            yield rows.plus(opens=opens | is_first(np.zeros_like(opens)))
-
-    return Computed(marked)
+@recomputed
+def _opening(batches: Batches) -> Iterator[Rows]:
+    is_first, previous = Delay(True), Delay(0)
+    for rows in batches:
+        opens = previous(rows["episode"]) != rows["episode"]
+        yield rows.plus(opens=opens | is_first(np.zeros_like(opens)))
 
 
 def _by_first(ordered: Batches, column: str, keys: list[str], storage: Storage) -> Batches:

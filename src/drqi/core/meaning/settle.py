@@ -12,7 +12,7 @@ import numpy as np
 from drqi.core.errors import InputError
 from drqi.core.meaning import autoreset, endings, links, order
 from drqi.core.meaning.terms import Form, Meaning, Question, column_option, option
-from drqi.core.rows import Batches, Computed, Rows, Storage, head, mapped
+from drqi.core.rows import Batches, Rows, Storage, head, mapped
 
 _WORKING_COLUMNS = ("serial", "episode", "since", "time", "clock", "filler")
 
@@ -165,14 +165,12 @@ def _of_single_rows(arranged: Arranged, first: Rows) -> Meaning:
         )
         questions.append(Question("endings", message, "myopic"))
 
-    def completed() -> Iterator[Rows]:
-        for rows in arranged.batches:
-            always, zeros = np.ones(len(rows), dtype=np.bool_), np.zeros(len(rows), dtype=np.int64)
-            yield rows.plus(
-                opens=always, start=always, terminated=always, step=zeros, position=zeros
-            )
+    def completed(rows: Rows) -> Rows:
+        always, zeros = np.ones(len(rows), dtype=np.bool_), np.zeros(len(rows), dtype=np.int64)
+        return rows.plus(opens=always, start=always, terminated=always, step=zeros, position=zeros)
 
-    return Meaning(Computed(completed), "trajectories", True, True, True, tuple(questions))
+    batches = mapped(completed, arranged.batches)
+    return Meaning(batches, "trajectories", True, True, True, tuple(questions))
 
 
 def _without_episodes(arranged: Arranged, batches: Batches, found: links.Break) -> Meaning:

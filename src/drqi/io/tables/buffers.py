@@ -165,11 +165,8 @@ def _by_row(values: Any) -> NDArray[Any]:
 
 
 def _is_column(values: Any) -> bool:
-    return (
-        hasattr(values, "__len__")
-        and not isinstance(values, str | Mapping)
-        and (getattr(values, "ndim", 1) > 0)
-    )
+    is_sized = hasattr(values, "__len__") and getattr(values, "ndim", 1) > 0
+    return is_sized and not isinstance(values, str | Mapping)
 
 
 def _squeezed(column: Any) -> Any:

@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from drqi.core.errors import InputError
-from drqi.core.rows import Batches, Rows
+from drqi.core.rows import Batches, Rows, Storage
 
 BATCH_ROWS = 2**17
 
@@ -79,15 +79,13 @@ class Spool:
     def __iter__(self) -> Iterator[Rows]:
         for offset, size, types in self._index:
             self._file.seek(offset)
-            yield Rows(
-                {
-                    name: np.frombuffer(self._file.read(size * dtype.itemsize), dtype)
-                    for name, dtype in types.items()
-                }
-            )
+            columns = {}
+            for name, dtype in types.items():
+                columns[name] = np.frombuffer(self._file.read(size * dtype.itemsize), dtype)
+            yield Rows(columns)
 
 
-class Disk:
+class Disk(Storage):
     """The `Storage` of a stream."""
 
     def keep(self, batches: Iterable[Rows]) -> Batches:

@@ -18,13 +18,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import parquet
 
-from drqi.core import limits, probing
+from drqi.core import limits, spaces
 from drqi.core.errors import InputError
 from drqi.core.labels import Labels
 from drqi.io.tables import database
 from drqi.io.tables.readers import Batch, Reader
 
 _FORMATS = ("hdf5", "arrow", "parquet")
+_DAMAGE = (AssertionError, LookupError, OSError, RuntimeError, TypeError, ValueError)
 
 
 def folder_of(path: Path) -> Path | None:
@@ -35,36 +36,32 @@ def folder_of(path: Path) -> Path | None:
 
 def from_folder(path: Path) -> "Episodes":
     folder = Folder(path)
-    return Episodes(folder.episodes, folder.total_steps, *folder.spaces)
+    return Episodes(folder.episodes, folder.total_steps, folder.spaces)
 
 
 def from_dataset(dataset: Any) -> "Episodes":
     """A dataset that Minari has opened, or anything else with its method `iterate_episodes`."""
     if not hasattr(dataset, "storage"):
         declared = (getattr(dataset, name, None) for name in ("observation_space", "action_space"))
-        return Episodes(dataset.iterate_episodes, getattr(dataset, "total_steps", None), *declared)
+        return Episodes(dataset.iterate_episodes, getattr(dataset, "total_steps", None), declared)
     path, chosen = Path(dataset.storage.data_path), list(map(int, dataset.episode_indices))
     if chosen == list(range(dataset.storage.total_episodes)):
         return from_folder(path)
     folder = Folder(path)
-    return Episodes(partial(folder.episodes, chosen), dataset.total_steps, *folder.spaces)
+    return Episodes(partial(folder.episodes, chosen), dataset.total_steps, folder.spaces)
 
 
 class Episodes(Reader):
-    """`observed` and `taken` are Gymnasium's spaces. They and `total_steps` may be None."""
+    """`given` are the spaces of observations and actions. They and `total_steps` may be None."""
 
     name = "the Minari dataset"
     header = ("episode", "state", "action", "reward", "next_state", "terminated", "truncated")
 
     def __init__(
-        self,
-        episodes: Callable[[], Iterable[Any]],
-        total_steps: int | None,
-        observed: Any,
-        taken: Any,
+        self, episodes: Callable[[], Iterable[Any]], total_steps: int | None, given: Iterable[Any]
     ) -> None:
         self._episodes, self._total_steps = episodes, total_steps
-        self.spaces = _declared(observed, taken)
+        self.spaces = _declared(*given)
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
         start = 0
@@ -112,7 +109,7 @@ def _declared(observed: Any, taken: Any) -> tuple[Labels, Labels] | None:
 
 
 def _members(space: Any) -> Labels:
-    members = probing.members(space, "the values")
+    members = spaces.members(space, "the values")
     # The reader takes an array of shape (N, 1) for a plain column.
     return tuple(np.ravel(np.array(members)).tolist()) if space.shape == (1,) else members
 
@@ -124,9 +121,8 @@ def _columns(episode: Any) -> list[NDArray[Any]]:
             f"episode {episode.id} has {len(seen)} observations for {len(actions)} actions: it "
             "needs one more, to show where the last action led"
         )
-    rewards, ended, cut = map(
-        np.asarray, (episode.rewards, episode.terminations, episode.truncations)
-    )
+    ended, cut = np.asarray(episode.terminations), np.asarray(episode.truncations)
+    rewards = np.asarray(episode.rewards)
     if not len(actions) == len(rewards) == len(ended) == len(cut):
         raise InputError(f"episode {episode.id} does not have a reward and two flags per action")
     return [np.full(len(actions), episode.id), seen[:-1], actions, rewards, seen[1:], ended, cut]
@@ -197,15 +193,7 @@ class Folder:
         except ImportError as error:
             needs = f"reading {self._path} needs `pip install drqi[minari]`"
             raise InputError(f"{needs}: {error}") from error
-        except (
-            AssertionError,
-            LookupError,
-            OSError,
-            RuntimeError,
-            TypeError,
-            ValueError,
-            pa.ArrowException,
-        ) as error:
+        except (*_DAMAGE, pa.ArrowException) as error:
             cause = f"{self._path} is not a Minari dataset, or it is damaged"
             raise InputError(f"{cause}: {type(error).__name__}: {error}") from error
 

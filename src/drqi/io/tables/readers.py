@@ -271,9 +271,6 @@ def _reading(name: object) -> Iterator[None]:
 @contextmanager
 def decompressed(path: Path) -> Iterator[Any]:
     """The content as a binary stream. Reading to its end verifies the checksum."""
-    with (
-        _reading(path),
-        path.open("rb") as file,
-        pa.input_stream(file, compression(path)) as stream,
-    ):
+    codec = compression(path)
+    with _reading(path), path.open("rb") as file, pa.input_stream(file, codec) as stream:
         yield stream

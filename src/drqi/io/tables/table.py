@@ -21,19 +21,13 @@ from drqi.io.tables.readers import Arrays, Json, Parquet, Reader
 from drqi.io.tables.vocabulary import Vocabulary
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
-_TYPED_READERS = {
-    ".parquet": Parquet,
-    ".pq": Parquet,
-    ".jsonl": Json,
-    ".ndjson": Json,
-    ".json": Json,
-}
-_TYPED_WRITERS = {
-    ".parquet": "FORMAT parquet",
-    ".pq": "FORMAT parquet",
-    ".jsonl": "FORMAT json",
-    ".ndjson": "FORMAT json",
-    ".json": "FORMAT json, ARRAY true",
+# For each suffix, its reader and what DuckDB needs to write it.
+_TYPED_FORMATS: dict[str, tuple[Callable[[Path], Reader], str]] = {
+    ".parquet": (Parquet, "FORMAT parquet"),
+    ".pq": (Parquet, "FORMAT parquet"),
+    ".jsonl": (Json, "FORMAT json"),
+    ".ndjson": (Json, "FORMAT json"),
+    ".json": (Json, "FORMAT json, ARRAY true"),
 }
 
 
@@ -145,8 +139,8 @@ def _open_file(path: Path, layout: Layout) -> Reader:
             return _unpacked(np.load(path, allow_pickle=False), str(path))
         except (AttributeError, BadZipFile, EOFError, ValueError) as error:
             raise InputError(f"cannot read {path}: it is not an archive of NumPy arrays") from error
-    if suffix in _TYPED_READERS:
-        return _TYPED_READERS[suffix](path)
+    if suffix in _TYPED_FORMATS:
+        return _TYPED_FORMATS[suffix][0](path)
     return Delimited(path, layout.score)
 
 
@@ -165,7 +159,7 @@ def write_table(columns: Mapping[str, Any], path: str | PathLike[str]) -> None:
     suffix = _format(Path(path))
     if suffix == ".npz":
         raise InputError(f"cannot write {path}: use CSV, TSV, Parquet or JSON Lines")
-    options = _TYPED_WRITERS.get(suffix)
+    options = _TYPED_FORMATS[suffix][1] if suffix in _TYPED_FORMATS else None
     arrays, selected = {}, []
     for at, (name, column) in enumerate(columns.items()):
         arrays[f"c{at}"], cast = _stored(column, is_typed=options is not None)

@@ -207,11 +207,8 @@ def _is_separated(row: Case, other: Floats, slack: float) -> bool:
     arriving = sparse.kron(np.ones((1, len(sources))), sparse.eye_array(len(targets)))
     masses = [part / part.sum() for part in (row.p[0][sources], other[targets])]
     balances: Any = sparse.vstack((leaving, arriving)).tocsr()
-    plan = linprog(
-        row.metric[np.ix_(sources, targets)].ravel(),
-        A_eq=balances,
-        b_eq=np.concatenate(masses),
-    )
+    costs = row.metric[np.ix_(sources, targets)].ravel()
+    plan = linprog(costs, A_eq=balances, b_eq=np.concatenate(masses))
     if not plan.success:
         return False
     prices = np.asarray(plan.eqlin.marginals)[: len(sources)]

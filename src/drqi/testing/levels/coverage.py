@@ -83,18 +83,17 @@ class RadiusLevel(Level[Multinomial]):
         is_sized = self.options.min_states <= len(given.truth) <= self.options.max_states
         return is_sized and given.draws >= self.options.min_draws
 
-    def trials(self, check: str, amount: float, seed: int) -> list[Trial[Multinomial]]:
+    def trials(self, check: str, amount: float, seed: int) -> Iterator[Trial[Multinomial]]:
         chosen = _DESIGNED.get(check)
         if chosen is None:
-            least, fewest = self.options.min_states, self.options.min_draws
-            rows = strategies.rows(least, min(self.options.max_states, max(least, 5)))
+            rows, fewest = strategies.rows(*self.options.few_states(5)), self.options.min_draws
             truths = rows.map(lambda row: tuple(row[0].tolist()))
             deltas = st.sampled_from([0.1, 0.05, 0.3, 0.01])
             experiments = st.builds(Multinomial, truths, st.integers(fewest, fewest + 40), deltas)
             chosen = examples(experiments, ceil(15 * amount) + 1, seed)
         if check in _CHANGES:
             chosen = [_CHANGES[check](given) for given in chosen[-ceil(3 * amount) :]]
-        return [Trial((given._replace(seed=seed),)) for given in chosen if self._admits(given)]
+        yield from (Trial((given._replace(seed=seed),)) for given in chosen if self._admits(given))
 
     def judge(self, given: Multinomial, call: Call) -> Outcome:
         size, misses = len(given.truth), partial(self._misses, given, call)

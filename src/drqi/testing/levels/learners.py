@@ -104,16 +104,14 @@ class LearnerLevel(Level[Scenario]):
     def trials(self, check: str, amount: float, seed: int) -> Iterator[Trial[Scenario]]:
         worlds = _DESIGNED.get(check)
         if worlds is None:
-            least = self.options.min_states
-            models = strategies.mdps(least, min(self.options.max_states, max(least, 4)))
+            models = strategies.mdps(*self.options.few_states(4))
             drawn = st.builds(_world, models, st.sampled_from([10, 3, 100]))
             worlds = examples(drawn, ceil(4 * amount) + 1, seed)[1:]
         if check in _CHANGES:
             worlds = [_CHANGES[check](world) for world in worlds[-ceil(amount) :]]
         for world in filter(self._admits, worlds):
-            yield Trial(
-                (world._replace(gamma=min(world.gamma, self.options.max_gamma), seed=seed),)
-            )
+            gamma = min(world.gamma, self.options.max_gamma)
+            yield Trial((world._replace(gamma=gamma, seed=seed),))
 
     def judge(self, given: Scenario, call: Call) -> Outcome:
         random, (n_states, n_actions) = np.random.default_rng(given.seed), given.rewards.shape

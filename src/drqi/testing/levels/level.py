@@ -3,7 +3,7 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -96,6 +96,10 @@ class Options:
     def radius_unit(self) -> int:
         """The function's radius for a TV radius of 1."""
         return 2 if self.norm == "l1" else 1
+
+    def few_states(self, most: int) -> tuple[int, int]:
+        """The range of sizes, cut down to `most` as far as the least permits."""
+        return self.min_states, min(self.max_states, max(self.min_states, most))
 
     def rounding(self, terms: int) -> float:
         """The relative error that rounding alone may cause in a sum of that many terms."""
@@ -200,8 +204,8 @@ class Level(ABC, Generic[Input]):
         """The names of the checks, in the order in which they run."""
 
     @abstractmethod
-    def trials(self, check: str, amount: float, seed: int) -> Iterable[Trial[Input]]:
-        """The check's inputs. `amount` is the effort, as a multiple of the default."""
+    def trials(self, check: str, amount: float, seed: int) -> Iterator[Trial[Input]]:
+        """The check's inputs, drawn when first read. `amount` is the effort, 1 by default."""
 
     @abstractmethod
     def judge(self, given: Input, call: Call) -> Outcome:

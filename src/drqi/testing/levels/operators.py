@@ -67,8 +67,7 @@ class BellmanLevel(Enclosed):
             yield case.but(rewards=rewards, gamma=float(gamma))
 
     def random(self, count: int, seed: int) -> list[Case]:
-        least = self.options.min_states
-        sizes = least, min(self.options.max_states, max(least, 4))
+        sizes = self.options.few_states(4)
         return random_cases(self.ball, bool(self.options.metric), True, sizes, count, seed)
 
     def arguments(self, case: Case) -> dict[str, Any]:
