@@ -138,6 +138,15 @@ def test_a_node_that_never_pays_still_loses_its_stakes():
     assert 0.995 * exact <= found <= exact
 
 
+def test_a_node_that_never_pays_loses_the_mixture_of_its_stakes():
+    later = chain([[0, 0, 30, 10], [0, 0, 0, 4]])
+    bets = Bets(np.array([[0.3, 0.1], [0.3, 0.8]]), 10.0, np.array([0.5, 0.5]))
+    budget = LOG_INVERSE - np.log((0.9**4 + 0.2**4) / 2) - 10 * np.log(0.7)
+    exact = 0.3 / (np.exp(budget / 30) - 0.7) / 2
+    found = joint_lower_bound(later, bets, np.array([0.5, 0.5]), 1.0, LOG_INVERSE)
+    assert 0.995 * exact <= found <= exact
+
+
 def test_without_any_reward_the_bound_is_zero():
     paying, barren = chain([[5, 5, 5]]), chain([[5, 0, 5]])
     assert bound(barren, paying) == bound(paying, barren) == 0

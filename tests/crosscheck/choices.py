@@ -36,6 +36,7 @@ def random_splits(case):
     def dividing(task, share):
         parts = divide(task, share)
         if parts is not None:
+            assert (parts.earlier.visits + parts.later.visits == task.counted.visits).all()
             seen[share] = data(parts.earlier), data(parts.later)
         return parts
 

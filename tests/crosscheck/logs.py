@@ -48,7 +48,7 @@ KINDS = {
     ),
     "allowed": Kind(reward_range=(0.5, 2), declares=("allowed",)),
     "support": Kind(declares=("support",), endings=False),
-    "support, no start": Kind("single", (-3, -1), declares=("support",), endings=False),
+    "support, no start": Kind("single", (-1, 1), gamma=0.5, declares=("support",), endings=False),
     "returns": Kind(reward_range=(-1, 2), return_range=(-1, 2), pays="ending"),
     "narrow returns": Kind(return_range=(0, 1), pays="first step"),
     "undiscounted": Kind(gamma=1, reward_range=None, return_range=(0, 1), pays="ending"),
@@ -59,6 +59,11 @@ KINDS = {
         pays="ending",
         declares=("rewards", "start"),
     ),
+    "rewards and returns": Kind(
+        reward_range=(-1, 1), return_range=(-1, 1), gamma=1, pays="ending", declares=("rewards",)
+    ),
+    "allowed, start": Kind(declares=("allowed", "start"), longest=2),
+    "unknown costs": Kind(reward_range=(-2, 1), lacks="next states", longest=1000),
     "undeclared": Kind(spaces=False, reward_range=(1, 3), lacks="a pair"),
     "undeclared horizon": Kind(spaces=False, gamma=1, horizon=2),
     "undeclared by step": Kind(spaces=False, gamma=1, horizon=2, stationary=False, longest=2),

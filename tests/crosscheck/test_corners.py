@@ -1,9 +1,16 @@
 """Rare branches on the way to a bound, each against a formula or a call that must agree with it."""
 
+import math
+from unittest import mock
+
 import numpy as np
 import pytest
+from scipy import optimize, special
 
 import drqi
+from drqi.learn.bounds import joint
+from drqi.learn.methods import likelihood
+from drqi.simulate.worlds import random_mdp
 
 GAINS = {"gamma": 0, "reward_range": (0, 1)}
 
@@ -40,3 +47,137 @@ def test_a_start_that_was_never_logged_may_be_anything():
     assert (found.lower_bound, found.upper_bound) == (0, 2)
     listed = drqi.certify(log, [0] * 6, states=6, actions=1, **arguments)
     assert 0.8 < listed.lower_bound < 1 < listed.upper_bound < 1.2
+
+
+def lemma_1(mean, n, level):
+    """The upper bound on the mean of n draws of 0 and 1."""
+    radius = (np.log(1 / level) + np.log(2 * np.sqrt(n + 1))) / n
+
+    def excess(u):
+        return special.rel_entr(mean, u) + special.rel_entr(1 - mean, 1 - u) - radius
+
+    return optimize.brentq(excess, mean, 1 - 1e-12, xtol=1e-14)
+
+
+def test_each_declared_start_bounds_the_logged_returns_at_its_share_of_the_level():
+    """The behaviour remembers its last action, so only its returns can bound it."""
+    states, wins = np.tile([0, 1], 1000), np.random.default_rng(0).random(2000) < 0.4
+    log = drqi.Log(states, np.arange(2000) // 8 % 2, wins, states, terminated=np.ones(2000))
+    known = {"start": [0.5, 0.3, 0.2], "allowed": [[1, 1], [1, 1], [0, 0]], "assume": "history"}
+    found = drqi.certify(log, [0, 0, 0], baseline="logged", **known, **GAINS)
+    bounds = [lemma_1(wins[state::2].mean(), 1000, 0.05 / 6 / 2 / 2) for state in (0, 1)]
+    assert 0 < found.baseline_upper_bound - np.dot([0.5, 0.3], bounds) < 1e-7
+
+
+@pytest.mark.parametrize("horizon", [2, 5])
+def test_a_cut_episode_gets_the_ceiling_for_each_step_that_is_left(horizon):
+    actions = np.arange(4000) // 8 % 2
+    log = drqi.Log([0] * 4000, actions, [0] * 4000, [0] * 4000, episodes=np.arange(4000) // 2)
+    found = drqi.certify(
+        log, [0], baseline="logged", gamma=0.5, horizon=horizon, reward_range=(0, 1)
+    )
+    ceiling, tail = (sum(0.5**step for step in range(first, horizon)) for first in (0, 2))
+    kept = np.exp(-np.log(12 / 0.05 * 2 * np.sqrt(2001)) / 2000)
+    assert found.baseline_upper_bound == pytest.approx(ceiling - kept * (ceiling - tail), abs=1e-7)
+
+
+def test_the_chain_of_the_logged_behaviour_may_use_the_support_of_any_action():
+    rng = np.random.default_rng(0)
+    states, actions = rng.integers(2, size=(2, 400))
+    rewards = 1.0 * states
+    log = drqi.Log(states, actions, rewards, 0 * states)
+    arguments = {"gamma": 0.9, "reward_range": (0, 1), "states": 2, "actions": 2}
+    support = np.array([[[1, 0], [1, 1]]] * 2)
+    with_it, without = (
+        drqi.certify(log, [0, 0], baseline="logged", support=each, **arguments)
+        for each in (support, None)
+    )
+    assert with_it.baseline_upper_bound == without.baseline_upper_bound < 9
+
+
+@pytest.mark.parametrize("method", ["likelihood", "tv"])
+def test_a_loose_tolerance_only_loosens(method):
+    log = drqi.sample(random_mdp(200, 2, 3, 0.95, seed=0), 100_000, max_steps=50)
+    arguments = {"gamma": 0.95, "reward_range": (0, 1), "learned_here": False}
+    policy = drqi.fit(log, gamma=0.95, reward_range=(0, 1), method=method).policy
+    rough, exact = (drqi.certify(log, dict(policy), tol=tol, **arguments) for tol in (0.5, 1e-10))
+    assert (np.asarray(rough.lower_values) <= np.asarray(exact.lower_values) + 1e-9).all()
+    assert rough.optimum_upper_bound >= exact.optimum_upper_bound - 1e-9
+
+
+def coins(size=4000, seed=0):
+    """Five states with three fair coins each."""
+    rng = np.random.default_rng(seed)
+    states, actions, wins = (rng.integers(n, size=size) for n in (5, 3, 2))
+    return drqi.Log(states, actions, wins, states, terminated=np.ones(size))
+
+
+def spent_on(result, purpose):
+    found = [np.exp(entry.ln_events) for entry in result.ledger if purpose in entry.purpose]
+    return pytest.approx(found[0]) if found else None
+
+
+def test_the_union_over_policies_counts_the_states_that_one_leaves_out():
+    found = drqi.certify(coins(), {0: 0, 1: 1}, **GAINS)
+    assert spent_on(found, "any policy: joint") == 2 * (4 * 5) * math.comb(5, 2) * 3**2
+
+
+def test_one_random_choice_takes_a_policy_out_of_that_union():
+    found = drqi.certify(coins(), {0: {0: 0.5, 1: 0.5}, 1: 0, 2: 0, 3: 0, 4: 0}, **GAINS)
+    assert spent_on(found, "joint") is None
+
+
+def test_a_pair_that_any_step_uses_is_paid_for():
+    spaces = {"states": 5, "actions": 3, "horizon": 2, "learned_here": False}
+    found = drqi.certify(coins(), [[0] * 5, [1] * 5], **spaces, **GAINS)
+    assert spent_on(found, "lower bound") == 2 * (10 + 1)
+
+
+def test_a_fit_of_this_log_or_of_its_beginning_cannot_be_declared_independent():
+    log = coins()
+    columns = (log.states, log.actions, log.rewards, log.next_states)
+    beginning = drqi.Log(*(column[:1000] for column in columns), terminated=np.ones(1000))
+    cases = {
+        "any policy": drqi.fit(log, method="evi", sampling="independent", **GAINS),
+        "held out": drqi.fit(beginning, method="evi", **GAINS),
+        "independent": drqi.fit(coins(seed=1), method="evi", **GAINS),
+    }
+    for case, fit in cases.items():
+        assert case in purposes(drqi.certify(log, fit.policy, learned_here=False, **GAINS))
+    assert "held out" not in purposes(
+        drqi.certify(log, cases["held out"].policy, learned_here=True, **GAINS)
+    )
+
+
+def test_where_a_policy_is_silent_it_may_beat_the_actions_of_the_log():
+    log = drqi.Log([0, 1] * 200, [0] * 400, [0] * 400, [0] * 400, terminated=[1] * 400)
+    found = drqi.certify(log, {0: 0}, start=1, assume="history", **GAINS)
+    assert found.optimum_upper_bound < 0.2 < found.upper_bound == 1
+
+
+@pytest.mark.parametrize("length", [1, 3])
+def test_a_random_half_says_nothing_of_the_other_half_s_starts(length):
+    size = 3000
+    states, steps = np.random.default_rng(0).integers(2, size=size), np.arange(size) % length
+    states = states * (length == 1)
+    log = drqi.Log(states, 0 * states, 0 * states, 0 * states, terminated=steps == length - 1)
+    with mock.patch.object(likelihood, "held_out", wraps=likelihood.held_out) as held_out:
+        drqi.fit(log, sampling="independent", seed=0, assume="step", **GAINS)
+    parts = held_out.call_args.args[2]
+    assert (parts.earlier.starts + parts.later.starts == log.counted().starts).all()
+    assert (parts.later.starts == parts.later.visits.sum(axis=1)).all() == (length == 1)
+    assert 0.4 < parts.later.starts.sum() * length / size < 0.6
+
+
+@pytest.mark.parametrize("where", [5, 395])
+def test_a_target_below_the_floor_rules_out_the_joint_bound(where):
+    """A cost of 1 and then a gain of 1 stay within the range of returns."""
+    episodes = [[(0, 0.0, None)]] * 400
+    episodes[where] = [(0, -1.0, 1), (1, 1.0, None)]
+    states, rewards, reached = zip(*(row for each in episodes for row in each), strict=True)
+    log = drqi.Log(
+        states, [0] * 401, np.add(rewards, 0), reached, terminated=np.equal(reached, None)
+    )
+    with mock.patch.object(joint, "joint_lower_bound") as solver:
+        drqi.fit(log, gamma=1, return_range=(-0.5, 1), start=0)
+    assert not solver.called

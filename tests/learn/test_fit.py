@@ -239,3 +239,33 @@ def test_floor_and_ceiling(arguments, floor, ceiling):
 def test_bad_input_names_its_cause(change, cause):
     with pytest.raises(drqi.InputError, match=cause):
         drqi.fit(endless_data(), **{"gamma": 0.9, "reward_range": (-1, 1)} | change)
+
+
+@pytest.mark.parametrize(
+    ("declared", "phrase"),
+    [
+        ({"rewards": [[0.5]]}, "rewards are as declared"),
+        ({"support": [[[1]]]}, "only to its declared next states"),
+        ({"start": 0}, "start as declared"),
+        ({"sampling": "independent"}, "did not depend on any outcome"),
+        ({"return_range": (0, 2)}, "return-to-go lies in [0, 2]"),
+    ],
+)
+def test_each_declaration_is_listed_among_the_assumptions(declared, phrase):
+    log = drqi.Log([0] * 50, [0] * 50, [0.5] * 50, [0] * 50, terminated=[1] * 50)
+    for given in ({}, declared):
+        fit = drqi.fit(log, gamma=0.5, reward_range=(0, 1), **given)
+        assert any(phrase in note for note in fit.assumptions) == bool(given)
+        assert not any("No transition ends" in note for note in fit.assumptions)
+        assert not fit.warnings
+
+
+def test_a_sorted_table_gets_only_the_floor_and_a_hint():
+    states = np.arange(4).repeat(50)
+    reached = np.random.default_rng(0).integers(4, size=200)
+    fit = drqi.fit(
+        drqi.Log(states, 0 * states, 0 * states, reached), gamma=0.5, reward_range=(-1, 0)
+    )
+    assert fit.lower_bound == -2
+    assert "only the floor" in fit.warnings[0]
+    assert "sorted" in fit.warnings[0]

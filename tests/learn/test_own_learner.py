@@ -120,3 +120,20 @@ def test_a_random_policy_is_saved_and_certified_again(horizon, tmp_path):
 def test_the_options_of_other_methods_are_refused(option):
     with pytest.raises(drqi.InputError, match="does not apply"):
         drqi.fit(wards(), method=luckiest, **BANDIT, **option)
+
+
+def test_a_random_half_is_a_log_of_the_same_rows():
+    rng = np.random.default_rng(0)
+    states, reached, ended = rng.integers(3, size=(3, 600))
+    log = drqi.Log(states, 0 * states, reached / 2, reached, terminated=ended == 0)
+
+    def learner(half, gamma, delta):
+        going = ~half.terminated
+        assert 250 < len(half) < 350
+        assert 0.55 < going.mean() < 0.8
+        assert (half.next_states[going] == 2 * half.rewards[going]).all()
+        assert not half.has_episodes
+        return [0, 0, 0]
+
+    settings = {"gamma": 0.5, "reward_range": (0, 1), "sampling": "independent", "seed": 0}
+    assert drqi.fit(log, method=learner, **settings).lower_bound > 0.3
