@@ -36,10 +36,10 @@ SKIPPED_NODES = (ast.Raise, ast.Assert, ast.JoinedStr)
 
 @dataclass(frozen=True, eq=False)
 class Mutant:
-    """`statement` is the top-level statement or the method that holds `old`."""
+    """`statement` holds `old`. It is at the top of the module, or of the class `owner`."""
 
     module: str
-    owner: str | None
+    owner: ast.ClassDef | None
     statement: ast.stmt
     old: ast.AST
     new: ast.AST
@@ -56,21 +56,34 @@ class Mutant:
     def plant(self):
         """Changes the imported module for good, so it is for a forked process."""
         module = sys.modules[self.module]
-        statement = _Swap(self.old, self.new).visit(self.statement)
-        if isinstance(statement, ast.FunctionDef):
-            statement.decorator_list = []
-        tree = ast.fix_missing_locations(ast.Module([statement], []))
-        code = compile(tree, module.__file__, "exec")
-        if not isinstance(statement, ast.FunctionDef):
-            return _run_again(code, module)
-        # Tables and other modules hold the function itself, so it is changed in place.
-        made = {}
-        exec(code, vars(module), made)
-        target = vars(getattr(module, self.owner) if self.owner else module)[statement.name]
-        for wrapped in ("fget", "func", "__func__"):
-            target = getattr(target, wrapped, target)
-        for name in ("__code__", "__defaults__", "__kwdefaults__"):
-            setattr(inspect.unwrap(target), name, getattr(made[statement.name], name))
+        if self.owner is None and not isinstance(self.statement, ast.FunctionDef):
+            return _run_again(self._compiled(self.statement, module), module)
+        # Tables and other modules hold the function or the class itself, so it is changed in place.
+        whole, made = self.owner or self.statement, {}
+        exec(self._compiled(whole, module), vars(module), made)
+        old, new = getattr(module, whole.name), made[whole.name]
+        if self.owner is None:
+            return _take_over(old, new)
+        if isinstance(self.statement, ast.FunctionDef):
+            return _take_over(vars(old)[self.statement.name], vars(new)[self.statement.name])
+        for name, value in vars(new).items():
+            if isinstance(value, bool | int | float) and not name.startswith("__"):
+                setattr(old, name, value)
+            elif name in ("__init__", "__new__"):  # These hold the defaults of the fields.
+                getattr(old, name).__defaults__ = getattr(new, name).__defaults__
+
+    def _compiled(self, statement, module):
+        changed = _Swap(self.old, self.new).visit(statement)
+        return compile(
+            ast.fix_missing_locations(ast.Module([changed], [])), module.__file__, "exec"
+        )
+
+
+def _take_over(old, new):
+    for wrapped in ("fget", "func", "__func__"):
+        old, new = getattr(old, wrapped, old), getattr(new, wrapped, new)
+    for name in ("__code__", "__defaults__", "__kwdefaults__"):
+        setattr(inspect.unwrap(old), name, getattr(inspect.unwrap(new), name))
 
 
 class _Swap(ast.NodeTransformer):
@@ -94,14 +107,9 @@ def _run_again(code, module):
 
 def mutants_of(module):
     for statement in ast.parse(inspect.getsource(module)).body:
-        if not isinstance(statement, ast.ClassDef):
-            yield from (Mutant(module.__name__, None, statement, *c) for c in _changes(statement))
-            continue
-        for part in statement.body:
-            # A method that calls super() cannot be compiled apart from its class.
-            is_method = isinstance(part, ast.FunctionDef) and "super()" not in ast.unparse(part)
-            place = (statement.name, part) if is_method else (None, statement)
-            yield from (Mutant(module.__name__, *place, *change) for change in _changes(part))
+        owner = statement if isinstance(statement, ast.ClassDef) else None
+        for part in owner.body if owner else [statement]:
+            yield from (Mutant(module.__name__, owner, part, *change) for change in _changes(part))
 
 
 def _changes(node):

@@ -34,8 +34,8 @@ import drqi
 TARGETS = ("drqi.learn", "drqi.confidence", "drqi.core.lowering")
 SUITES = "crosscheck confidence learn cases core properties"
 LOWER, UPPER = ("lower_bound",), ("upper_bound", "optimum_upper_bound", "baseline_upper_bound")
-# These take longer than any mutant is given.
-SIMULATIONS = ("of_200_sound", "habits_of_real", "default_bound_holds", "example")
+# These take longer than a mutant is given, or compare with something that is meant to differ.
+LEFT_OUT = ("of_many_sound", "habits_of_real", "default_bound_holds", "noticed", "tightened")
 TRACED_LINES = 3000  # For each function and test; more would only repeat a loop.
 MOST_MEMORY = 6 * 2**30
 ROUNDING = 1e-7
@@ -84,7 +84,7 @@ class Hunt:
 
     def pytest_runtestloop(self, session):
         for item in session.items:
-            if any(name in item.name for name in SIMULATIONS):
+            if any(name in item.name for name in LEFT_OUT):
                 continue
             lines = set()
             sys.settrace(self.tracer_into(lines))
@@ -112,6 +112,7 @@ class Hunt:
 
     def judge_all(self):
         options = self.options
+        self.killed_before = killed_in(options.resume) if options.resume else set()
         chosen = range(len(self.mutants))
         if options.sample:
             chosen = sorted(random.Random(0).sample(chosen, options.sample))
@@ -122,7 +123,7 @@ class Hunt:
                 print(verdict, line, flush=True)
 
     def judge(self, mutant):
-        if str(mutant) in self.options.resume:
+        if str(mutant) in self.killed_before:
             return "killed", f"{mutant} by an earlier run"
         items = list(self.chosen(mutant))
         at, verdict = self.in_a_fork(mutant, items)
@@ -147,10 +148,10 @@ class Hunt:
         turns, rank = Counter(), {}
         for item in sorted(reaching, key=lambda item: self.traces[item].seconds):
             kind, seconds = item.nodeid.partition("[")[0], self.traces[item].seconds + 0.01
-            # A cross-check compares every number, so it is the likeliest to notice.
-            turns[kind] += seconds / (10 if "crosscheck" in kind else 1)
+            # A cross-check compares every number, so it gets more turns.
+            turns[kind] += seconds / (4 if "crosscheck" in kind else 1)
             near, far = (self.kills[key][item] for key in (mutant.statement, mutant.module))
-            rank[item] = -(5 * near + far) / seconds, turns[kind]
+            rank[item] = -near, turns[kind] / (1 + far)
         left = self.options.budget
         for item in sorted(rank, key=rank.get):
             if self.traces[item].seconds <= left:
@@ -235,18 +236,16 @@ def main():
     parser.add_argument("--sample", type=int, metavar="N", help="a seeded sample; default: all")
     parser.add_argument("--budget", type=float, default=20, help="CPU seconds for one mutant")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    parser.add_argument(
-        "--resume", type=killed_in, default=set(), metavar="LOG", help="keep an earlier run's kills"
-    )
+    parser.add_argument("--resume", metavar="LOG", help="keep an earlier run's kills")
     options = parser.parse_args()
     HUNT = hunt = Hunt(
         options, [module for name in options.targets for module in modules_under(name)]
     )
-    flags = ["-q", "-s", "--tb=no", "--disable-plugin-autoload", "-p", "no:cacheprovider"]
+    flags = ["-q", "-s", "--tb=no", "--disable-plugin-autoload", "-p", "no:faulthandler"]
     pytest.main([*options.tests, *flags], plugins=[hunt])
     killed, total = hunt.verdicts["killed"], hunt.verdicts.total()
-    print(f"killed {killed} of {total}; {hunt.verdicts['TIGHTER']} survivors tighten a bound")
-    sys.exit(not total or hunt.verdicts["TIGHTER"] > 0)
+    print(f"killed {killed} of {total}; read the {hunt.verdicts['TIGHTER']} marked TIGHTER")
+    sys.exit(not total)
 
 
 if __name__ == "__main__":

@@ -196,3 +196,9 @@ def test_from_a_poor_guess_each_newton_step_is_short_and_goes_down(guess, monkey
     assert np.abs(np.diff(path, axis=0)).max() <= joint._LONGEST_STEP * (1 + 1e-12)
     heights = [wealth.objective(u, bets.price) + joint._TILT * u.mean() for u in path]
     assert (np.diff(heights) <= 1e-7).all()
+
+
+def test_a_node_with_one_stake_of_zero_still_counts():
+    later, bets = chain([[0, 30, 10]]), Bets(np.array([[0.0], [0.5]]), 10.0, np.array([0.5]))
+    exact = least_unrejected_value(later, np.array([[1e-12], [0.5]]))
+    assert 0.995 * exact <= joint_lower_bound(later, bets, np.ones(1), 1.0, LOG_INVERSE) <= exact

@@ -65,7 +65,7 @@ KINDS = {
     "allowed, start": Kind(declares=("allowed", "start"), longest=2),
     "unknown costs": Kind(reward_range=(-2, 1), lacks="next states", longest=1000),
     "undeclared": Kind(spaces=False, reward_range=(1, 3), lacks="a pair"),
-    "undeclared horizon": Kind(spaces=False, gamma=1, horizon=2),
+    "undeclared horizon": Kind(spaces=False, gamma=1, horizon=3, reward_range=(-1, 2)),
     "undeclared by step": Kind(spaces=False, gamma=1, horizon=2, stationary=False, longest=2),
     "undeclared counts": Kind("counts", spaces=False, reward_range=(-1, 2)),
     "unknown next states": Kind(reward_range=(1, 3), lacks="next states", longest=1000),

@@ -4,6 +4,7 @@ import math
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, special
 
@@ -181,3 +182,47 @@ def test_a_target_below_the_floor_rules_out_the_joint_bound(where):
     with mock.patch.object(joint, "joint_lower_bound") as solver:
         drqi.fit(log, gamma=1, return_range=(-0.5, 1), start=0)
     assert not solver.called
+
+
+@pytest.mark.parametrize("half", [{"states": 5}, {"actions": 3}])
+def test_one_declared_space_does_not_make_two(half):
+    found = drqi.fit(coins(), method="tv", **half, **GAINS)
+    assert spent_on(found, "rows") == 16 * 17
+
+
+def test_drqi_keeps_an_outcome_for_unseen_states_while_any_pair_is_open():
+    log = drqi.Log([0, 1] * 50, [0] * 100, [0] * 100, [1, 0] * 50)
+    supports = [{(0, 0): [1]}, {(0, 0): [1], (1, 0): [0]}]
+    fits = [drqi.fit(log, method="tv", support=each, **GAINS) for each in supports]
+    assert [len(fit.centres[1, 0]) for fit in fits] == [4, 3]
+
+
+def test_an_estimated_start_gives_up_the_solver_s_accuracy():
+    log = drqi.Log([0] * 500, [0] * 500, [1] * 500, [0] * 500, terminated=[1] * 500)
+    spaces = {"states": 1, "actions": 1, "horizon": 1, "rewards": [[1]], "learned_here": False}
+    found = drqi.certify(log, [0], **spaces, **GAINS)
+    kept = np.exp(-np.log(2 * 2 / 0.05 * 2 * np.sqrt(501)) / 500)
+    assert 0.5e-8 < kept - found.lower_bound < 2e-8
+
+
+@pytest.mark.parametrize("form", "AB")
+def test_lm_drqi_gives_up_a_few_roundings_at_each_step(form):
+    log = drqi.Log([0] * 500, [0] * 500, [1] * 500, [0] * 500, state_space=1, action_space=1)
+    linear = {"features": lambda *_: [1.0], "theta": [4], "form": form}
+    fit = drqi.fit(log, method="lm-drqi", gamma=0.75, reward_range=(0, 4), **linear)
+    allowance = 4 * 1e-10 * 16 / (1 - 0.75)
+    assert fit.q[0, 0] - fit.values[0] == pytest.approx(allowance, rel=0.01)
+    assert fit.values["elsewhere"] == fit.values[0]
+
+
+@pytest.mark.parametrize("method", ["likelihood", "tv"])
+def test_where_only_the_first_reward_counts_an_unknown_next_state_is_no_loss(method):
+    rng = np.random.default_rng(0)
+    steps = {"state": 0, "action": 0, "reward": 1.0, "episode": np.arange(600) // 2}
+    steps = pd.DataFrame(steps).sample(frac=0.7, random_state=rng).sort_index()
+    steps["terminated"] = ~steps.episode.duplicated(keep="last") & (steps.episode % 2 == 0)
+    known = {"method": method, "start": 0, "assume": ["step", "history"]} | GAINS
+    named = drqi.fit(drqi.read_log(steps.assign(next_state=0)), **known)
+    assert drqi.fit(drqi.read_log(steps), **known).lower_bound == pytest.approx(
+        named.lower_bound, abs=0.02
+    )

@@ -269,3 +269,37 @@ def test_a_sorted_table_gets_only_the_floor_and_a_hint():
     assert fit.lower_bound == -2
     assert "only the floor" in fit.warnings[0]
     assert "sorted" in fit.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("declared", "cause"),
+    [
+        ({"support": {(0, 0): [1], (1, 0): [0]}}, "from state 0 to 0"),
+        ({"rewards": [[0.5], [2]]}, "known reward lies outside"),
+        ({"rewards": [[-1], [0.5]]}, "known reward lies outside"),
+        ({"horizon": 2, "stationary": False}, "step 2, past the horizon"),
+        ({"delta": 1.5}, "delta"),
+        ({"tol": 0}, "tol must be positive"),
+        ({"horizon": 2, "return_range": (0, 0.9)}, "index 1"),
+    ],
+)
+def test_a_declaration_that_the_log_contradicts_is_refused(declared, cause):
+    log = drqi.Log([0, 0, 1], [0] * 3, [0.5] * 3, [0, 1, 0], steps=[0, 1, 2])
+    assert drqi.fit(log, gamma=1, horizon=2, return_range=(0, 1), tol=0.5).lower_bound is not None
+    with pytest.raises(drqi.InputError, match=cause):
+        drqi.fit(log, **{"gamma": 0.9, "reward_range": (0, 1)} | declared)
+
+
+@pytest.mark.parametrize(
+    ("returns", "rewards"), [((1, 2), (0, 2)), ((-4, -2), (-4, 0)), ((-2, 4), (-4, 5))]
+)
+def test_a_range_of_returns_implies_one_of_rewards(returns, rewards):
+    """A reward is a return less half of the next one, which is 0 after an ending."""
+    ranges = Ranges.of(0.5, None, None, returns)
+    assert (ranges.reward, ranges.negated().returns) == (rewards, (-returns[1], -returns[0]))
+
+
+def test_rows_that_do_not_link_up_can_still_refute_the_range_of_returns():
+    log = drqi.Log([0, 1], [0, 0], [1, 0], [0, 1], counts=[10**5] * 2)
+    with pytest.raises(drqi.InputError, match=r"worth at least 1\.9"):
+        drqi.fit(log, gamma=0.5, reward_range=(0, 1), return_range=(0, 1.5))

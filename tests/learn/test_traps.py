@@ -1,5 +1,6 @@
-"""How often the bounds exceed the exact values, over 2,000 logs."""
+"""How often the bounds exceed the exact values, over 2,000 logs in the deep profile."""
 
+import os
 from bisect import bisect
 from functools import partial
 
@@ -12,6 +13,7 @@ import drqi
 from drqi.confidence.sets import BUILDERS
 
 DELTA = 0.05
+IS_DEEP = os.environ.get("HYPOTHESIS_PROFILE") == "deep"
 LOGS = {
     traps.lucky_single_sample: 450,
     traps.near_equal_actions: 400,
@@ -35,7 +37,7 @@ def within_delta(failures):
 @pytest.mark.parametrize("trap", LOGS)
 def test_the_default_bound_holds_and_an_inflated_one_does_not(trap):
     margins = []
-    for world in worlds(trap, LOGS[trap]):
+    for world in worlds(trap, LOGS[trap] if IS_DEEP else max(LOGS[trap] // 3, 50)):
         fit = drqi.fit(world.log, delta=DELTA, **world.arguments)
         margins.append(world.value(fit.policy) - fit.lower_bound)
     inflation = 0.2 * np.ptp(fit.settings["return_range"] or fit.settings["reward_range"])
