@@ -51,3 +51,10 @@ def test_kl(constant, widths):
 def test_the_radius_of_a_linear_start():
     level = 50**3 * 50 * 51 * math.exp(-25)
     assert linear.start_radius(50, 3, level) == pytest.approx(0.52)
+
+
+@pytest.mark.parametrize(("states", "rows"), [(3, 2), (700, 10**6)])
+def test_the_level_for_states_that_the_log_revealed(states, rows):
+    listed = 2 * ((states + 2) * np.log(2) + np.log(8 * 11 * 42 * rows * (rows + 1) / 0.05))
+    expected = 4 * (listed + 2 * (states + 1) * np.log(max(rows, 3)))
+    assert penalties.unlisted_level(states, 10, 42, rows, 0.05) == pytest.approx(expected)

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy import optimize, sparse, stats
+from scipy import optimize, sparse, special, stats
 from tests.confidence.membership import centres, holds
 
 import drqi
@@ -199,3 +199,18 @@ def test_a_widened_interval_stays_within_zero_and_one():
     wide = scaled(sets, 50)
     assert (wide.lower.tolist(), wide.upper.tolist()) == ([0, 0], [1, 1])
     assert wide.unlisted_upper.tolist() == [1]
+
+
+def test_one_bad_quantile_among_good_ones_is_mended():
+    lower, _ = radii.clopper_pearson([5, 1000], [10, 10**9 + 999], 1e-3)
+    assert stats.binom.sf([4, 999], [10, 10**9 + 999], lower) == pytest.approx(1e-3, rel=1e-6)
+
+
+@pytest.mark.parametrize("radius", [1e-4, 0.05, 0.9, 1.5, np.inf])
+def test_the_interval_holds_the_whole_kl_ball_of_a_coin(radius):
+    shares, p = np.linspace(0, 1, 21)[:, None], np.linspace(0, 1, 2001)
+    inside = special.rel_entr(shares, p) + special.rel_entr(1 - shares, 1 - p) <= radius
+    low, high = radii.kl_interval(shares, np.full(shares.shape, radius))
+    assert ((low <= p) & (p <= high))[inside].all()
+    assert (low.min(), high.max()) == (0, 1)
+    assert (high - low).max() <= 3 * np.sqrt(radius)

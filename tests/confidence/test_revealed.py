@@ -9,6 +9,7 @@ from scipy.special import rel_entr
 
 from drqi.confidence.revealed import revealed
 from drqi.core.sparse_rows import SparseRows
+from drqi.reference.algorithms import lemmas
 
 LEVEL, DRAWS = 0.3, 24
 
@@ -50,3 +51,11 @@ def test_the_radius_of_one_outcome_drawn_three_times():
     )
     assert ball.radius == pytest.approx([np.log(20 * 6) / 2, np.inf])
     assert ball.centre.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("counts", [[2, 1, 1], [5, 3] + [1] * 40, [2] * 300 + [1] * 3000])
+def test_the_radius_is_the_manual_s_also_where_most_outcomes_are_new(counts):
+    table = SparseRows.of(sparse.csr_array([np.array(counts, dtype=float)]))
+    found = revealed(table, np.log(20), np.array([float(sum(counts))]))
+    expected = lemmas.lemma_3(np.array([*counts, 0, 0], dtype=float), 0.05)[1]
+    assert found.radius[0] == pytest.approx(expected, rel=1e-9)

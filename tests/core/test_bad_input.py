@@ -114,3 +114,9 @@ def test_radii_may_have_the_shape_of_the_rows(batch):
 def test_rows_that_are_not_allowed_need_no_probabilities():
     unfinished = mdp(transitions=changed(P, (slice(None), 1), 0), allowed=[[1, 0]] * 3)
     assert drqi.solve(unfinished, TV).policy.tolist() == [0, 0, 0]
+
+
+def test_one_empty_interval_among_many_is_refused():
+    box = drqi.Interval([[0, 0], [0.7, 0.7]], np.ones((2, 2)))
+    with pytest.raises(drqi.InputError, match="row 1"):
+        drqi.worst_case([[0.5, 0.5]] * 2, [0, 1], box)
