@@ -25,7 +25,7 @@ def primal(rows: OutcomeRows, y: Floats) -> programme.Proposal:
     found = []
     for start, size, radius in zip(rows.starts, rows.sizes, rows.radius.tolist(), strict=True):
         q, p = rows.centre[start : start + size].copy(), cp.Variable(size, nonneg=True)
-        within = list(rows.constraints(p, q, radius))
+        within = rows.constraints(p, q, radius)
         if not all(constraint.is_dcp() for constraint in within):
             raise InputError("the ball's constraints must be convex by the rules of CVXPY")
         for limits in _ATTEMPTS:

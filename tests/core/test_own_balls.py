@@ -98,8 +98,12 @@ def test_a_ball_that_cannot_be_solved_is_refused(side):
         def constraints(self, p, q, radius):
             return [p >= q + radius]
 
+    class Bare(drqi.Ball):
+        def constraints(self, p, q, radius):
+            return cp.norm1(p - q) <= radius
+
     causes = {drqi.Ball(1): "needs a method", Concave(1): "convex", Hellinger(np.inf): "finite"}
-    for ball, cause in (causes | {Empty(0.1): "no distribution"}).items():
+    for ball, cause in (causes | {Empty(0.1): "no distribution", Bare(1): "a list"}).items():
         with pytest.raises((drqi.InputError, drqi.SolverError), match=cause):
             side.worst_case([0.5, 0.5], [0, 1], ball)
     with pytest.raises(drqi.InputError, match="nominal"):

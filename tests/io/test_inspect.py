@@ -79,6 +79,7 @@ def test_jumps_are_suspicious_only_where_they_are_the_exception(moves, order, ju
     ("options", "cause"),
     [
         ((), "has no column 'state'"),
+        ((), "(--column state=NAME)"),
         (("--column", "ward"), "takes PART=NAME"),
         (("--column", "state=ward", "--column", "state=nurse"), "names state twice"),
     ],

@@ -58,7 +58,12 @@ def test_a_policy_from_the_same_log_is_recognised(log):
 
 
 @pytest.mark.parametrize(
-    ("policy", "warning"), [({0: "never"}, "never takes"), ({"elsewhere": 0}, "no action for 1")]
+    ("policy", "warning"),
+    [
+        ({0: "never"}, "never takes"),
+        ({"elsewhere": 0}, "no action for 1"),
+        ({"elsewhere": 0}, "names 'elsewhere'"),
+    ],
 )
 def test_what_the_log_cannot_speak_for_gets_the_whole_range(log, policy, warning):
     found = drqi.certify(log, policy, start=0, **ARGUMENTS)

@@ -28,7 +28,6 @@ def command(
     from drqi.learn.methods import METHODS
     from drqi.simulate.worlds import paper_behaviour
 
-    complain("On the first run each kernel is compiled, which takes a few seconds.")
     mdp = drqi.from_gymnasium(_WORLD, gamma=_GAMMA)
     best = drqi.solve(mdp)
     log = drqi.sample(mdp, rows, policy=paper_behaviour(mdp, best.policy), seed=seed)
@@ -40,7 +39,7 @@ def command(
         difference, ratio = _against_reference(mdp, best.values, name)
         bounds = (down(result.lower_bound or 0), f"{truth:.4f}", f"{best.start_value:.4f}")
         table.append((name, *bounds, f"{difference:.1e}", f"{ratio:,.0f}x"))
-    say(f"{_WORLD}, gamma {_GAMMA}: {len(log):,} logged transitions, rewards unknown in [0, 1].\n")
+    say(f"{_WORLD}, gamma {_GAMMA}: {len(log):,} logged transitions, rewards from 0 to 1.\n")
     header = ("ball", "lower bound", "true value", "optimum", "difference", "speed ratio")
     print_table(header, table)
     say(
@@ -48,7 +47,7 @@ def command(
         "value\nand the optimum come from the model. The last two columns compare the reference "
         f"with the\nfast back end on one robust Bellman step at radius {_TIMED_RADIUS}."
     )
-    say("\nThe likelihood policy (H hole, G goal; on the ice a move often slips sideways):\n")
+    say("\nThe policy of likelihood, the default (H hole, G goal; moves often slip sideways):\n")
     say(_on_map(fits["likelihood"].policy))
 
 

@@ -31,8 +31,12 @@ def complain(text: str) -> None:
 
 
 class _Progress(logging.Handler):
+    last = ""
+
     def emit(self, record: logging.LogRecord) -> None:
-        complain(record.getMessage())
+        if (message := record.getMessage()) != self.last:
+            complain(message)
+        self.last = message
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """From a user's rows or model and a ball to the arrays that back ends read."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -98,7 +100,14 @@ def _constrained(
         table = table.listing(keys.ravel(), unlisted_rewards)
     elif not ball.leaves_support:
         table = table.positive
-    return Sets(Ball, table, radii, constraints=ball.constraints)
+    return Sets(Ball, table, radii, constraints=partial(_listed_constraints, ball))
+
+
+def _listed_constraints(ball: Ball, p: Any, q: Floats, radius: float) -> list[Any]:
+    found = ball.constraints(p, q, radius)
+    if not isinstance(found, Iterable):
+        raise InputError(f"constraints must return a list, not one {type(found).__name__}")
+    return list(found)
 
 
 def _radii(radius: Floats, batch: tuple[int, ...], width: int) -> Floats:

@@ -111,7 +111,7 @@ def _table(source: Any, columns: ColumnNames | None) -> Table:
     if hasattr(source, "iloc"):  # A named level of a pandas index is a column like any other.
         levels = [name for name in source.index.names if name is not None and name not in source]
         source = source.reset_index(levels) if levels else source
-    table = Table(source, _REQUIRED, optional, columns=columns)
+    table = Table(source, _REQUIRED, optional, columns=columns or {})
     if "next_state" in table:
         widths = [len(table.parts[part]) for part in ("state", "next_state")]
         if widths[0] != widths[1]:

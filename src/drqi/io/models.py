@@ -55,7 +55,7 @@ def read_model(
         MDP(states=1, actions=1, gamma=0.5)
     """
     gamma = arrays.discount(gamma)
-    table = Table(source, _REQUIRED, ("terminated", "idoutcome"), columns=columns)
+    table = Table(source, _REQUIRED, ("terminated", "idoutcome"), columns=columns or {})
     states, actions = Vocabulary("state"), Vocabulary("action")
     parts, models = [], Vocabulary("model")
     for block in table.blocks():

@@ -75,6 +75,8 @@ def omissions(data: Dataset, policy: Floats) -> tuple[str, ...]:
             f"The policy gives no action for {len(silent):,} of the logged states, such as "
             f"{data.state_space[silent[0]]!r}. The bounds allow for any action there."
         )
+        if len(unseen := np.flatnonzero(used.any(axis=1) & ~visits.any(axis=1))):
+            found[-1] += f" It names {data.state_space[unseen[0]]!r}, where the log never acts."
     if len(unknown := np.flatnonzero(used.any(axis=0) & ~visits.any(axis=0))):
         found.append(f"The log never takes the policy's action {data.action_space[unknown[0]]!r}.")
     return tuple(found)

@@ -57,12 +57,12 @@ class Result:
         data_hash: SHA-256 of the log's counts, the same for every format of one log.
     """
 
-    assumptions: tuple[str, ...]
-    checks: tuple[Check, ...]
+    assumptions: tuple[str, ...] = field(repr=False)
+    checks: tuple[Check, ...] = field(repr=False)
     warnings: tuple[str, ...]
-    ledger: tuple[Spending, ...]
-    settings: Settings
-    data_hash: str
+    ledger: tuple[Spending, ...] = field(repr=False)
+    settings: Settings = field(repr=False)
+    data_hash: str = field(repr=False)
     _shortfalls: Callable[[], tuple[Shortfall, ...]] = field(repr=False, default=tuple)
 
     @cached_property

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from drqi.core.errors import InputError
+from drqi.core.meaning.terms import column_option
 
 ColumnNames: TypeAlias = Mapping[str, str | Sequence[str]]
 
@@ -40,6 +41,7 @@ class Layout:
     required: Sequence[str]
     optional: Sequence[str] = ()
     chosen: ColumnNames = field(default_factory=dict)
+    may_be_mapped: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.chosen, Mapping):
@@ -81,7 +83,8 @@ class Layout:
                     raise InputError(
                         f"the mapping of columns leaves none for {part}, which is needed"
                     )
-                raise InputError(f"{source} has no column {part!r}; {_listing(header)}")
+                advice = f". Map it with {column_option(part)}" if self.may_be_mapped else ""
+                raise InputError(f"{source} has no column {part!r}; {_listing(header)}{advice}")
         return {part: found[part] for part in self.parts if found[part]}
 
     def _chosen(self, part: str) -> list[str]:

@@ -51,7 +51,7 @@ class Table:
         columns: ColumnNames | None = None,
         others: bool = False,
     ) -> None:
-        layout = Layout(required, optional, columns or {})
+        layout = Layout(required, optional, columns or {}, may_be_mapped=columns is not None)
         self.reader = _open(source, layout)
         self.name, header = self.reader.name, self.reader.header
         self.parts = layout.match(header, self.name)

@@ -57,8 +57,8 @@ def after(data: Dataset, rows: int, ratio: float) -> Parts:
         "order in which they happened: not sorted, and not shuffled from trajectories."
     )
     size = (
-        "The number of rows was settled beforehand to within a factor of 1.4, and not by watching "
-        "the outcomes."
+        "Logging was not stopped because the outcomes looked good: the number of rows was settled "
+        "beforehand, to within a factor of 1.4."
     )
     return Parts(earlier, later, _sizes(earlier) * ratio, 2, (order, size), rows)
 

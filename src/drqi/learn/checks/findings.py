@@ -90,8 +90,9 @@ def objection(name: str, found: Evidence, cause: str, source: Source) -> Check:
         "refuted",
         f"The unused column {name!r} moves {found.score}{_example(found, source)}, and it "
         f"{cause}. If it is known before the action, add it to the state and the next "
-        f"state, as in --column state=STATE,{name}. If it was recorded after the action, it "
-        f'does no harm: pass assume=["{check}"] (--assume {check}).',
+        f"state, as in --column state=STATE,{name}. If it is the next state or marks an ending, "
+        "map it to next_state or terminated. If it is something else that was recorded after the "
+        f'action, it does no harm: pass assume=["{check}"] (--assume {check}).',
     )
 
 
@@ -113,5 +114,5 @@ def _example(found: Evidence, source: Source) -> str:
     if (row := found.example) is None:
         return ""
     state, action = source.state_space[row["state"][0]], source.action_space[row["action"][0]]
-    step = f" at step {row['step'][0]}" if found.suspect.check == "step" else ""
+    step = f" at step {row['step'][0]} (from 0)" if found.suspect.check == "step" else ""
     return f", for example in state {state!r}, action {action!r}{step}"
