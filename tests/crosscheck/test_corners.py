@@ -215,14 +215,62 @@ def test_lm_drqi_gives_up_a_few_roundings_at_each_step(form):
     assert fit.values["elsewhere"] == fit.values[0]
 
 
+def with_unknown_next_states():
+    steps = {"state": 0, "action": 0, "reward": 1.0, "episode": np.arange(600) // 2}
+    steps = pd.DataFrame(steps).sample(frac=0.7, random_state=np.random.default_rng(0)).sort_index()
+    steps["terminated"] = ~steps.episode.duplicated(keep="last") & (steps.episode % 2 == 0)
+    return steps
+
+
 @pytest.mark.parametrize("method", ["likelihood", "tv"])
 def test_where_only_the_first_reward_counts_an_unknown_next_state_is_no_loss(method):
-    rng = np.random.default_rng(0)
-    steps = {"state": 0, "action": 0, "reward": 1.0, "episode": np.arange(600) // 2}
-    steps = pd.DataFrame(steps).sample(frac=0.7, random_state=rng).sort_index()
-    steps["terminated"] = ~steps.episode.duplicated(keep="last") & (steps.episode % 2 == 0)
+    steps = with_unknown_next_states()
     known = {"method": method, "start": 0, "assume": ["step", "history"]} | GAINS
     named = drqi.fit(drqi.read_log(steps.assign(next_state=0)), **known)
     assert drqi.fit(drqi.read_log(steps), **known).lower_bound == pytest.approx(
         named.lower_bound, abs=0.02
     )
+
+
+@pytest.mark.parametrize(
+    ("episodes", "length", "start", "is_tried"),
+    [
+        (400, 4, None, False),
+        (400, 3, None, True),
+        (100, 1, 0, True),
+        (400, 4, 0, False),
+        (400, 4, [0.5, 0.5], True),
+    ],
+)
+def test_the_chain_is_tried_where_the_returns_say_little(episodes, length, start, is_tried):
+    """A cut episode leaves 0.5 ** length / 2 of the range open, and the rule allows 0.05."""
+    states, actions = np.random.default_rng(0).integers(2, size=(2, episodes, length + 1))
+    columns = (states[:, :-1], actions[:, :-1], 0 * actions[:, :-1], states[:, 1:])
+    log = drqi.Log(
+        *(column.ravel() for column in columns),
+        terminated=np.full(episodes * length, length == 1),
+        episodes=np.arange(episodes).repeat(length),
+    )
+    found = drqi.certify(
+        log, [0, 0], baseline="logged", gamma=0.5, reward_range=(-4, 4), start=start
+    )
+    assert ("as a chain" in purposes(found)) == is_tried
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_one_declared_mean_that_can_pass_the_floor_rules_out_that_side_s_joint_bound(sign):
+    log = drqi.Log([0] * 400, [0, 1] * 200, [0] * 400, [0] * 400, terminated=[1] * 400)
+    known = {"rewards": [[-0.8 * sign, 0]], "return_range": (-1, 1), "learned_here": False}
+    found = drqi.certify(log, [0], gamma=0.5, **known)
+    sides = {entry.purpose.split()[0] for entry in found.ledger if "joint" in entry.purpose}
+    assert sides == {"upper" if sign == 1 else "lower"}
+
+
+@pytest.mark.parametrize(("least", "floor", "worst"), [(-1, -2, 0), (0.5, 0.5, 1)])
+def test_an_unknown_next_state_counts_at_its_worst_in_the_joint_bound(least, floor, worst):
+    """A reward of 1 is followed by the floor or by an ending, whichever is worse."""
+    log = drqi.read_log(with_unknown_next_states())
+    with mock.patch.object(joint, "joint_lower_bound", return_value=0.0) as solver:
+        drqi.fit(log, gamma=0.5, reward_range=(least, 1), start=0, assume=["step", "history"])
+    draws = solver.call_args.args[0]
+    assert sorted(draws.constants[draws.links.sum(axis=1) == 0] + floor) == [worst, 1]
