@@ -274,3 +274,48 @@ def test_an_unknown_next_state_counts_at_its_worst_in_the_joint_bound(least, flo
         drqi.fit(log, gamma=0.5, reward_range=(least, 1), start=0, assume=["step", "history"])
     draws = solver.call_args.args[0]
     assert sorted(draws.constants[draws.links.sum(axis=1) == 0] + floor) == [worst, 1]
+
+
+def test_a_pair_that_the_earlier_part_shows_once_is_in_the_union_over_policies():
+    log = coins()
+    actions = np.append(3, log.actions[1:])
+    log = drqi.Log(log.states, actions, log.rewards, log.states, terminated=log.terminated)
+    found = drqi.certify(log, {log.states[0]: 0}, **GAINS)
+    assert spent_on(found, "any policy: joint") == 2 * (5 * 6) * 5 * 4
+
+
+def test_a_state_without_actions_is_worth_nothing_from_the_first_sweep():
+    log = drqi.Log([0] * 400, [0] * 400, [0] * 400, [1] * 400, state_space=2, action_space=1)
+    known = {"allowed": [[1], [0]], "start": 0, "sampling": "independent", "seed": 0}
+    fit = drqi.fit(log, method="tv", gamma=0.5, reward_range=(0, 1), iterations=1, **known)
+    assert fit.lower_bound == fit.values[0] == 0
+
+
+def test_a_state_never_logged_is_worth_the_floor_of_its_step():
+    """One row leaves nature free, and every step after the first may cost 1."""
+    known = {"rewards": {(0, 0): 0}, "reward_range": (-1, 0), "horizon": 3}
+    fit = drqi.fit(drqi.Log([0], [0], [0], [0]), method="tv", gamma=1, **known)
+    assert [values[0] for values in fit.values] == pytest.approx([-2, -1, 0], abs=1e-6)
+
+
+def test_only_an_episode_s_last_reward_is_held_to_the_range_of_returns():
+    log = drqi.Log([0, 1] * 50, [0] * 100, [-1, 1] * 50, [1, 0] * 50, terminated=[0, 1] * 50)
+    fit = drqi.fit(log, method="evi", gamma=1, return_range=(-0.5, 1))
+    assert fit.values[0] == pytest.approx(0, abs=1e-6)
+
+
+def test_an_action_that_is_not_allowed_changes_no_bound_of_a_policy_that_avoids_it():
+    log = drqi.Log([0] * 400, [0] * 400, [0, 1] * 200, [0] * 400, terminated=[1] * 400)
+    known = {"states": 1, "learned_here": False, "assume": "history"} | GAINS
+    alone = drqi.certify(log, [0], actions=1, **known)
+    beside = drqi.certify(log, [0], actions=2, allowed=[[1, 0]], **known)
+    assert beside.lower_bound == pytest.approx(alone.lower_bound)
+    assert beside.upper_bound == pytest.approx(alone.upper_bound)
+
+
+def test_a_method_that_needs_every_next_state_states_no_bound_without_some():
+    log = drqi.read_log(with_unknown_next_states())
+    linear = {"features": lambda *_: [1.0], "theta": [1], "assume": ["step", "history"]}
+    fit = drqi.fit(log, method="lm-drqi", gamma=0.5, reward_range=(0, 1), **linear)
+    assert fit.lower_bound is None
+    assert "next state" in fit.assumptions[0]
