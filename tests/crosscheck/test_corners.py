@@ -10,7 +10,7 @@ from scipy import optimize, special
 
 import drqi
 from drqi.learn.bounds import joint
-from drqi.learn.methods import likelihood
+from drqi.learn.methods import likelihood, lm_drqi
 from drqi.simulate.worlds import random_mdp
 
 GAINS = {"gamma": 0, "reward_range": (0, 1)}
@@ -319,3 +319,18 @@ def test_a_method_that_needs_every_next_state_states_no_bound_without_some():
     fit = drqi.fit(log, method="lm-drqi", gamma=0.5, reward_range=(0, 1), **linear)
     assert fit.lower_bound is None
     assert "next state" in fit.assumptions[0]
+
+
+def test_a_pair_that_the_earlier_part_shows_once_shares_the_level():
+    log = coins()
+    states = np.append(5, log.states[1:])
+    log = drqi.Log(states, log.actions, log.rewards, states, terminated=log.terminated)
+    assert spent_on(drqi.fit(log, **GAINS), "pairwise") == 2 * (6 + 1)
+
+
+def test_lm_drqi_gives_up_its_roundings_at_an_estimated_start_too():
+    log = drqi.Log([0] * 500, [0] * 500, [1] * 500, [0] * 500, episodes=np.arange(500) // 2)
+    linear = {"features": lambda *_: [1.0], "theta": [4], "states": 1, "actions": 1}
+    with mock.patch.object(lm_drqi, "start_radius", return_value=0.0):
+        fit = drqi.fit(log, method="lm-drqi", gamma=0.75, reward_range=(0, 4), **linear)
+    assert fit.q[0, 0] - fit.lower_bound == pytest.approx(4 * 1e-10 * 16 / (1 - 0.75), rel=0.01)
