@@ -12,6 +12,7 @@ import os
 import pickle
 import pkgutil
 import random
+import re
 import resource
 import secrets
 import signal
@@ -225,7 +226,10 @@ def modules_under(name):
 
 def killed_in(log):
     lines = Path(log).read_text(encoding="utf-8").splitlines()
-    return {line[7:].rpartition(" by ")[0] for line in lines if line.startswith("killed ")}
+    found = (
+        re.match(r"killed (.*?) by (tests/|an earlier run|the import)", line) for line in lines
+    )
+    return {match[1] for match in found if match}
 
 
 def main():

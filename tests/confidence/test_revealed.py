@@ -59,3 +59,10 @@ def test_the_radius_is_the_manual_s_also_where_most_outcomes_are_new(counts):
     found = revealed(table, np.log(20), np.array([float(sum(counts))]))
     expected = lemmas.lemma_3(np.array([*counts, 0, 0], dtype=float), 0.05)[1]
     assert found.radius[0] == pytest.approx(expected, rel=1e-9)
+
+
+def test_the_allowance_for_rounding_widens_the_ball(monkeypatch):
+    table, draws = SparseRows.of(sparse.csr_array([[50.0, 50.0]])), np.array([100.0])
+    before = revealed(table, 3.0, draws).radius
+    monkeypatch.setattr("drqi.confidence.revealed._ROUNDING", 1e-3)
+    assert revealed(table, 3.0, draws).radius > before

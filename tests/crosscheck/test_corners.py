@@ -311,6 +311,8 @@ def test_an_action_that_is_not_allowed_changes_no_bound_of_a_policy_that_avoids_
     beside = drqi.certify(log, [0], actions=2, allowed=[[1, 0]], **known)
     assert beside.lower_bound == pytest.approx(alone.lower_bound)
     assert beside.upper_bound == pytest.approx(alone.upper_bound)
+    known["learned_here"] = None
+    assert "held out" in purposes(drqi.certify(log, [0], actions=2, allowed=[[1, 0]], **known))
 
 
 def test_a_method_that_needs_every_next_state_states_no_bound_without_some():
