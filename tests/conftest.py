@@ -10,6 +10,11 @@ settings.register_profile("deep", max_examples=500, derandomize=False, **_COMMON
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("deep") and os.environ.get("HYPOTHESIS_PROFILE") != "deep":
+        pytest.skip("make test-deep runs this")
+
+
 @pytest.fixture
 def craam2():
     """The folder of CRAAM2's example models, which are not part of this project."""

@@ -59,9 +59,13 @@ VARIANTS = [
     ("certificate-interval", {"inflation": 1.001}),
     ("certificate-likelihood", {"inflation": 1.001}),
 ]
+SLOW = {"theorem-2-repaired": [pytest.mark.deep]}
 
 
-@pytest.mark.parametrize(("name", "change"), VARIANTS, ids=[name for name, _ in VARIANTS])
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [pytest.param(name, change, id=name, marks=SLOW.get(name, [])) for name, change in VARIANTS],
+)
 def test_a_false_variant_fails(name, change):
     assert CLAIMS[name].recorded in ("holds", "order-only")
     finding = CLAIMS[name].check(True, **change)

@@ -178,7 +178,7 @@ def trusts_the_rewards(visits, gamma, delta):
     "learner",
     [
         learner_of(lambda visits, gamma, delta: 0),
-        learner_of(one_action_at_a_time),
+        pytest.param(learner_of(one_action_at_a_time), marks=pytest.mark.deep),
         learner_of(trusts_the_transitions),
         learner_of(trusts_the_rewards),
         learner_of(hoeffding_penalty, unseen=0.5),
