@@ -3,15 +3,16 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from tests.depth import IS_DEEP, PROFILE
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": [HealthCheck.too_slow]}
 settings.register_profile("quick", max_examples=20, derandomize=True, **_COMMON)
 settings.register_profile("deep", max_examples=500, derandomize=False, **_COMMON)
-settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+settings.load_profile(PROFILE)
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("deep") and os.environ.get("HYPOTHESIS_PROFILE") != "deep":
+    if item.get_closest_marker("deep") and not IS_DEEP:
         pytest.skip("make test-deep runs this")
 
 

@@ -16,6 +16,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from tests.depth import IS_DEEP
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -23,7 +24,6 @@ BLOCK = re.compile(
     r"^(?:<!-- ([^\n]*) -->\n)?```(python|sh|csv)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?",
     re.MULTILINE | re.DOTALL,
 )
-IS_DEEP = os.environ.get("HYPOTHESIS_PROFILE") == "deep"
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 

@@ -1,19 +1,18 @@
 """How often the bounds exceed the exact values, over 2,000 logs in the deep profile."""
 
-import os
 from bisect import bisect
 from functools import partial
 
 import numpy as np
 import pytest
 from scipy import stats
+from tests.depth import IS_DEEP
 from tests.learn import traps
 
 import drqi
 from drqi.confidence.sets import BUILDERS
 
 DELTA = 0.05
-IS_DEEP = os.environ.get("HYPOTHESIS_PROFILE") == "deep"
 LOGS = {
     traps.lucky_single_sample: 450,
     traps.near_equal_actions: 400,

@@ -1,6 +1,5 @@
-import os
-
 import pytest
+from tests.depth import IS_DEEP
 
 from drqi.testing import CheckFailed, engine
 from drqi.testing.checks import level_of
@@ -8,7 +7,7 @@ from drqi.testing.checks import level_of
 
 @pytest.fixture
 def deep():
-    return os.environ.get("HYPOTHESIS_PROFILE") == "deep"
+    return IS_DEEP
 
 
 @pytest.fixture

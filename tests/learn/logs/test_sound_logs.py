@@ -1,16 +1,14 @@
 """Sound logs are answered, and logs with the habits of real loggers get no false bound."""
 
-import os
-
 import numpy as np
 import pandas as pd
 import pytest
+from tests.depth import IS_DEEP
 from tests.learn.logs import habits
 from tests.learn.logs.worlds import World
 
 import drqi
 
-IS_DEEP = os.environ.get("HYPOTHESIS_PROFILE") == "deep"
 # The checks are the same for every method, and this one is the quickest.
 QUICK = {"method": "tv", "iterations": 1}
 
