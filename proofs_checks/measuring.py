@@ -11,7 +11,7 @@ import numpy as np
 
 import drqi
 from drqi.core.arrays import Floats, Ints
-from drqi.proofs_checks import bounds, claim, quantities, worlds
+from drqi.proofs_checks import bounds, judging, quantities, worlds
 from drqi.proofs_checks.bounds import Setting
 from drqi.proofs_checks.claim import Judgement, Plot, ResultTable
 from drqi.proofs_checks.formulas import Formula
@@ -34,6 +34,7 @@ _READINGS: dict[str, Callable[[Setting, Size], Any]] = {
 }
 DELTA = 0.05
 LINEAR = "lm-drqi"
+ONE_HOT = "lm-drqi, one-hot"
 
 _LEAST_GAP, _GREATEST_GAP = 1e-6, 0.5
 _BISECTIONS = 10
@@ -67,7 +68,8 @@ def learn(
         action_space=mdp.n_actions,
     )
     known: dict[str, Any] = {"rewards": mdp.rewards, "sigma": world.sigma}
-    if method == LINEAR:
+    if method in (LINEAR, ONE_HOT):
+        method = LINEAR
         known = {"features": world.features, "theta": world.theta, "form": "B"}
     fit = drqi.fit(
         log,
@@ -100,10 +102,12 @@ def runs(
 
 def base_size(method: str) -> Size:
     """Large enough for lower-order terms to have faded. A linear model has two features a state."""
-    return Size(states=12) if method == LINEAR else Size()
+    return Size(states=12) if method in (LINEAR, ONE_HOT) else Size()
 
 
 def _hard(method: str, size: Size, gap: float) -> World:
+    if method == ONE_HOT:
+        return worlds.one_hot(worlds.hard(size, gap))
     return (worlds.hard_linear if method == LINEAR else worlds.hard)(size, gap)
 
 
@@ -140,6 +144,8 @@ def shrinking(method: str, samples: int) -> World:
 
 
 def families(method: str, samples: int) -> dict[str, World]:
+    if method == ONE_HOT:
+        return {"hard": shrinking(method, samples)}
     tabular = {"FrozenLake": worlds.frozenlake(), "random": worlds.random()}
     shared = {"linear": worlds.linear(), "hard": shrinking(method, samples)}
     return shared if method == LINEAR else tabular | shared
@@ -216,7 +222,7 @@ def against_loss(
             if bound < world.horizon:
                 inputs = {"model": family, "N": cell.samples, "bound": bound, "loss": worst}
                 informative.append((violations, count, inputs))
-                outcome = (f"{violations} of {count}", claim.rate_interval(violations, count))
+                outcome = (f"{violations} of {count}", judging.rate_interval(violations, count))
             ratio = bound / worst if worst else math.inf
             rows.append((family, cell.samples, bound, worst, ratio, *outcome))
             curves[family][0].append(cell.samples)
@@ -234,7 +240,7 @@ def against_loss(
     ]
     title = "Worst loss (solid, absent where 0) and bound (dashed)"
     plot = Plot(title, "N", "share of H", curves, ("vacuous above", 1), limits)
-    found = claim.violation_rate(informative, formula.failures * DELTA)
+    found = judging.violation_rate(informative, formula.failures * DELTA)
     return replace(found, tables=tables, plots=[plot] if len(rows) > 1 else [])
 
 
@@ -266,9 +272,9 @@ def exponents(
         ]
         needed[axis] = {x: rate / loss if lower else loss / rate for x, loss, rate in points}
         at, losses, rates = zip(*points, strict=True)
-        rows.append((axis, at, losses, claim.exponent(at, losses), claim.exponent(at, rates)))
-    found = claim.open_constant(needed)
-    if lower and found.verdict != "fails":
+        rows.append((axis, at, losses, judging.exponent(at, losses), judging.exponent(at, rates)))
+    found = judging.open_constant(needed)
+    if lower and found.verdict == "order-only":
         share = 1 / max(max(line.values()) for line in needed.values())
         found = replace(found, summary=f"here any method loses {share:.2g} times the rate")
     header = ("along", "at", "loss", "fitted exponent", "the bound's")

@@ -53,7 +53,7 @@ def run(claim_id: str | None, quick: bool) -> Iterator[ClaimResult]:
     else:
         claim = _named(claim_id)
         chosen = [claim, CLAIMS[claim.repair]] if claim.repair else [claim]
-    return (ClaimResult(claim, claim.check(quick)) for claim in chosen)
+    return (ClaimResult(claim, claim.judge(quick)) for claim in chosen)
 
 
 def related(claim: Claim) -> list[str]:
@@ -87,6 +87,7 @@ def document(results: list[ClaimResult], quick: bool) -> dict[str, Any]:
             "summary": result.finding.summary,
             "witness": result.finding.witness or None,
             "repair": result.claim.repair,
+            "remark": result.claim.remark,
             "tables": [asdict(table) for table in result.finding.tables],
         }
         for result in results

@@ -3,7 +3,7 @@
 All are in the paper's form: rewards in [0, 1] are known for each pair, and no episode ends.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -134,6 +134,12 @@ def hard_linear(size: Size, gap: float) -> World:
     return World(mdp, pairs, np.zeros(size.states, dtype=np.int64), features, theta)
 
 
+def one_hot(world: World) -> World:
+    """The same model as a linear MDP with one feature for each pair."""
+    features = np.eye(world.pairs.size).reshape(*world.pairs.shape, -1)
+    return replace(world, features=features, theta=world.mdp.rewards.ravel())
+
+
 @cache
 def delayed(sweeps: int) -> World:
     """Action 0 pays a little now. Action 1 pays 1 for ever, but after `sweeps` steps."""
@@ -143,6 +149,5 @@ def delayed(sweeps: int) -> World:
     rewards = np.zeros((states, 2))
     rewards[0, 0], rewards[sweeps] = gamma**sweeps / 100, 1
     mdp = MDP(np.eye(states)[following], rewards, gamma, start=np.eye(states)[0])
-    one_hot = np.eye(2 * states).reshape(states, 2, -1)
     uniform = np.full((states, 2), 1 / (2 * states))
-    return World(mdp, uniform, np.ones(states, dtype=np.int64), one_hot, rewards.ravel())
+    return one_hot(World(mdp, uniform, np.ones(states, dtype=np.int64)))

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from drqi.proofs_checks import claim, measuring
-from drqi.proofs_checks.claim import ROUNDING, Judgement, ResultTable, violation_rate
+from drqi.proofs_checks.claim import Judgement, ResultTable
+from drqi.proofs_checks.judging import ROUNDING, violation_rate
 
 _METHODS = {
     "drqi": ("tv", "wasserstein", "kl", "chi2", measuring.LINEAR),

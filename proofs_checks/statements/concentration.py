@@ -8,7 +8,8 @@ import numpy as np
 import sympy
 
 from drqi.proofs_checks import claim, multinomial
-from drqi.proofs_checks.claim import Instance, Judgement, ResultTable, inequality, open_constant
+from drqi.proofs_checks.claim import Judgement, ResultTable
+from drqi.proofs_checks.judging import Instance, inequality, open_constant
 from drqi.proofs_checks.multinomial import BOUNDARY, DIVERGENCES, chances, compositions, truths
 
 # Deep enough in the tail for the lower-order terms of a quantile to have faded.
@@ -45,7 +46,10 @@ def check_inverse_moments(
                 least = max(least, cases[-1].left)
         rows.append((k, constant(k), least))
     return inequality(
-        cases, ResultTable("The constant", ("k", "stated", "least that sufficed"), rows)
+        cases,
+        "E max(n, 1)^-k times (N p)^k",
+        "c_k",
+        ResultTable("The constant", ("k", "stated", "least that sufficed"), rows),
     )
 
 
@@ -63,7 +67,7 @@ def check_hoeffding(quick: bool, *, factor: float = 2) -> Judgement:
             inputs = {"n": n, "p": p, "widest range": widest, "t": t}
             cases.append(Instance(law[excess >= t].sum(), bound, inputs))
             cases.append(Instance(law[np.abs(excess) >= t].sum(), 2 * bound, inputs))
-    return inequality(cases)
+    return inequality(cases, "the tail probability", "the bound")
 
 
 def check_total_variation(quick: bool, *, scale: float = 1) -> Judgement:
@@ -78,7 +82,9 @@ def check_total_variation(quick: bool, *, scale: float = 1) -> Judgement:
         if delta == 0.1:
             rows.append((k, n, radius, multinomial.least_radius("tv", n, k, delta)))
     header = ("k", "N", "epsilon", "least that sufficed")
-    return inequality(cases, ResultTable("At delta = 0.1", header, sorted(rows)))
+    return inequality(
+        cases, "the chance of a miss", "delta", ResultTable("At delta = 0.1", header, sorted(rows))
+    )
 
 
 def _along_each_axis(needed: Callable[[int, int, float], float], least_n: int) -> Judgement:
@@ -99,7 +105,8 @@ def check_add_one_once(quick: bool) -> Judgement:
     truth = np.array([1.0, 0.0])
     centre = multinomial.estimate(truth, 1)
     inputs = {"N": 1, "P": truth.tolist(), "estimate": centre.tolist()}
-    return inequality([Instance(float(DIVERGENCES["kl"](truth, centre)), math.log(1), inputs)])
+    case = Instance(float(DIVERGENCES["kl"](truth, centre)), math.log(1), inputs)
+    return inequality([case], "the divergence at N = 1", "the radius")
 
 
 def check_add_one(quick: bool, *, power: float = 1) -> Judgement:
@@ -148,8 +155,18 @@ def check_euclidean_transport(quick: bool, *, dimension: int = 3) -> Judgement:
     volume = sympy.pi**half / sympy.gamma(half + 1)
     reach = (n * volume) ** sympy.Rational(-1, dimension)
     distance = sympy.integrate(1 - n * volume * r**dimension, (r, 0, reach))
-    needed = distance**2 * n / (dimension * math.log(1 / 0.05))
-    return open_constant({"N": {10**e: float(needed.subs(n, 10**e)) for e in (3, 6, 9, 12)}})
+    needed = sympy.simplify(distance**2 * n / (dimension * sympy.log(20)))  # At delta = 0.05.
+    least: dict[float, float] = {
+        10**power: float(needed.subs(n, 10**power)) for power in (3, 6, 9, 12)
+    }
+    if sympy.limit(needed, n, sympy.oo) != sympy.oo:
+        return open_constant({"N": least})
+    summary = (
+        f"every sample needs c_1 >= {sympy.N(needed, 3)} at delta = 0.05, so no c_1 serves all N"
+    )
+    witness = {"p": "uniform on the unit cube", "d": dimension, "delta": 0.05}
+    table = ResultTable("No smaller c_1 serves", ("N", "c_1"), list(least.items()))
+    return Judgement("fails", summary, witness, [table])
 
 
 _DRAWS = "N independent draws over k outcomes."
@@ -179,7 +196,14 @@ CLAIMS = [
         _DRAWS,
         check_total_variation,
     ),
-    claim.enumerated("lemma-4", f"{_ADD_ONE} {_UNIVERSAL}", _DRAWS, check_add_one_once, "fails"),
+    claim.enumerated(
+        "lemma-4",
+        f"{_ADD_ONE} {_UNIVERSAL}",
+        _DRAWS,
+        check_add_one_once,
+        "unstated-hypothesis",
+        remark="It needs N >= 2, since log 1 is 0. The rate is not affected.",
+    ),
     claim.enumerated(
         "lemma-4-repaired",
         f"{_ADD_ONE} {_UNIVERSAL}",
@@ -193,7 +217,9 @@ CLAIMS = [
         f"{_DRAWS} L = log(1/delta), for any delta in (0, 1]. The witness has N = 100,000 and "
         "k = 9, with 8 rare outcomes.",
         check_add_log_near_one,
-        "fails",
+        "unstated-hypothesis",
+        remark="The witness needs delta >= 0.9, where L nears 0. L = Theta(log(1/delta)) speaks of "
+        "a small delta, so the lemma needs only delta bounded away from 1.",
     ),
     claim.enumerated(
         "lemma-5-repaired",
@@ -211,5 +237,7 @@ CLAIMS = [
         check_euclidean_transport,
         "fails",
         repair="coverage-wasserstein",
+        remark="Under the discrete metric of Section 3 the same witness is at distance 1. The "
+        "paper applies the lemma only to finitely many states, where its rate is right.",
     ),
 ]

@@ -8,8 +8,9 @@ from itertools import product
 import numpy as np
 
 from drqi.fast import backend
-from drqi.proofs_checks import claim, formulas, multinomial
-from drqi.proofs_checks.claim import Instance, Judgement, Plot, ResultTable, inequality
+from drqi.proofs_checks import claim, formulas, judging, multinomial
+from drqi.proofs_checks.claim import Judgement, Plot, ResultTable
+from drqi.proofs_checks.judging import Instance, inequality
 from drqi.proofs_checks.multinomial import BOUNDARY, chances, compositions, truths
 from drqi.proofs_checks.statements.concentration import sizes
 
@@ -39,8 +40,11 @@ def check_coverage(quick: bool, *, ball: str, scale: float = 1) -> Judgement:
     for _, level in _LEVELS:
         coin = [row for row in rows if row[0] == 2 and row[2] == 1 - level]
         curves[f"level {level:.2g}"] = ([row[1] for row in coin], [row[4] for row in coin])
-    plot = Plot(f"The {ball} ball, two outcomes", "draws", _HEADER[4], curves, ("in use", 1))
-    found = inequality(cases, ResultTable("Real coverage", _HEADER, rows))
+    title = f"The share of the {ball} radius that would suffice, for two outcomes"
+    plot = Plot(title, "Draws n", "Least factor on the radius", curves, ("the radius in use", 1))
+    found = inequality(
+        cases, "the chance of a miss", "the level", ResultTable("Real coverage", _HEADER, rows)
+    )
     if found.verdict == "holds":
         sufficient = f"; {max(row[4] for row in rows):.2f} of the radius would have sufficed"
         found = replace(found, summary=found.summary + sufficient)
@@ -60,7 +64,7 @@ def check_diameters(quick: bool, *, scale: float = 1) -> Judgement:
         for row, diameter in zip(counts.tolist(), diameters.tolist(), strict=True):
             inputs = {"ball": ball, "delta": delta, "counts": row}
             cases.append(Instance(diameter, scale * math.sqrt(stated / sum(row)), inputs))
-    return inequality(cases)
+    return inequality(cases, "the diameter", "sqrt(W / n)")
 
 
 _RADII = {
@@ -70,7 +74,6 @@ _RADII = {
     "kl": "the least of the closed form and the greatest divergence over the Clopper-Pearson box",
     "chi2": "the least of the closed form and the greatest divergence over the Clopper-Pearson box",
     "interval": "a Clopper-Pearson interval for each outcome, with e/(2k) in each tail",
-    "likelihood": "(log(1/e) + log 2 + log(n + 1)/2) / n, which is made to cover one expectation",
 }
 
 CLAIMS = [
@@ -80,10 +83,16 @@ CLAIMS = [
             f"The {ball} set misses the true row with probability at most its level e.",
             f"n independent draws over k outcomes, n fixed beforehand. The radius is {radius}.",
             partial(check_coverage, ball=ball),
-            "fails" if ball == "likelihood" else "holds",
-            repair="stopping-likelihood" if ball == "likelihood" else None,
         )
         for ball, radius in _RADII.items()
+    ),
+    claim.enumerated(
+        "coverage-likelihood",
+        "The likelihood set can miss the true row more often than its level e. It is made to cover "
+        "one expectation, which stopping-likelihood checks.",
+        "n independent draws over k outcomes, n fixed beforehand. The radius is (log(1/e) + log 2 "
+        "+ log(n + 1)/2) / n.",
+        lambda quick: judging.counterexample(check_coverage(quick, ball="likelihood")),
     ),
     claim.tested(
         "coverage-diameters",

@@ -11,9 +11,10 @@ from scipy import optimize, special
 from sympy import E, Max, exp, log, sqrt
 
 from drqi.confidence import radii
-from drqi.proofs_checks import claim, formulas
-from drqi.proofs_checks.claim import Instance, Judgement, ResultTable
+from drqi.proofs_checks import claim, formulas, judging
+from drqi.proofs_checks.claim import Judgement, ResultTable
 from drqi.proofs_checks.formulas import A, C, H, N, S, c, d, delta, epsilon, gamma, p_min, sigma
+from drqi.proofs_checks.judging import Instance
 
 x, m, k, n, level, t, L = sympy.symbols("x m k n e t L", positive=True)
 
@@ -36,7 +37,10 @@ def check_moment_constant(quick: bool, *, used: float = 16) -> Judgement:
     }
     at_half = Instance(float(printed.subs(k, sympy.S.Half)), used, {"k": 0.5})
     table = ResultTable("As used in Eq. (18)", ("c at k = 1/2", "used"), [(at_half.left, used)])
-    return claim.all_of(claim.identities(steps), claim.inequality([at_half], table))
+    return judging.all_of(
+        judging.identities(steps),
+        judging.inequality([at_half], "c_k at k = 1/2", "the constant used", table),
+    )
 
 
 def check_recursion(quick: bool, *, horizons: int = 2) -> Judgement:
@@ -60,7 +64,7 @@ def check_recursion(quick: bool, *, horizons: int = 2) -> Judgement:
     series = lasting * geometric.subs(ratio, gamma) + fading * geometric.subs(ratio, gamma * decay)
     there = (1 - gamma) * series.subs({settled: back / (leave + back), decay: 1 - leave - back})
     stated = 4 * gamma / (1 - gamma) ** horizons * (there * radius[0] + (1 - there) * radius[1])
-    return claim.identities({"unrolled": (unrolled, sympy.factor(stated))})
+    return judging.identities({"unrolled": (unrolled, sympy.factor(stated))})
 
 
 _WIDTH = Max(S, 2 * log(2 * S * A / delta))
@@ -96,7 +100,7 @@ def _samples(name: str) -> Any:
 
 
 def check_complexities(quick: bool, *, power: int = 2) -> Judgement:
-    return claim.identities(
+    return judging.identities(
         {name: (_samples(name), stated / epsilon**power) for name, stated in _COMPLEXITIES.items()}
     )
 
@@ -111,7 +115,7 @@ def check_first_from_third(quick: bool, *, name: str = "theorem-1") -> Judgement
     ]
     header = ("S", "delta", "from Theorem 3", "stated")
     needed = {"S": {row[0]: row[2] / row[3] for row in rows[1:]}}
-    return claim.open_constant(needed, ResultTable("The factor of N, at A = 2", header, rows))
+    return judging.open_constant(needed, ResultTable("The factor of N, at A = 2", header, rows))
 
 
 def _closed_forms() -> dict[str, tuple[Any, Any]]:
@@ -191,11 +195,15 @@ def check_closed_forms(quick: bool, *, scale: float = 1) -> Judgement:
         (chi2.subs(x, float(radii.chi2_term(3, 0.01, 2))), radii.chi2_closed_form(500, 3, 0.01, 2)),
         (sqrt(subsets), radii.wasserstein_radius(500, 3, 0.01)),
     ]
-    agreement = claim.equality(
-        Instance(float(derived), float(used), {"n": 500}) for derived, used in in_use
+    agreement = judging.equality(
+        [Instance(float(derived), float(used), {"n": 500}) for derived, used in in_use],
+        "the derived radius",
+        "the one in use",
     )
-    return claim.all_of(
-        claim.identities(steps), claim.inequality(_term_bounds(quick, scale)), agreement
+    return judging.all_of(
+        judging.identities(steps),
+        judging.inequality(_term_bounds(quick, scale), "one outcome's term", "its bound"),
+        agreement,
     )
 
 
@@ -204,7 +212,7 @@ def check_ratios(quick: bool, *, ratios: dict[tuple[str, str], Any]) -> Judgemen
         bound = formulas.FORMULAS[name].statistical.subs(c, 1)
         return bound.xreplace(dict.fromkeys(bound.atoms(log), sympy.S.One))
 
-    return claim.identities(
+    return judging.identities(
         {f"{a} / {b}": (rate(a) / rate(b), stated) for (a, b), stated in ratios.items()}
     )
 
@@ -238,8 +246,10 @@ CLAIMS = [
         "Theorem 3 gives an N of the order C* H^4 max(S^2, 2 log(2 S^2 A/delta)) / epsilon^2.",
         "A constant factor is free. Along S, log(1/delta) = S^2/2.",
         check_first_from_third,
-        "fails",
+        "gap",
         repair="theorem-1-repaired",
+        remark="Theorem 3 gives S max(S, 2 log(2SA/delta)), which is larger only where "
+        "log(1/delta) exceeds S. Its constant is 4096 gamma^2, and the paper's O() allows 100.",
     ),
     claim.symbolic(
         "derivation-samples",

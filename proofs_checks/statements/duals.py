@@ -16,7 +16,8 @@ from sympy import Max, Min, exp, log, sqrt
 import drqi
 from drqi.core.balls import BALLS, Ball, Interval, Wasserstein
 from drqi.proofs_checks import claim
-from drqi.proofs_checks.claim import Instance, Judgement, all_of, equality, identities
+from drqi.proofs_checks.claim import Judgement
+from drqi.proofs_checks.judging import Instance, all_of, equality, identities
 
 P, lam, rho, gap = sympy.symbols("P lambda rho gap", positive=True)
 eta = sympy.Symbol("eta", real=True)
@@ -138,7 +139,12 @@ def _gaps(ball: str, dual: Any, cases: int) -> Iterator[Instance]:
 def check_dual(quick: bool, *, ball: str, error: Any = 0) -> Judgement:
     derived, stated = _DUALS[ball][0]()
     symbolic = identities(_pieces(ball, derived, stated + error))
-    return all_of(symbolic, equality(_gaps(ball, derived, 10 if quick else 200)))
+    return all_of(
+        symbolic,
+        equality(
+            _gaps(ball, derived, 10 if quick else 200), "the dual's value", "the solver's minimum"
+        ),
+    )
 
 
 CLAIMS = [

@@ -17,8 +17,9 @@ import drqi
 from drqi.confidence.radii import tv_radius
 from drqi.core.arrays import Floats, Ints
 from drqi.core.mdp import MDP
-from drqi.proofs_checks import bounds, claim, formulas, measuring, worlds
-from drqi.proofs_checks.claim import Instance, Judgement, ResultTable
+from drqi.proofs_checks import bounds, claim, formulas, judging, measuring, worlds
+from drqi.proofs_checks.claim import Judgement, ResultTable
+from drqi.proofs_checks.judging import Instance
 from drqi.proofs_checks.multinomial import DIVERGENCES, estimate
 from drqi.proofs_checks.quantities import occupancy
 from drqi.proofs_checks.worlds import World
@@ -104,7 +105,7 @@ def check_steps(quick: bool, *, moment: float = 16) -> Judgement:
             ResultTable(f"{name}, N = 1e9", ("step", "left", "right", "factor lost"), rows)
         )
         costliest.add(max(rows[1:], key=lambda row: row[3])[0].split()[0])
-    found = claim.inequality(cases, *tables)
+    found = judging.inequality(cases, "the left side of a step", "its right side", *tables)
     if found.verdict == "fails":
         return found
     steps = " and ".join(sorted(costliest))
@@ -134,7 +135,7 @@ def check_dual_value(quick: bool, *, printed_range: bool, sign: int = -1) -> Jud
             dual = sign * min(_objective(eta, q, v, rho) for eta in [*v, *ends])
             inputs = {"q": q.tolist(), "V": v.tolist(), "rho": rho}
             cases.append(Instance(dual, float(drqi.worst_case(q, v, drqi.TV(rho)).value), inputs))
-    return claim.equality(cases)
+    return judging.equality(cases, "the dual's value", "the worst case")
 
 
 def check_curvature(quick: bool, *, concave: bool) -> Judgement:
@@ -146,18 +147,19 @@ def check_curvature(quick: bool, *, concave: bool) -> Judgement:
         cases.append(Instance(*sides, {"q": q.tolist(), "V": v.tolist(), "rho": rho, "eta": etas}))
         if concave:
             break
-    return claim.inequality(cases)
+    names = ("the objective at a midpoint", "its chord")
+    return judging.inequality(cases, *(names[::-1] if concave else names))
 
 
 def check_dual_repaired(quick: bool) -> Judgement:
-    return claim.all_of(
+    return judging.all_of(
         check_dual_value(quick, printed_range=False), check_curvature(quick, concave=False)
     )
 
 
 def check_sweeps(quick: bool, *, tail: Any) -> Judgement:
     bound = sympy.lambdify([formulas.gamma, formulas.H, formulas.K], tail, "math")
-    models = [(f"delayed reward {k}", worlds.delayed(k).mdp, 0.0) for k in (1, 2)]
+    models = [(f"delayed reward {k}", worlds.delayed(k).mdp, 1e-6) for k in (1, 2)]
     for seed in range(4 if quick else 100):
         gamma = (0.1, 0.5, 0.9)[seed % 3]
         models.append((f"random {seed}", random_mdp(6, 3, 2, gamma, seed), 0.1 * (seed % 2)))
@@ -171,29 +173,21 @@ def check_sweeps(quick: bool, *, tail: Any) -> Judgement:
             loss = (best.values - greedy.values).max() - best.error_bound - greedy.error_bound
             inputs = {"model": name, "gamma": mdp.gamma, "radius": radius, "K": sweeps}
             cases.append(Instance(loss, bound(mdp.gamma, 1 / (1 - mdp.gamma), sweeps), inputs))
-    return claim.inequality(cases)
+    return judging.inequality(cases, "the loss of robust value", "the term in K")
 
 
-def check_distance(
-    quick: bool, *, divergence: str, bound: Callable[[float], float], tries: bool = True
-) -> Judgement:
+def check_mean_error(quick: bool, *, divergence: str, bound: Callable[[float], float]) -> Judgement:
+    """The values in [0, 1] whose means differ most are 1 where P exceeds Q, and 0 elsewhere."""
     pairs = [(np.array([0.6, 0.4]), np.array([0.5, 0.5]))]
     rng = np.random.default_rng(0)
-    for _ in range((200 if quick else 20_000) * tries):
+    for _ in range(200 if quick else 20_000):
         q, far = rng.dirichlet(np.ones(rng.integers(2, 8)), 2)
         pairs.append((q + rng.uniform(0.01, 1) * (far - q), q))
     cases = []
     for p, q in pairs:
-        distance, apart = (float(DIVERGENCES[name](p, q)) for name in ("tv", divergence))
-        cases.append(Instance(distance, bound(apart), {"P": p.tolist(), "Q": q.tolist()}))
-    return claim.inequality(cases)
-
-
-def check_holder(quick: bool, *, cited: Any = 2) -> Judgement:
-    """Hoelder's inequality bounds the difference by L1 max|V|, and L1 is twice total variation."""
-    l1, chi2, largest = sympy.symbols("L1 chi2 max_V", positive=True)
-    (distance,) = sympy.solve(l1 / 2 - cited * sympy.sqrt(chi2), l1)
-    return claim.identities({"step (a)": (distance * largest, 2 * sympy.sqrt(chi2) * largest)})
+        error, apart = float((p - q) @ (p > q)), float(DIVERGENCES[divergence](p, q))
+        cases.append(Instance(error, bound(apart), {"P": p.tolist(), "Q": q.tolist()}))
+    return judging.inequality(cases, "the error of the mean", "the bound")
 
 
 _EQ_10 = "E_q (eta - V)_+ - eta + rho (eta - min V)_+"
@@ -222,9 +216,11 @@ CLAIMS = [
         f"{_EQ_10} is concave in eta: its chord lies below its midpoint.",
         f"{_VALUES}.",
         partial(check_curvature, concave=True),
-        "fails",
+        "misprint",
         source="Eq. (10), the text below it",
         repair="eq-10-repaired",
+        remark="It is a convex minimisation, and so a concave maximisation of the negative. Either "
+        "way it is tractable, which is the paper's point.",
     ),
     claim.tested(
         "eq-10-repaired",
@@ -240,6 +236,8 @@ CLAIMS = [
         partial(check_sweeps, tail=formulas.PRINTED_TAIL),
         "fails",
         source="Eq. (14), step (b)",
+        remark="The term is too small only for gamma below 1/3. From there on it is at least the "
+        "repaired one, and 2 gamma^K H^2 is right for every gamma.",
     ),
     claim.tested(
         "eq-14-repaired",
@@ -249,37 +247,20 @@ CLAIMS = [
     ),
     claim.tested(
         "theorem-5-pinsker",
-        "The L1 distance is at most sqrt(2 log(2) KL); in total variation, half of that.",
-        "KL is in nats, as in the radius. The stated form is Pinsker's inequality for bits.",
+        "The means of V under P and Q differ by at most sqrt(2 log(2) KL(P, Q)) max V.",
+        "KL is in nats, and V >= 0.",
         partial(
-            check_distance,
-            divergence="kl",
-            bound=lambda kl: math.sqrt(2 * math.log(2) * kl) / 2,
-            tries=False,
+            check_mean_error, divergence="kl", bound=lambda kl: math.sqrt(2 * math.log(2) * kl)
         ),
-        "fails",
-        source="Theorem 5, proof",
+        source="Theorem 5, proof, step (a)",
+        remark="The constant is that of Pinsker's inequality in bits. In nats it still suffices, "
+        "since V >= 0 makes the error at most TV max V.",
     ),
     claim.tested(
-        "theorem-5-pinsker-repaired",
-        "TV <= sqrt(KL / 2).",
-        "KL is in nats.",
-        partial(check_distance, divergence="kl", bound=lambda kl: math.sqrt(kl / 2)),
-        source="Theorem 5, proof, repaired",
-    ),
-    claim.symbolic(
         "theorem-6-distance",
-        "Hoelder's inequality and TV <= 2 sqrt(chi2) give step (a), 2 sqrt(chi2) max|V|.",
-        "Only the derivation is at issue: by the repair, step (a) itself is true.",
-        check_holder,
-        "fails",
-        source="Theorem 6, proof",
-    ),
-    claim.tested(
-        "theorem-6-distance-repaired",
-        "TV <= sqrt(chi2) / 2.",
-        "Any two distributions.",
-        partial(check_distance, divergence="chi2", bound=lambda chi2: math.sqrt(chi2) / 2),
-        source="Theorem 6, proof, repaired",
+        "The means of V under P and Q differ by at most 2 sqrt(chi2(P, Q)) max V.",
+        "V >= 0, so the error is at most TV max V.",
+        partial(check_mean_error, divergence="chi2", bound=lambda chi2: 2 * math.sqrt(chi2)),
+        source="Theorem 6, proof, step (a)",
     ),
 ]

@@ -11,27 +11,37 @@ import sympy
 from drqi.core.arrays import Floats, Ints
 from drqi.core.mdp import MDP
 from drqi.proofs_checks import claim
-from drqi.proofs_checks.claim import Instance, Judgement, ResultTable, identities, inequality
+from drqi.proofs_checks.claim import Judgement, ResultTable
+from drqi.proofs_checks.judging import Instance, identities, inequality
 from drqi.proofs_checks.quantities import root_moment, sufficient_coverage
 
+_MIXED = 3
 _WITNESS = (np.array([[0.5, 0.5], [1, 0], [0, 1]]), np.array([1.0, 0, 0]), np.array([0, 50, 50]))
 
 
-def _designs(count: int) -> Iterator[tuple[Floats, Floats, Ints]]:
-    """Features for each action of one state, the policy's shares, and the logged counts."""
-    yield _WITNESS
+def _designs(count: int, one_hot: bool) -> Iterator[tuple[Floats, Floats, Ints]]:
+    """Features for each action of one state, the policy's shares, and the logged counts.
+
+    With `one_hot` the policy avoids the actions that mix features, as Assumption 1 demands.
+    """
+    if not one_hot:
+        yield _WITNESS
     rng = np.random.default_rng(0)
     for _ in range(count):
         dimension = int(rng.integers(2, 6))
-        features = np.vstack((rng.dirichlet(np.full(dimension, 0.5), 3), np.eye(dimension)))
+        features = np.vstack((rng.dirichlet(np.full(dimension, 0.5), _MIXED), np.eye(dimension)))
         policy = rng.dirichlet(np.ones(len(features))) * (rng.random(len(features)) < 0.4)
-        policy[rng.integers(len(features))] += 0.1
+        first = _MIXED if one_hot else 0
+        policy[:first] = 0
+        policy[rng.integers(first, len(features))] += 0.1
         yield features, policy / policy.sum(), rng.integers(1, 200, len(features))
 
 
-def check_widths(quick: bool, *, by_coordinate: bool, count: str, tries: bool = True) -> Judgement:
+def check_widths(
+    quick: bool, *, by_coordinate: bool, count: str, one_hot: bool = False
+) -> Judgement:
     cases = []
-    for features, policy, visits in _designs((30 if quick else 2000) * tries):
+    for features, policy, visits in _designs(30 if quick else 2000, one_hot):
         bandit = MDP(np.ones((1, len(policy), 1)), np.zeros((1, len(policy))), 0.5)
         given = (bandit, policy[None], visits[None] / visits.sum(), features[None])
         coverage = sufficient_coverage(*given, by_coordinate=by_coordinate)
@@ -43,13 +53,14 @@ def check_widths(quick: bool, *, by_coordinate: bool, count: str, tries: bool = 
         size = np.linalg.matrix_rank(target) if count == "rank" else target.any(axis=0).sum()
         inputs = {"phi": features.tolist(), "policy": policy.tolist(), "log": visits.tolist()}
         cases.append(Instance(float(policy @ widths), math.sqrt(size / coverage), inputs))
-    return inequality(cases)
+    return inequality(cases, "the policy's mean width", "the bound")
 
 
 def check_cross_moment(quick: bool) -> Judgement:
     phi, x = np.array([0.5, 0.5]), np.array([1.0, -1.0])
     moment = np.outer(phi * [1, 0], phi * [0, 1])
-    return inequality([Instance(0, float(x @ moment @ x), {"phi": phi.tolist(), "x": x.tolist()})])
+    case = Instance(0, float(x @ moment @ x), {"phi": phi.tolist(), "x": x.tolist()})
+    return inequality([case], "the least allowed", "x' Sigma^(1,2) x for the features (1/2, 1/2)")
 
 
 def check_moment_spectra(quick: bool) -> Judgement:
@@ -109,15 +120,16 @@ CLAIMS = [
     claim.tested(
         "lemma-9",
         f"{_WIDTHS} sqrt(rank(Sigma) / coverage).",
-        _ASSUMPTION_2,
-        partial(check_widths, by_coordinate=True, count="rank", tries=False),
-        "fails",
+        f"Assumption 1, so the policy meets only one-hot features. {_ASSUMPTION_2}",
+        partial(check_widths, by_coordinate=True, count="rank", one_hot=True),
+        remark="Without Assumption 1 the rank must give way to a count: see lemma-9-repaired.",
     ),
     claim.tested(
         "lemma-9-repaired",
         f"{_WIDTHS} sqrt(k / coverage), where k is the number of features that the policy meets.",
-        _ASSUMPTION_2,
+        f"{_ASSUMPTION_2} Assumption 1 is not needed.",
         partial(check_widths, by_coordinate=True, count="coordinates"),
+        source="Lemma 9, without Assumption 1",
     ),
     claim.tested(
         "table-2-reward-pessimism",
@@ -128,10 +140,12 @@ CLAIMS = [
     ),
     claim.tested(
         "assumption-1",
-        "Features that are not one-hot can make every Sigma^(i,j) positive semidefinite.",
+        "Every Sigma^(i,j) = E (phi_i e_i)(phi_j e_j)' is positive semidefinite.",
         f"{_SIMPLEX} The repair shows that the witness stands for all such features.",
         check_cross_moment,
-        "fails",
+        "restrictive",
+        remark="The assumption forces one-hot features on every pair that the optimal policy "
+        "visits. Lemma 9 and Theorems 2 and 7 therefore speak only of such models.",
     ),
     claim.symbolic(
         "assumption-1-repaired",

@@ -10,7 +10,8 @@ import drqi
 from drqi.core.arrays import Floats
 from drqi.core.mdp import MDP
 from drqi.proofs_checks import claim
-from drqi.proofs_checks.claim import Instance, Judgement, equality, inequality
+from drqi.proofs_checks.claim import Judgement
+from drqi.proofs_checks.judging import Instance, equality, inequality
 
 
 def check_weights(quick: bool, *, power: float) -> Judgement:
@@ -27,7 +28,7 @@ def check_weights(quick: bool, *, power: float) -> Judgement:
         inputs = {"gamma": gamma, "theta": theta.tolist(), "weights": weights.tolist()}
         bound = len(theta) ** power / (1 - gamma)
         cases.append(Instance(float(np.linalg.norm(weights)), bound, inputs))
-    return inequality(cases)
+    return inequality(cases, "the norm of the optimal weights", "the class's limit")
 
 
 def check_nonempty(quick: bool) -> Judgement:
@@ -39,7 +40,8 @@ def check_nonempty(quick: bool) -> Judgement:
     values = features @ np.array([-1, 1]) * horizon / math.sqrt(2)
     radius = 100 * math.log(samples * 2 * horizon / delta) * horizon * math.sqrt(2 * inverse[1, 1])
     inputs = {"phi": features.tolist(), "N": samples, "c_1": 100, "estimate": estimate.tolist()}
-    return inequality([Instance(float(estimate @ values - values.max()), radius, inputs)])
+    case = Instance(float(estimate @ values - values.max()), radius, inputs)
+    return inequality([case], "the distance to the nearest distribution", "the radius")
 
 
 def _least_in_l1_balls(
@@ -67,7 +69,7 @@ def check_least_radius(quick: bool) -> Judgement:
         stated = np.maximum(-signed, 0).sum() + abs(1 - np.maximum(signed, 0).sum())
         distance = _least_in_l1_balls(signed, 0 * signed, None, distance_cost=1)
         cases.append(Instance(distance, float(stated), {"estimate": signed[0].tolist()}))
-    return equality(cases)
+    return equality(cases, "the distance to the nearest distribution", "z + |1 - M|")
 
 
 def check_separable(quick: bool, *, shift: float = 0) -> Judgement:
@@ -81,7 +83,7 @@ def check_separable(quick: bool, *, shift: float = 0) -> Judgement:
         joint = _least_in_l1_balls(measures, np.outer(phi, values), 2 * radii)
         separate = phi @ drqi.worst_case(measures, values, drqi.TV(radii)).value
         cases.append(Instance(joint, float(separate), {"phi": phi.tolist(), "V": values.tolist()}))
-    return equality(cases)
+    return equality(cases, "the joint minimum", "the sum of the separate ones")
 
 
 def check_bilinear(quick: bool, *, same: bool) -> Judgement:
@@ -96,7 +98,7 @@ def check_bilinear(quick: bool, *, same: bool) -> Judgement:
         inputs = {"A": matrix.tolist(), "x": x.tolist(), "y": y.tolist()}
         bound = float(np.linalg.norm(matrix, 2) * x @ y)
         cases.append(Instance(float(x @ matrix @ y), bound, inputs))
-    return inequality(cases)
+    return inequality(cases, "x'Ay", "|A| x'y")
 
 
 _LINEAR = "A linear MDP with features in the simplex and theta in [0, 1]^d."
@@ -108,7 +110,10 @@ CLAIMS = [
         "Theorem 7 needs.",
         f"{_LINEAR} The witness has two absorbing states that pay 1.",
         partial(check_weights, power=0),
-        "fails",
+        "gap",
+        source="Eq. (11), as used in Eq. (24)",
+        remark="The paper does not state this, but steps (g) and (h) of Eq. (24) use it. The "
+        "witness has one-hot features, so it meets Assumption 1.",
     ),
     claim.tested(
         "eq-11-repaired",
@@ -122,8 +127,10 @@ CLAIMS = [
         "is defined on every log.",
         "The ridge estimate is signed. The witness is a possible but very unlikely log.",
         check_nonempty,
-        "fails",
+        "unstated-hypothesis",
         source="Eqs. (11) and (13)",
+        remark="On the event of Proposition 5 no set is empty, so no theorem is affected. An "
+        "implementation must still decide what to do on other logs.",
     ),
     claim.tested(
         "eq-11-empty-repaired",
@@ -144,8 +151,9 @@ CLAIMS = [
         "x'Ay <= |A| x'y for all x and y.",
         "A is positive definite, and |A| its greatest eigenvalue.",
         partial(check_bilinear, same=False),
-        "fails",
+        "misprint",
         source="Proposition 5, step (g)",
+        remark="The step uses only x = y.",
     ),
     claim.tested(
         "proposition-5-norm-repaired",

@@ -7,7 +7,8 @@ from itertools import product
 from typing import Any
 
 from drqi.proofs_checks import claim, multinomial
-from drqi.proofs_checks.claim import Instance, Judgement, ResultTable, inequality, open_constant
+from drqi.proofs_checks.claim import Judgement
+from drqi.proofs_checks.judging import Instance, inequality, open_constant
 from drqi.proofs_checks.multinomial import BOUNDARY, DIVERGENCES, chances, compositions, truths
 from drqi.proofs_checks.statements import concentration
 from drqi.proofs_checks.statements.concentration import SMALL_LEVELS, sizes, tail_draws
@@ -50,16 +51,17 @@ def check_all_rows(quick: bool, *, unvisited: float) -> Judgement:
         for chance, inputs in _tv_misses(n, k, delta / (k * actions), unvisited):
             anywhere = 1 - (1 - chance) ** (k * actions)
             cases.append(Instance(anywhere, delta, {**inputs, "A": actions}))
-    return inequality(cases)
+    return inequality(cases, "the chance that some row is missed", "delta")
 
 
 def check_tv_level(quick: bool) -> Judgement:
     delta = 0.5
-    return inequality(
+    cases = [
         Instance(chance, delta / (2 * actions), {**inputs, "A": actions, "delta": delta})
         for actions in (2, 1000)
         for chance, inputs in _tv_misses(1000, 2, delta, 1)
-    )
+    ]
+    return inequality(cases, "the chance that a row is missed", "delta/(SA)")
 
 
 def check_open_radius(quick: bool, *, ball: str, union: bool) -> Judgement:
@@ -80,18 +82,13 @@ def check_open_radius(quick: bool, *, ball: str, union: bool) -> Judgement:
 
 
 def check_chi2_rows(quick: bool) -> Judgement:
-    def needed(actions: int, delta: float, all_rows: bool = True) -> float:
-        level = delta / (2 * actions)
-        rows, allowed = (2 * actions, delta) if all_rows else (1, level)
-        return concentration.radius_for_rare_outcomes(2, rows, delta, allowed) / (
-            2 * math.log(2 / level)
-        )
+    """The centre adds log(1/delta), which does not grow with the number of rows."""
 
-    deltas = (0.9, 0.99, 0.999)
-    least = {"1/(1 - delta)": {1 / (1 - delta): needed(4, delta) for delta in deltas}}
-    rows = [(delta, needed(4, delta), needed(4, delta, all_rows=False)) for delta in deltas]
-    header = ("delta", "all rows at 1 - delta", "each row at 1 - delta/(SA)")
-    return open_constant(least, ResultTable("C must exceed, at A = 4", header, rows))
+    def needed(actions: int) -> float:
+        too_small = concentration.radius_for_rare_outcomes(2, 2 * actions, _DELTA, _DELTA)
+        return too_small / (2 * math.log(4 * actions / _DELTA))
+
+    return open_constant({"log A": {math.log(many): needed(many) for many in _MANY_ACTIONS}})
 
 
 _COVERS = "All rows of the true model lie in their {} balls with probability 1 - delta."
@@ -112,9 +109,10 @@ def _level_claim(
         f"A row lies within {radius} of its centre with probability 1 - delta/(SA).",
         f"The {ball} ball after n draws. The logarithm has delta where the level is delta/(SA).",
         check,
-        "fails",
+        "misprint",
         source=f"Proposition {number}, proof",
         repair=f"coverage-{ball}",
+        remark=f"The proof of Theorem {number + 2} has delta/(SA) in the logarithm.",
     )
 
 
@@ -124,8 +122,9 @@ CLAIMS = [
         _COVERS.format("total variation"),
         "The radius as printed, whose indicator makes it 0 for a pair that was never logged.",
         partial(check_all_rows, unvisited=0),
-        "fails",
+        "misprint",
         repair="proposition-1",
+        remark="The proof of Proposition 1 takes the whole simplex for such a pair.",
     ),
     claim.enumerated(
         "proposition-1",
@@ -151,10 +150,14 @@ CLAIMS = [
         "proposition-4",
         _COVERS.format("chi-square"),
         f"{_PAIRS} {_FROM_THEOREM.format(6, 'C S log(S^2 A/delta) / n')} The centre adds "
-        "log(1/delta) to each count. The witness has S = 2, n = 100,000 and one rare state.",
+        "log(1/delta) to each count. The check has S = 2, delta = 0.1, n = 100,000 and one rare "
+        "state in each row.",
         check_chi2_rows,
-        "fails",
+        "gap",
         repair="coverage-chi2",
+        remark="The proof applies Lemma 5 at the level delta/(SA), which needs L = log(SA/delta). "
+        "With L = log(1/delta) the radius needs one more logarithm, which matters only where log A "
+        "exceeds S.",
     ),
     _level_claim(1, "tv", "sqrt(max(S, 2 log(2/delta)) / n)", check_tv_level),
     *(

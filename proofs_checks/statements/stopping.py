@@ -15,8 +15,9 @@ import numpy as np
 import drqi
 from drqi.confidence import radii
 from drqi.core.arrays import Bools, Floats
-from drqi.proofs_checks import claim
-from drqi.proofs_checks.claim import Instance, Judgement, Plot, ResultTable, inequality
+from drqi.proofs_checks import claim, judging
+from drqi.proofs_checks.claim import Judgement, Plot, ResultTable
+from drqi.proofs_checks.judging import Instance, inequality
 from drqi.proofs_checks.multinomial import BOUNDARY, DIVERGENCES, compositions, estimate, gauge
 
 _LEVEL = 0.1
@@ -69,9 +70,15 @@ def _judge(runs: Mapping[tuple[Any, ...], Floats]) -> Judgement:
     for (name, _), curve in sorted(runs.items(), key=lambda run: run[1][-1]):
         curves[name] = (range(1, len(curve) + 1), curve.tolist())
     plot = Plot(
-        "The worst truth tried", "draws", "chance of being wrong", curves, ("level", _LEVEL)
+        "A collector that stops at the worst moment",
+        "Draws n",
+        "Chance of having been wrong",
+        curves,
+        ("the level", _LEVEL),
     )
-    return replace(inequality(cases, table), plots=[plot])
+    return replace(
+        inequality(cases, "the chance of ever being wrong", "the level", table), plots=[plot]
+    )
 
 
 def _set_runs(quick: bool, balls: Iterable[str], fixed_n: bool) -> dict[tuple[Any, ...], Floats]:
@@ -93,7 +100,7 @@ def check_fixed_n(quick: bool) -> Judgement:
     radius = radii.wasserstein_radius(np.arange(1, 10_001), 2, _LEVEL)
     wrong = (np.abs(np.arange(n + 1) - n / 2) > n * at_n for n, at_n in enumerate(radius, 1))
     coin = {("wasserstein", (0.5, 0.5)): ever_wrong((0.5, 0.5), wrong)}
-    return _judge(coin | _set_runs(quick, ["interval"], fixed_n=True))
+    return judging.counterexample(_judge(coin | _set_runs(quick, ["interval"], fixed_n=True)))
 
 
 def check_likelihood(
@@ -126,12 +133,10 @@ _COLLECTOR = "Independent draws, and a collector that may stop on seeing any of 
 CLAIMS = [
     claim.enumerated(
         "stopping-fixed-n",
-        "A radius made for a fixed n keeps its level e when n depends on the draws, as the visits "
-        "to a pair do in a trajectory.",
-        f"{_COLLECTOR} The paper does not claim this: it draws the pairs independently.",
+        "A radius made for a fixed n can miss more often than its level e when n depends on the "
+        "draws, as the visits to a pair do in a trajectory.",
+        f"{_COLLECTOR} The paper is not affected: it draws the pairs independently.",
         check_fixed_n,
-        "fails",
-        repair="stopping-balls",
     ),
     *(
         claim.enumerated(

@@ -9,9 +9,10 @@ import numpy as np
 
 from drqi.core.mdp import MDP
 from drqi.proofs_checks import bounds, claim, formulas, measuring, worlds
-from drqi.proofs_checks.claim import Instance, Judgement, Verdict, all_of, inequality, with_evidence
+from drqi.proofs_checks.claim import Judgement, Verdict
 from drqi.proofs_checks.formulas import FORMULAS, THEOREMS
-from drqi.proofs_checks.measuring import LINEAR
+from drqi.proofs_checks.judging import Instance, all_of, inequality, with_evidence
+from drqi.proofs_checks.measuring import LINEAR, ONE_HOT
 from drqi.proofs_checks.multinomial import chances, compositions
 from drqi.proofs_checks.worlds import Size, World
 
@@ -20,13 +21,15 @@ _HUGE_LOG = 10**15
 
 
 def _method(name: str) -> str:
+    if name in ("theorem-2", "theorem-7"):  # They make Assumption 1.
+        return ONE_HOT
     return _METHODS.get(name.removesuffix("-repaired"), LINEAR)
 
 
 def check_converged(quick: bool, *, name: str, factor: Any = 1) -> Judgement:
     """The exponents decide if the bound has an open constant, and otherwise the violations."""
     formula, method = FORMULAS[name].times(factor), _method(name)
-    lines = measuring.axes(quick, measuring.base_size(method), linear=method == LINEAR)
+    lines = measuring.axes(quick, measuring.base_size(method), linear=method in (LINEAR, ONE_HOT))
     if name.startswith("theorem-1"):
         sizes = [Size(states=states, delta=math.exp(-(states**2) / 2)) for states in (16, 24, 36)]
         lines[measuring.CONFIDENT] = sizes
@@ -38,11 +41,9 @@ def check_converged(quick: bool, *, name: str, factor: Any = 1) -> Judgement:
 
 def check_stopped_early(quick: bool, *, name: str) -> Judgement:
     """With so much data only the term in K is left, whatever the constant."""
-    # LM-DRQI starts from the rewards, so its first iteration is the paper's second sweep.
-    sweeps = 2 if _method(name) == LINEAR else 1
-    stopped = measuring.runs(_method(name), worlds.delayed(sweeps), _HUGE_LOG, 8, iterations=1)
-    model = f"delayed reward, gamma = 0.1, K = {sweeps}"
-    return measuring.against_loss(name, FORMULAS[name], {model: [stopped]}, sweeps)
+    stopped = measuring.runs(_method(name), worlds.delayed(1), _HUGE_LOG, 8, iterations=1)
+    model = "a delayed reward, gamma = 0.1, K = 1"
+    return measuring.against_loss(name, FORMULAS[name], {model: [stopped]}, 1)
 
 
 def check_repaired(quick: bool, *, name: str) -> Judgement:
@@ -75,7 +76,7 @@ def check_expectation(quick: bool) -> Judgement:
         "theorem-3", measuring.setting_for("theorem-3", world, delta), samples
     )
     inputs = {"N": samples, "delta": delta, "success rates": (0.5, 0.49), "mean draws": draws}
-    return inequality([Instance(expected, bound, inputs)])
+    return inequality([Instance(expected, bound, inputs)], "the mean loss", "the bound")
 
 
 _BOUNDS = {
@@ -97,15 +98,24 @@ _DRQI_ORDER = "DRQI loses at most a constant times H^2 sqrt(C* {} / N), with pro
 _LINEAR_ORDER = "LM-DRQI loses at most H^2 sqrt(d {} / (coverage N)), up to logarithms"
 
 
-def _claim(claim_id: str, statement: str, check: Any, recorded: Verdict) -> claim.Claim:
+def _claim(
+    claim_id: str, statement: str, check: Any, recorded: Verdict, remark: str = ""
+) -> claim.Claim:
     kind, number, *variant = claim_id.split("-")
     name, method = f"{kind}-{number}", _method(f"{kind}-{number}")
     learner = f"DRQI with this library's {method} radius"
-    if method == LINEAR:
+    if method in (LINEAR, ONE_HOT):
         learner = (
-            "Assumption 2. The printed set has no exact method, so LM-DRQI runs in form B, whose "
-            "radius has the order of Eq. (13)"
+            "the printed set has no exact method, so LM-DRQI runs in form B, whose radius has the "
+            "order of Eq. (13)"
         )
+    if name in ("theorem-2", "theorem-7"):
+        learner += (
+            ". The features are any"
+            if variant == ["repaired"]
+            else ". The features are one-hot, as Assumption 1 demands"
+        )
+        learner += ", and the coverage is that of Assumption 2"
     if claim_id == "theorem-6-converged":
         learner += ", which is wider than the printed one by a logarithm (see proposition-4)"
     return claim.simulated(
@@ -115,13 +125,14 @@ def _claim(claim_id: str, statement: str, check: Any, recorded: Verdict) -> clai
         check,
         recorded,
         source=", ".join([f"{kind.title()} {number}", *variant]),
-        repair=f"{name}-repaired" if recorded == "fails" else None,
+        repair=f"{name}-repaired" if recorded in (*claim.FAULTS, "inconclusive") else None,
+        remark=remark,
     )
 
 
-def _converged(claim_id: str, statement: str, recorded: Verdict) -> claim.Claim:
+def _converged(claim_id: str, statement: str, recorded: Verdict, remark: str = "") -> claim.Claim:
     check = partial(check_converged, name=claim_id.removesuffix("-converged"))
-    return _claim(claim_id, statement, check, recorded)
+    return _claim(claim_id, statement, check, recorded, remark)
 
 
 def _in_the_limit(name: str, recorded: Verdict) -> claim.Claim:
@@ -135,11 +146,22 @@ def _repaired(name: str, statement: str, recorded: Verdict = "holds") -> claim.C
 
 
 CLAIMS = [
-    _converged("theorem-1", _DRQI_ORDER.format("max(S^2, 2 log(2 S^2 A/delta))"), "fails"),
+    _converged(
+        "theorem-1",
+        _DRQI_ORDER.format("max(S^2, 2 log(2 S^2 A/delta))"),
+        "inconclusive",
+        "The constant grows only where log(1/delta) is of the order S^2. The check goes down to "
+        "delta = exp(-648), and stays far below the 100 that the paper's O() allows.",
+    ),
     _converged(
         "theorem-1-repaired", _DRQI_ORDER.format("S max(S, 2 log(2SA/delta))"), "order-only"
     ),
-    _converged("theorem-2", _LINEAR_ORDER.format("rank(Sigma)") + ".", "fails"),
+    _converged(
+        "theorem-2",
+        _LINEAR_ORDER.format("rank(Sigma)") + ".",
+        "order-only",
+        "The theorem leaves out that K must be large.",
+    ),
     _converged("theorem-2-repaired", f"{_LINEAR_ORDER.format('k')}; {_COORDINATES}.", "order-only"),
     *(
         _claim(
@@ -148,6 +170,9 @@ CLAIMS = [
             "1 - delta.",
             partial(check_stopped_early, name=name),
             "fails",
+            "Only the term in K is at fault, and only for gamma below 1/3: see eq-14. The first "
+            "sweep gives Q = r whatever the set, so the witness holds for any radius and "
+            "constant.",
         )
         for name, bound in _BOUNDS.items()
     ),
@@ -172,8 +197,7 @@ CLAIMS = [
         "order-only",
     ),
     _in_the_limit("theorem-3", "holds"),
-    *(_in_the_limit(f"theorem-{number}", "order-only") for number in (4, 5, 6)),
-    _in_the_limit("theorem-7", "fails"),
+    *(_in_the_limit(f"theorem-{number}", "order-only") for number in (4, 5, 6, 7)),
     _claim(
         "theorem-3-experiment",
         "The bound limits the loss in the paper's own experiment: FrozenLake, up to 100,000 rows.",
@@ -184,9 +208,12 @@ CLAIMS = [
         _claim(
             "theorem-3-expectation",
             "At convergence the bound holds for the loss averaged over logs, as the E_D in "
-            "Theorems 1 to 7 says. Such an average is not random, so it holds or does not.",
+            "Theorems 1 to 7 says.",
             check_expectation,
-            "fails",
+            "gap",
+            "The theorems put both E_D and a probability on the loss. Eq. (18) averages a bound "
+            "that holds only with probability 1 - delta, so it leaves out delta H. The repair "
+            "proves the bound with high probability, and without E_D.",
         ),
         method="exact enumeration",
     ),

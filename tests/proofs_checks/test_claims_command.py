@@ -1,7 +1,6 @@
 import json
 import re
 from dataclasses import replace
-from html import unescape
 from pathlib import Path
 
 import pytest
@@ -78,16 +77,17 @@ def test_bad_input_is_refused_before_any_work(cli, tmp_path):
     assert "takes a folder" in err
 
 
-def test_the_outputs_of_the_first_release_are_replaced_by_the_same(cli, tmp_path):
+def test_the_outputs_of_the_first_release_are_replaced_and_keep_their_fields(cli, tmp_path):
     stored = Path(__file__).with_name("stored")
     old_page = (stored / "claims_1.html").read_text(encoding="utf-8")
     (tmp_path / "claims.html").write_text(old_page, encoding="utf-8")
     status, out, _ = cli("claims", "eq-14", "--quick", "--json", "-o", tmp_path)
     new_page = (tmp_path / "claims.html").read_text(encoding="utf-8")
     assert status == 0
-    assert unescape(new_page).replace("\n", "") == unescape(old_page).replace("\n", "")
-
-    def rounded(text):
-        return json.loads(text, parse_float=lambda number: round(float(number), 6))
-
-    assert rounded(out) == rounded((stored / "claims_1.json").read_text())
+    assert new_page != old_page
+    old, new = json.loads((stored / "claims_1.json").read_text()), json.loads(out)
+    assert old["format_version"] == new["format_version"]
+    for before, now in zip(old["claims"], new["claims"], strict=True):
+        assert before.keys() <= now.keys()
+        assert all(before[key] == now[key] for key in ("id", "verdict", "recorded", "repair"))
+        assert (before["witness"] or {}).keys() == (now["witness"] or {}).keys()

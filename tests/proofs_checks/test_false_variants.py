@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 from sympy import sqrt
 
-from drqi.proofs_checks import claim, multinomial
+from drqi.proofs_checks import judging, multinomial
 from drqi.proofs_checks.formulas import REPAIRED_TAIL, H, N, S, gamma
 from drqi.proofs_checks.registry import CLAIMS
 from drqi.proofs_checks.statements import duals
@@ -43,7 +43,9 @@ VARIANTS = [
     ("eq-11-repaired", {"power": 0.4}),
     ("eq-12", {"shift": 0.3}),
     ("eq-14-repaired", {"tail": gamma * REPAIRED_TAIL}),
-    ("theorem-5-pinsker-repaired", {"bound": lambda kl: 0.99 * math.sqrt(kl / 2)}),
+    ("theorem-5-pinsker", {"bound": lambda kl: 0.99 * math.sqrt(kl / 2)}),
+    ("theorem-6-distance", {"bound": lambda chi2: 0.49 * math.sqrt(chi2)}),
+    ("lemma-9", {"one_hot": False}),
     ("lemma-9-repaired", {"count": "rank"}),
     ("slides-clipped", {"names": ("C*", "C*_clipped")}),
     ("coverage-diameters", {"scale": 0.9}),
@@ -69,7 +71,8 @@ SLOW = {"theorem-2-repaired": [pytest.mark.deep]}
 def test_a_false_variant_fails(name, change):
     assert CLAIMS[name].recorded in ("holds", "order-only")
     finding = CLAIMS[name].check(True, **change)
-    assert finding.verdict == "fails"
+    # Growth over a finite range never contradicts an open constant.
+    assert finding.verdict == ("fails" if CLAIMS[name].recorded == "holds" else "inconclusive")
     assert finding.witness
 
 
@@ -80,7 +83,6 @@ def test_a_false_variant_fails(name, change):
         ("lemma-11", {"dimensions": (1,)}),
         ("lemma-12", {"dimensions": (1,)}),
         ("theorem-1-derivation", {"name": "theorem-1-repaired"}),
-        ("theorem-6-distance", {"cited": 1}),
     ],
 )
 def test_a_fault_is_not_found_where_it_is_absent(name, change):
@@ -88,18 +90,21 @@ def test_a_fault_is_not_found_where_it_is_absent(name, change):
 
 
 def test_not_a_number_never_passes():
-    broken = [claim.Instance(0, 0, {}), claim.Instance(math.nan, 1, {})]
-    assert claim.inequality(broken).verdict == "fails"
-    assert claim.equality(broken).verdict == "fails"
-    assert claim.open_constant({"N": {1: 1, 2: 1}, "S": {1: 1, 2: math.nan}}).verdict == "fails"
+    broken = [judging.Instance(0, 0, {}), judging.Instance(math.nan, 1, {})]
+    assert judging.inequality(broken, "", "").verdict == "fails"
+    assert judging.equality(broken, "", "").verdict == "fails"
+    assert (
+        judging.open_constant({"N": {1: 1, 2: 1}, "S": {1: 1, 2: math.nan}}).verdict
+        == "inconclusive"
+    )
 
 
 def test_violations_count_in_one_setting_and_in_all_together():
-    assert claim.violation_rate([(0, 1000, {}), (4, 4, {})], 0.1).verdict == "fails"
-    assert claim.violation_rate([(1, 4, {})] * 50, 0.1).verdict == "fails"
-    assert claim.violation_rate([(1, 10, {})] * 50, 0.1).verdict == "holds"
-    expected = stats.binomtest(3, 40).proportion_ci(claim.CONFIDENCE)
-    assert claim.rate_interval(3, 40) == pytest.approx(tuple(expected))
+    assert judging.violation_rate([(0, 1000, {}), (4, 4, {})], 0.1).verdict == "fails"
+    assert judging.violation_rate([(1, 4, {})] * 50, 0.1).verdict == "fails"
+    assert judging.violation_rate([(1, 10, {})] * 50, 0.1).verdict == "holds"
+    expected = stats.binomtest(3, 40).proportion_ci(judging.CONFIDENCE)
+    assert judging.rate_interval(3, 40) == pytest.approx(tuple(expected))
 
 
 def test_enumeration_lists_the_whole_multinomial():

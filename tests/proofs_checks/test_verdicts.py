@@ -1,8 +1,10 @@
 import math
 import re
+from dataclasses import replace
 
 import pytest
 
+from drqi.proofs_checks.claim import FAULTS, Judgement
 from drqi.proofs_checks.registry import CLAIMS
 
 NUMBERED = [
@@ -31,7 +33,9 @@ def test_every_numbered_result_has_a_claim():
 
 def test_every_failure_has_a_witness_and_a_repair_that_stands(quick_results):
     for result in quick_results.values():
-        assert (result.claim.repair is not None) == (result.finding.verdict == "fails")
+        assert (result.claim.repair is not None) == (
+            result.finding.verdict in (*FAULTS, "inconclusive")
+        )
         if result.claim.repair:
             assert result.finding.witness
             assert quick_results[result.claim.repair].finding.verdict in ("holds", "order-only")
@@ -41,11 +45,8 @@ def test_every_failure_has_a_witness_and_a_repair_that_stands(quick_results):
     ("name", "left", "right"),
     [
         ("lemma-4", math.log(3 / 2), 0),
-        ("lemma-9", 1 / math.sqrt(0.51), 1),
         ("eq-11", 2 * math.sqrt(2), 2),
         ("eq-14", 1 / 9 - 0.001, 0.02 / 0.81),
-        ("slides-robust", 100, 2),
-        ("theorem-5-pinsker", 0.1, 0.083537),
     ],
 )
 def test_witnesses_have_their_closed_forms(quick_results, name, left, right):
@@ -73,5 +74,35 @@ def test_a_bound_above_the_horizon_is_never_counted_as_a_pass(quick_results):
 def test_the_errata_page_shows_every_failure_of_the_sources(pytestconfig):
     page = (pytestconfig.rootpath / "docs/theory/errata.md").read_text(encoding="utf-8")
     shown = set(re.findall(r"drqi claims ([a-z][\w-]+)", page))
-    failing = {c.id for c in CLAIMS.values() if c.recorded == "fails" and c.source != "drqi"}
-    assert failing <= shown <= set(CLAIMS)
+    faulty = {claim.id for claim in CLAIMS.values() if claim.recorded in FAULTS}
+    assert faulty <= shown <= set(CLAIMS)
+    failures = page.partition("## Statements that fail")[2].partition("## ")[0]
+    failing = {claim.id for claim in CLAIMS.values() if claim.recorded == "fails"}
+    assert set(re.findall(r"drqi claims ([a-z][\w-]+)", failures)) == failing
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"),
+    [
+        ("theorem-1", "inconclusive"),
+        ("theorem-2", "order-only"),
+        ("theorem-5-pinsker", "holds"),
+        ("theorem-6-distance", "holds"),
+        ("theorem-7-converged", "order-only"),
+        ("lemma-5", "unstated-hypothesis"),
+        ("lemma-9", "holds"),
+        ("assumption-1", "restrictive"),
+        ("slides-robust", "holds"),
+    ],
+)
+def test_nothing_fails_without_a_witness_that_meets_its_hypotheses(quick_results, name, verdict):
+    assert quick_results[name].finding.verdict == verdict
+
+
+def test_the_recorded_kind_names_a_fault_but_cannot_make_one():
+    def judged(name, found):
+        return replace(CLAIMS[name], check=lambda quick: Judgement(found, "")).judge(True).verdict
+
+    assert (judged("eq-9", "fails"), judged("eq-9", "holds")) == ("misprint", "holds")
+    assert judged("eq-14", "inconclusive") == "inconclusive"
+    assert judged("lemma-2", "fails") == "fails"

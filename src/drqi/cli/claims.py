@@ -78,6 +78,8 @@ def _print_claim(result: "ClaimResult") -> None:
     say(f"Found by {claim.method}: {finding.summary}")
     if finding.witness:
         say("Witness: " + "; ".join(f"{k} = {shown(v)}" for k, v in finding.witness.items()))
+    if claim.remark:
+        say(f"Remark: {claim.remark}")
     if claim.repair:
         say(f"Repair: {claim.repair}")
     for table in finding.tables:
