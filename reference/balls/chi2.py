@@ -5,12 +5,12 @@ Written as P = q + sqrt(radius q) z with |z| <= 1, so that no coefficient is 1 /
 
 import cvxpy as cp
 import numpy as np
-from mpmath import mp, mpf
 
 from drqi.core.arrays import Floats
 from drqi.core.balls import ChiSquare
 from drqi.reference.balls import programme
 from drqi.reference.balls.precise_row import PreciseAnswer, PreciseRow, at_centre, on_cheapest
+from drqi.reference.balls.precision import mp, mpf
 from drqi.reference.rows import OutcomeRows
 
 

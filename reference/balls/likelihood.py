@@ -2,13 +2,13 @@
 
 import cvxpy as cp
 import numpy as np
-from mpmath import mp, mpf
 from scipy.special import rel_entr, xlogy
 
 from drqi.core.arrays import Floats
 from drqi.core.balls import Likelihood
 from drqi.reference.balls import precise_row, programme
 from drqi.reference.balls.precise_row import STEEPEST, PreciseAnswer, PreciseRow, Real
+from drqi.reference.balls.precision import mp, mpf
 from drqi.reference.rows import OutcomeRows
 
 

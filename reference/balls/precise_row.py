@@ -11,11 +11,11 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from mpmath import mp, mpf
 from scipy.optimize import brentq
 
 from drqi.core.arrays import Floats
 from drqi.core.errors import SolverError
+from drqi.reference.balls.precision import digits, mp, mpf
 from drqi.reference.rows import OutcomeRows
 
 Real: TypeAlias = Any
@@ -103,7 +103,7 @@ def solve(
     centre, radius = rows.centre[at], float(rows.radius[index])
     if y.min() == y.max() and not rows.is_box:
         return float(y[0]), 0.0 if is_multiplier else float(y[0]), centre
-    with mp.workdps(_digits(centre, radius)):
+    with digits(_digits(centre, radius)):
         low = mpf(float(y.min()))
         span = mpf(float(y.max())) - low or mpf(1)
         weights, columns = _exact(centre), rows.columns[at]

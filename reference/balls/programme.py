@@ -78,9 +78,11 @@ def sums(owners: Ints, n_rows: int) -> Csr:
 
 
 def minimise(objective: Any, constraints: list[Any], settings: Mapping[str, Any]) -> None:
-    with warnings.catch_warnings(), suppress(cp.SolverError):
+    problem = cp.Problem(cp.Minimize(objective), constraints)
+    # CVXPY raises ValueError for a status that it does not know, such as HiGHS's UNKNOWN.
+    with warnings.catch_warnings(), suppress(cp.SolverError, ValueError):
         warnings.simplefilter("ignore", UserWarning)  # "Inaccurate" is common on right answers.
-        cp.Problem(cp.Minimize(objective), constraints).solve(**settings)
+        problem.solve(**settings)
 
 
 def optimum(expression: Any) -> Floats:

@@ -2,12 +2,12 @@
 
 import cvxpy as cp
 import numpy as np
-from mpmath import mp, mpf
 
 from drqi.core.arrays import Floats
 from drqi.core.balls import TV
 from drqi.reference.balls import programme
 from drqi.reference.balls.precise_row import PreciseAnswer, PreciseRow
+from drqi.reference.balls.precision import mp, mpf
 from drqi.reference.rows import OutcomeRows
 
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
-from mpmath import mp, mpf
 
 from drqi.core.arrays import Floats, Ints
 from drqi.core.balls import Wasserstein
 from drqi.reference.balls import programme, tv
 from drqi.reference.balls.precise_row import PreciseAnswer, PreciseRow, Real
+from drqi.reference.balls.precision import mp, mpf
 from drqi.reference.rows import OutcomeRows
 
 
