@@ -6,7 +6,9 @@ quicker both to compile and to run. With NUMBA_DISABLE_JIT=1 the same functions 
 
 import hashlib
 import logging
+import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -15,7 +17,8 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
+from numba.core.caching import FunctionCache, NullCache
+from numba.core.serialize import dumps
 from numba.extending import intrinsic
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -103,20 +106,55 @@ def _announce(function: Callable[..., Any]) -> None:
     logging.getLogger("drqi").info("compiling kernels: %s", function.__module__.split(".")[-1])
 
 
+class _CheckedFiles:
+    """One file for each signature. Machine code that fails its checksum is never run."""
+
+    def __init__(self, stem: Path) -> None:
+        self._stem = stem
+
+    def load(self, key: Any) -> Any:
+        try:
+            content = self._path(key).read_bytes()
+        except OSError:
+            return None
+        checksum, stored = content[:32], content[32:]
+        if hashlib.sha256(stored).digest() != checksum:
+            return None
+        stored_key, compiled = pickle.loads(stored)
+        return compiled if stored_key == key else None
+
+    def save(self, key: Any, compiled: Any) -> None:
+        path, stored = self._path(key), dumps((key, compiled))
+        try:
+            path.write_bytes(hashlib.sha256(stored).digest() + stored)
+        except BaseException:
+            path.unlink(missing_ok=True)
+            raise
+
+    def _path(self, key: Any) -> Path:
+        """The key holds the types of the arguments, and the processor."""
+        name = hashlib.sha256(repr((numba.__version__, key)).encode()).hexdigest()[:16]
+        return Path(f"{self._stem}.{name}.nbc")
+
+
 class _DiskCache(FunctionCache):
     """Numba's own cache watches one file, and would outlive an edit of a callee in another."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         FunctionCache.__init__(self, function)
         digest = source_digest(Path(__file__).parent)
-        name = f"{self._impl.filename_base}.{digest}"
-        self._cache_file = IndexDataCacheFile(self._cache_path, name, digest)
+        stem = Path(self._cache_path) / f"{self._impl.filename_base}.{digest}"
+        self._cache_file: Any = _CheckedFiles(stem)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         loaded = FunctionCache.load_overload(self, signature, context)
         if loaded is None:
             _announce(self._py_func)
         return loaded
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # On a full disk, the next process compiles again.
+            FunctionCache.save_overload(self, signature, compiled)
 
 
 class _NoCache(NullCache):
