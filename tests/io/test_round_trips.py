@@ -77,6 +77,6 @@ def test_no_cell_is_a_formula_and_plain_labels_stay_plain(tmp_path):
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     (tmp_path / "policy.xlsx").write_text("old")
-    with pytest.raises(drqi.InputError, match="spreadsheet"):
+    with pytest.raises(drqi.InputError, match="drqi writes no"):
         write_policy({0: 1}, tmp_path / "policy.xlsx")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

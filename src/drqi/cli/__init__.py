@@ -10,6 +10,7 @@ import typer
 
 from drqi.cli import bench, certify, check, claims, demo, fit, inspect, reproduce, sample, solve
 from drqi.cli.output import complain, showing_progress
+from drqi.cli.signals import stoppable
 from drqi.core.errors import InputError, SolverError
 
 _COMMANDS = (demo, sample, solve, fit, certify, inspect, reproduce, claims, check, bench)
@@ -38,8 +39,19 @@ def main(args: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not exist in the output's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with showing_progress():
-            build_app()(args, prog_name="drqi")
-    except (InputError, OSError, SolverError) as error:
-        complain(f"error: {error}")
-        sys.exit(1 if isinstance(error, SolverError) else 2)
+        with stoppable(), showing_progress():
+            try:
+                build_app()(args, prog_name="drqi")
+            finally:
+                sys.stdout.flush()
+    except (InputError, MemoryError, OSError, SolverError) as error:
+        complain(f"error: {_cause(error)}")
+        sys.exit(1 if isinstance(error, MemoryError | SolverError) else 2)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "there is not enough memory for this task"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)

@@ -22,6 +22,7 @@ def command(
     column: options.Column = None,
     endings: options.Endings = None,
     autoreset: options.Autoreset = None,
+    encoding: options.Encoding = None,
     examples: Annotated[
         int, Option(min=0, metavar="N", help="How many rows or pairs of a kind to list.")
     ] = 5,

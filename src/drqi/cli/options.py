@@ -1,5 +1,6 @@
 """The options that commands share, and the library arguments that they stand for."""
 
+import csv
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,7 +12,9 @@ from drqi.core.errors import InputError
 if TYPE_CHECKING:
     from drqi.io.logs import LogStream
 
-LogFile = Annotated[Path, Argument(metavar="LOG", help="CSV, TSV, Parquet, JSON Lines or Minari.")]
+LogFile = Annotated[
+    Path, Argument(metavar="LOG", help="CSV, a workbook, Parquet, Feather, JSON Lines or Minari.")
+]
 Gamma = Annotated[float, Option(help="The discount, from 0 to 1.")]
 RewardRange = Annotated[
     tuple[float, float] | None,
@@ -28,6 +31,14 @@ Stationary = Annotated[
 ]
 Sampling = Annotated[
     str, Option(help="adaptive, or independent if no outcome affected which pairs were logged.")
+]
+Stopping = Annotated[
+    str,
+    Option(help="planned, or any if logging may have been stopped because of what the log showed."),
+]
+Fallback = Annotated[
+    str | None,
+    Option(help="logged: act as the logged behaviour does wherever the policy makes no choice."),
 ]
 States = Annotated[int | None, Option(metavar="S", help="The states are 0 to S - 1.")]
 Actions = Annotated[int | None, Option(metavar="A", help="The actions are 0 to A - 1.")]
@@ -64,10 +75,13 @@ Endings = Annotated[
 Autoreset = Annotated[
     bool | None, Option(help="Whether the row after each ending is a vector environment's filler.")
 ]
+Encoding = Annotated[
+    str | None, Option(help="That of the text tables, such as cp1252 or utf-16, if not UTF-8.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 _COMMAND_ONLY = (
-    *("log", "column", "endings", "autoreset"),
+    *("log", "column", "endings", "autoreset", "encoding"),
     *("policy", "baseline", "output", "as_json", "start_file"),
 )
 
@@ -87,11 +101,11 @@ def library_arguments(params: Mapping[str, Any]) -> dict[str, Any]:
     }
     for name, read in readers.items():
         if params.get(name) is not None:
-            arguments[name] = read(params[name])
+            arguments[name] = read(params[name], params.get("encoding"))
     if params["start_file"] is not None:
         if params["start"] is not None:
             raise InputError("give --start or --start-file, not both")
-        arguments["start"] = declared.read_start(params["start_file"])
+        arguments["start"] = declared.read_start(params["start_file"], params.get("encoding"))
     return arguments
 
 
@@ -112,17 +126,17 @@ def open_log(params: Mapping[str, Any], *, tabular: bool = True) -> "LogStream":
     """The log of a command that has these options."""
     from drqi.io.logs import scan_log
 
-    reading = {name: params[name] for name in ("endings", "autoreset")}
+    reading = {name: params.get(name) for name in ("endings", "autoreset", "encoding")}
     return scan_log(
         params["log"], columns=column_names(params["column"]), tabular=tabular, **reading
     )
 
 
 def column_names(options: list[str] | None) -> dict[str, list[str]]:
-    """The `columns` argument of the readers.
+    """The `columns` argument of the readers. A name with a comma may be put in quotes.
 
-    >>> column_names(["state=x, y", "reward=pay", "step="])
-    {'state': ['x', 'y'], 'reward': ['pay'], 'step': []}
+    >>> column_names(['state=x, "y, m"', "reward=pay", "step="])
+    {'state': ['x', 'y, m'], 'reward': ['pay'], 'step': []}
     """
     columns: dict[str, list[str]] = {}
     for option in options or ():
@@ -132,5 +146,6 @@ def column_names(options: list[str] | None) -> dict[str, list[str]]:
             raise InputError(f"--column takes PART=NAME, as in state=ward, not {option!r}")
         if part in columns:
             raise InputError(f"--column names {part} twice; for a tuple, write {part}=NAME,NAME")
-        columns[part] = [name.strip() for name in names.split(",") if name.strip()]
+        (listed,) = csv.reader([" ".join(names.splitlines())], skipinitialspace=True)
+        columns[part] = [name.strip() for name in listed if name.strip()]
     return columns

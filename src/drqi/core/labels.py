@@ -19,18 +19,22 @@ Space: TypeAlias = int | Iterable[Hashable]
 ByStates: TypeAlias = Mapping[Any, Value] | ArrayLike
 ByPairs: TypeAlias = Mapping[tuple[Any, Any], Value] | ArrayLike
 
+MAX_NESTING = 32
+
 _WHOLE = re.compile(r"([-+]?[0-9]{1,30})(\.0*)?")
 _FRACTION = re.compile(r"[-+]?[0-9]*\.[0-9]+")
 
 
-def plain(label: Any) -> Hashable:
+def plain(label: Any, depth: int = 0) -> Hashable:
     """The label as a built-in value: 3.0 and numpy's 3 are 3, a list or dict is a tuple."""
     if isinstance(label, np.generic | np.ndarray):
         label = label.tolist()
     if isinstance(label, dict):
         label = [label[key] for key in sorted(label)]
     if isinstance(label, list | tuple):
-        return tuple(plain(part) for part in label)
+        if depth == MAX_NESTING:
+            raise InputError(f"a label has brackets that are nested more than {depth} deep")
+        return tuple(plain(part, depth + 1) for part in label)
     if isinstance(label, float) and label.is_integer():
         return int(label)
     result: Hashable = label

@@ -10,6 +10,7 @@ MAX_ACTIONS = 10_000
 MAX_PAIRS = 20_000_000
 MAX_OUTCOMES = 20_000_000
 MAX_FRACTIONAL_LABELS = 1_000
+MAX_QUOTED_CHARACTERS = 10_000_000
 
 _BIN_IT = "If a column is continuous or an identifier, bin it first"
 _FRACTION = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?|[-+]?\d+,\d{4,}")

@@ -11,42 +11,48 @@ from drqi.io.tables.blocks import Block
 from drqi.io.tables.table import Table
 
 
-def read_allowed(source: Any) -> dict[Hashable, list[Hashable]]:
+def read_allowed(source: Any, encoding: str | None = None) -> dict[Hashable, list[Hashable]]:
     """{state: actions}, from the columns state and action.
 
     If there is a column allowed, only the rows where it is true count.
     """
-    return _lists(source, ("state",), "action", "allowed", Block.flags)
+    return _lists(source, encoding, ("state",), "action", "allowed", Block.flags)
 
 
-def read_support(source: Any) -> dict[Hashable, list[Hashable]]:
+def read_support(source: Any, encoding: str | None = None) -> dict[Hashable, list[Hashable]]:
     """{(state, action): next states}, from the columns state, action and next_state.
 
     If there is a column probability, as in a model, only the rows where it is not 0 count.
     """
-    return _lists(source, ("state", "action"), "next_state", "probability", Block.probabilities)
+    return _lists(
+        source, encoding, ("state", "action"), "next_state", "probability", Block.probabilities
+    )
 
 
-def read_rewards(source: Any) -> dict[Hashable, float]:
+def read_rewards(source: Any, encoding: str | None = None) -> dict[Hashable, float]:
     """{(state, action): expected reward}, from the columns state, action and reward."""
-    return _values(Table(source, ("state", "action", "reward")), Block.numbers)
+    return _values(Table(source, ("state", "action", "reward"), encoding=encoding), Block.numbers)
 
 
-def read_start(source: Any) -> dict[Hashable, float]:
+def read_start(source: Any, encoding: str | None = None) -> dict[Hashable, float]:
     """{state: probability}, from the columns state and probability."""
-    table = Table(source, ("state", "probability"))
+    table = Table(source, ("state", "probability"), encoding=encoding)
     shares = _values(table, Block.probabilities)
     if abs((total := sum(shares.values())) - 1) > SUM_TOLERANCE:
         raise InputError(f"{table.name}: the probabilities sum to {total:.9g}, not 1")
     return shares
 
 
-def read_metric(source: Any) -> dict[Hashable, float]:
+def read_metric(source: Any, encoding: str | None = None) -> dict[Hashable, float]:
     """{(state, state): distance}, from the columns state, next_state and distance."""
-    return _values(Table(source, ("state", "next_state", "distance")), Block.numbers)
+    return _values(
+        Table(source, ("state", "next_state", "distance"), encoding=encoding), Block.numbers
+    )
 
 
-def read_features(source: Any) -> dict[tuple[Hashable, Hashable], Floats]:
+def read_features(
+    source: Any, encoding: str | None = None
+) -> dict[tuple[Hashable, Hashable], Floats]:
     """{(state, action): features}, from the columns state and action and one for each feature.
 
     Every other named column is a feature, in the order of the table.
@@ -54,7 +60,7 @@ def read_features(source: Any) -> dict[tuple[Hashable, Hashable], Floats]:
     >>> read_features({"state": ["a"], "action": [0], "calm": [0.25], "storm": [0.75]})
     {('a', 0): array([0.25, 0.75])}
     """
-    table = Table(source, ("state", "action"), others=True)
+    table = Table(source, ("state", "action"), others=True, encoding=encoding)
     if not table.others:
         raise InputError(f"{table.name} needs a column for each feature, after state and action")
     found: dict[tuple[Hashable, Hashable], Floats] = {}
@@ -71,9 +77,14 @@ def read_features(source: Any) -> dict[tuple[Hashable, Hashable], Floats]:
 
 
 def _lists(
-    source: Any, keys: tuple[str, ...], member: str, switch: str, read: Callable[[Block, str], Any]
+    source: Any,
+    encoding: str | None,
+    keys: tuple[str, ...],
+    member: str,
+    switch: str,
+    read: Callable[[Block, str], Any],
 ) -> dict[Hashable, list[Hashable]]:
-    table = Table(source, (*keys, member), (switch,))
+    table = Table(source, (*keys, member), (switch,), encoding=encoding)
     readers = dict.fromkeys((*keys, member), Block.labels)
     found: dict[Hashable, dict[Hashable, None]] = {}
     for _, *key, label, counts in table.records(**readers, **{switch: read}):

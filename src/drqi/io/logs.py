@@ -19,7 +19,8 @@ from drqi.core.meaning.settle import arrange, settle
 from drqi.core.meaning.terms import Form
 from drqi.core.rows import Rows, Storage, head, mapped
 from drqi.core.source import Source
-from drqi.io import encoding, lookalikes
+from drqi.io import lookalikes
+from drqi.io.encoding import STEM, encode
 from drqi.io.flags import Flags
 from drqi.io.tables.database import Disk
 from drqi.io.tables.headers import ColumnNames, simplified
@@ -40,14 +41,15 @@ class Reading(NamedTuple):
     state_space: int | Iterable[Any] | None
     action_space: int | Iterable[Any] | None
     tabular: bool
+    encoding: str | None
 
 
 class LogStream(Source):
     """`columns` has the source's names for each part, and `rows_read` its number of rows."""
 
     def __init__(self, source: Any, reading: Reading, storage: Storage) -> None:
-        columns, endings, autoreset, state_space, action_space, tabular = reading
-        table, chosen = _table(source, columns), columns or {}
+        columns, endings, autoreset, state_space, action_space, tabular, codec = reading
+        table, chosen = _table(source, columns, codec), columns or {}
         flags = Flags(table, chosen)
         header = table.reader.header
         self.columns = flags.by_part() | {
@@ -59,10 +61,10 @@ class LogStream(Source):
         self.others = {header[at]: table.include(at) for at in unused}
         states, actions = Vocabulary("state"), Vocabulary("action")
         written = storage.keep(
-            encoding.encode(table, states, actions, flags, list(self.others.values()), tabular)
+            encode(table, states, actions, flags, list(self.others.values()), tabular)
         )
-        if encoding.STEM in next(iter(written)):
-            self.others[",".join(self.columns["episode"])] = encoding.STEM
+        if STEM in next(iter(written)):
+            self.others[",".join(self.columns["episode"])] = STEM
         self.rows_read = sum(map(len, written))
         known = table.reader.spaces or (None, None)
         state_space = known[0] if state_space is None else state_space
@@ -105,13 +107,10 @@ class LogStream(Source):
             raise InputError(f"{table.name} holds no transition: every count is 0")
 
 
-def _table(source: Any, columns: ColumnNames | None) -> Table:
+def _table(source: Any, columns: ColumnNames | None, codec: str | None) -> Table:
     # A column named time may be a duration, so it orders the rows only if the user says so.
     optional = (*_OPTIONAL, "time") if columns and "time" in columns else _OPTIONAL
-    if hasattr(source, "iloc"):  # A named level of a pandas index is a column like any other.
-        levels = [name for name in source.index.names if name is not None and name not in source]
-        source = source.reset_index(levels) if levels else source
-    table = Table(source, _REQUIRED, optional, columns=columns or {})
+    table = Table(source, _REQUIRED, optional, columns=columns or {}, encoding=codec)
     if "next_state" in table:
         widths = [len(table.parts[part]) for part in ("state", "next_state")]
         if widths[0] != widths[1]:
@@ -148,6 +147,7 @@ def read_log(
     state_space: int | Iterable[Any] | None = None,
     action_space: int | Iterable[Any] | None = None,
     tabular: bool = True,
+    encoding: str | None = None,
 ) -> Log:
     """Read a table of logged transitions into memory.
 
@@ -166,13 +166,14 @@ def read_log(
         state_space: All the states, or their number. By default, those that the source shows.
         action_space: The same for the actions.
         tabular: False lifts the limits on states and actions, for a method that works on features.
+        encoding: That of a text file, such as "cp1252" or "utf-16", if it is not UTF-8.
 
     Examples:
         >>> rows = {"ward": ["a", "b"], "action": [0, 1], "reward": [0, 1], "terminated": [0, 1]}
         >>> read_log(rows, columns={"state": "ward"}).next_states.tolist()
         ['b', None]
     """
-    reading = Reading(columns, endings, autoreset, state_space, action_space, tabular)
+    reading = Reading(columns, endings, autoreset, state_space, action_space, tabular, encoding)
     return Log.of(LogStream(source, reading, Storage()))
 
 
@@ -185,6 +186,7 @@ def scan_log(
     state_space: int | Iterable[Any] | None = None,
     action_space: int | Iterable[Any] | None = None,
     tabular: bool = True,
+    encoding: str | None = None,
 ) -> LogStream:
     """Open a log that may be larger than memory. The arguments are those of `read_log`.
 
@@ -194,7 +196,7 @@ def scan_log(
         >>> len(scan_log({"state": [0, 1], "action": [0, 0], "reward": [0, 1], "done": [0, 1]}))
         2
     """
-    reading = Reading(columns, endings, autoreset, state_space, action_space, tabular)
+    reading = Reading(columns, endings, autoreset, state_space, action_space, tabular, encoding)
     return LogStream(source, reading, Disk())
 
 

@@ -4,7 +4,6 @@ import hashlib
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,10 @@ from pyarrow import parquet
 
 from drqi.core.errors import InputError
 from drqi.core.labels import Coded
-from drqi.io.tables import readers
+from drqi.io.tables import database, files
 from drqi.io.tables.blocks import Block
-from drqi.io.tables.readers import Parquet
 from drqi.io.tables.table import Table, write_table
+from drqi.io.tables.typed import Parquet
 
 _REQUIRED = ("state", "action", "reward", "next_state", "truncated")
 _COLUMNS: dict[str, Callable[[Block, str], Any]] = {
@@ -41,8 +40,8 @@ def is_sampled(path: Path) -> bool:
         columns = dict(zip(parsers, map(_joined, zip(*blocks, strict=True)), strict=True))
         if not _has_sampled_episodes(columns):
             return False
-        with TemporaryDirectory(prefix="drqi-") as folder:
-            again = Path(folder) / path.name
+        with database.scratch() as folder:
+            again = folder / path.name
             write_table(columns, again)
             summary = _parquet_layout if isinstance(table.reader, Parquet) else _digest
             return summary(again) == summary(path)
@@ -73,7 +72,7 @@ def _has_sampled_episodes(columns: Mapping[str, Any]) -> bool:
 
 
 def _digest(path: Path) -> bytes:
-    with readers.decompressed(path) as content:
+    with files.decompressed(path) as content:
         return hashlib.file_digest(content, "sha256").digest()
 
 

@@ -44,6 +44,7 @@ class Dataset:
     rewards: the known expected rewards, (S, A). support: the possible next states, (S * A, S).
     remarks: warnings about the declarations.
     keeps_unknown: the method can use rows whose next state is unknown.
+    stops_anywhere: logging may have been stopped by any rule.
     """
 
     source: Source
@@ -65,6 +66,7 @@ class Dataset:
     seed: Seed = field(default_factory=Seed)
     remarks: tuple[str, ...] = ()
     keeps_unknown: bool = True
+    stops_anywhere: bool = False
     # Shared with the copies that `replace` makes, so that a large file is counted once.
     _splits: dict[tuple[int, bool], tuple[Counts, Counts]] = field(default_factory=dict, repr=False)
 
@@ -119,7 +121,7 @@ class Dataset:
     @cached_property
     def counted(self) -> Counts:
         """The whole log; counted by step if the model depends on the step."""
-        return self._checked(self.as_logged)
+        return self.checked(self.as_logged)
 
     def parts_as_logged(self, rows: int, by_step: bool) -> tuple[Counts, Counts]:
         if (rows, by_step) not in self._splits:
@@ -128,7 +130,7 @@ class Dataset:
 
     def split(self, rows: int) -> tuple[Counts, Counts]:
         earlier, later = self.parts_as_logged(rows, not self.stationary)
-        return self._checked(earlier), self._checked(later)
+        return self.checked(earlier), self.checked(later)
 
     def stages(self, counted: Counts) -> list[Counts]:
         """The counts of each model to estimate: one in all, or one per step."""
@@ -214,7 +216,8 @@ class Dataset:
         taken: Ints = counted.visits.sum(axis=0)
         return taken if self.ties == "logged" else np.minimum(taken + self.declared, 1)
 
-    def _checked(self, counted: Counts) -> Counts:
+    def checked(self, counted: Counts) -> Counts:
+        """The counts in the dataset's spaces, unless they contradict a declaration."""
         counted = counted.within(self.state_space, self.action_space)
         counted = self.ranges.clipped(counted)
         is_unknown = counted.next_states == UNKNOWN

@@ -43,6 +43,7 @@ class Declarations:
     backend: str
     tol: float | None
     seed: int | None
+    stopping: str = "planned"
     more_states: Sequence[Hashable] = ()
     more_actions: Sequence[Hashable] = ()
     tabular: bool = True
@@ -65,6 +66,7 @@ class Declarations:
         if not self.stationary and self.horizon is None:
             raise InputError("a model that depends on the step needs a horizon")
         choose(self.sampling, "sampling", ("adaptive", "independent"))
+        choose(self.stopping, "stopping", ("planned", "any"))
         choose(self.backend, "backend", ("fast", "reference"))
 
 
@@ -104,6 +106,7 @@ def dataset_of(log: Source, given: Declarations) -> Dataset:
         tol=given.tol,
         seed=Seed(None if given.seed is None else arrays.whole_number(given.seed, "seed", 0)),
         remarks=tuple(remarks),
+        stops_anywhere=given.stopping == "any",
     )
     if known is None:
         data.check_rewards()

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -94,12 +95,8 @@ class Block:
         return found
 
     def numbers(self, part: str) -> Floats:
-        (at,) = self.parts[part]
-        values = self._as_they_are(at)
-        if values is None:
-            values = self._parsed(at, cells.read_number)
-        self.require(np.isfinite(values), part, "is not a plain, finite number")
-        return values
+        """They may be written as fractions or percentages."""
+        return self._finite(part, cells.read_quantity)
 
     def probabilities(self, part: str) -> Floats:
         values = self.numbers(part)
@@ -107,7 +104,7 @@ class Block:
         return values
 
     def naturals(self, part: str) -> Ints:
-        values = self.numbers(part)
+        values = self._finite(part, cells.read_number)
         whole = (values >= 0) & (values <= 2**53) & (values == np.floor(values))
         self.require(whole, part, "is not a whole number from 0 to 2**53")
         return values.astype(np.int64)
@@ -130,6 +127,8 @@ class Block:
         blank = [at for at, value in values.items() if value is None or not str(value).strip()]
         at = (blank or list(values))[0]
         problem = "has no value" if blank else f"{repr(values[at])[:80]} {cause or 'is not valid'}"
+        if isinstance(values[at], date) and part != "time":
+            problem = f"is the date {values[at]}. In a spreadsheet, type a fraction as =1/3"
         raise fault(self.reader, self.rows[index], f"{self.reader.header[at]} {problem}")
 
     def distinct(self, at: int) -> Coded:
@@ -143,6 +142,14 @@ class Block:
         values = [self.reader.value(cell, at) for cell in encoded.dictionary.to_pylist()]
         return Coded(values, np.asarray(encoded.indices, dtype=np.int64))
 
+    def _finite(self, part: str, parse: Callable[[Any], float]) -> Floats:
+        (at,) = self.parts[part]
+        values = self._as_they_are(at)
+        if values is None:
+            values = self._parsed(at, parse)
+        self.require(np.isfinite(values), part, "is not a plain, finite number")
+        return values
+
     def _labels(self, at: int) -> Coded:
         found = self.distinct(at)
         self._check_digits(at, found)
@@ -154,13 +161,13 @@ class Block:
         """Refuse 64-bit ids that came as floats, as pandas makes them beside a missing value."""
         column = self.columns[at]
         if isinstance(column, np.ndarray):
-            is_float = column.dtype.kind == "f"
+            is_float = column.dtype.kind == "f" or self.reader.rounded_from < 2**53
         else:
             is_float = pa.types.is_floating(column.type)
         if not is_float:
             return
         for code, value in enumerate(found.labels):
-            if isinstance(value, int | float) and 2**53 <= abs(value) <= 2**64:
+            if isinstance(value, int | float) and self.reader.rounded_from <= abs(value) <= 2**64:
                 raise fault(
                     self.reader,
                     self.rows[np.argmax(found.codes == code)],

@@ -4,7 +4,9 @@ import ast
 import math
 import re
 import unicodedata
+import warnings
 from collections.abc import Hashable
+from decimal import Context, Decimal
 from typing import Any
 
 from drqi.core.labels import plain
@@ -15,11 +17,12 @@ _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,399})(\.0+)?")
 # As R and spreadsheets write 100000.
 _EXPONENT = re.compile(r"-?[0-9](\.[0-9]+)?[eE]\+(0[0-9]|1[0-4])")
 _FRACTION = re.compile(r"-?[0-9]+(\.[0-9]+)?(e-[0-9]+)?")
-_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_NUMBER = re.compile(r"[-+]?([0-9]++\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _THOUSANDS = re.compile(
     r"[-+]?[1-9][0-9]{0,2}(?P<mark>[,. '])[0-9]{3}((?P=mark)[0-9]{3})*((?!(?P=mark))[.,][0-9]+)?"
 )
+_RATIO = re.compile(r"([-+]?[0-9]{1,300}) */ *(?=0*[1-9])([0-9]{1,300})")
 _TRUTH_VALUES = ("True", "False")
 _FLAGS = {"true": 1, "t": 1, "yes": 1, "y": 1, "false": 0, "f": 0, "no": 0, "n": 0}
 
@@ -67,11 +70,12 @@ def _needs_guard(text: str) -> bool:
 def _literal(text: str) -> Hashable:
     """The value that prints as exactly this text, or else the text."""
     try:
-        value = plain(ast.literal_eval(text))
+        with warnings.catch_warnings(action="ignore"):  # Python's, about text that is no code.
+            value = plain(ast.literal_eval(text))
         hash(value)
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return value if str(value) == text else text
+    except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
         return text
-    return value if str(value) == text else text
 
 
 def read_number(value: Any) -> float:
@@ -82,8 +86,25 @@ def read_number(value: Any) -> float:
             return math.nan
     try:
         return float(value)
-    except (TypeError, OverflowError):
+    except (TypeError, ValueError, OverflowError):
         return math.nan
+
+
+def read_quantity(value: Any) -> float:
+    """The number, fraction or percentage in a cell; NaN if there is none.
+
+    >>> [read_quantity(cell) for cell in ("0,5", "1/4", "-3 / 2", "1.1%", "50 %", "1/0")]
+    [0.5, 0.25, -1.5, 0.011, 0.5, nan]
+    """
+    if not isinstance(value, str):
+        return read_number(value)
+    text = _ungrouped(value)
+    if ratio := _RATIO.fullmatch(text):
+        return int(ratio[1]) / int(ratio[2])
+    if text.endswith("%") and math.isfinite(percent := read_number(text[:-1])):
+        # Moving the point gives the float that the plain number would; dividing may miss it.
+        return float(Decimal(repr(percent)).scaleb(-2, Context()))
+    return read_number(value)
 
 
 def read_flag(value: Any) -> float:
@@ -97,7 +118,7 @@ def decimal_mark(text: str) -> tuple[str, bool]:
     >>> [decimal_mark(text) for text in ("0,5", "1,234", "1,234.567", "1,234,567")]
     [(',', False), (',', True), ('.', False), ('', False)]
     """
-    text = _ungrouped(text)
+    text = _ungrouped(text.strip().removesuffix("%"))
     mark = next((mark for mark in ",." if mark in text), "")
     return mark, bool(_GROUPED.fullmatch(text))
 

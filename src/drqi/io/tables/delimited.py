@@ -2,15 +2,13 @@
 
 A sniffer may take rows for a preamble or for comments, so the header is found by the names that it
 must hold. Fast parsers pass over stray quotes in silence, so Arrow's only gets the lines that can
-be read in one way. Python's reads the others, and explains what is wrong with them.
+be read in one way. `records` splits the others, and explains what is wrong with them.
 """
 
-import csv
-import io
-import logging
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from functools import partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,13 +19,13 @@ import pyarrow.compute
 import pyarrow.csv
 
 from drqi.core.errors import InputError
-from drqi.io.tables import cells, database, readers
+from drqi.io.tables import cells, database, files
+from drqi.io.tables.headers import HEADER_LINES, check_title
 from drqi.io.tables.readers import Batch, Reader
+from drqi.io.tables.records import OpenQuote, records
 
 _DELIMITERS = (",", ";", "\t", "|", " ")
-_HEADER_LINES = 100
-_CHARACTERS = 2**16
-_BATCH_CELLS = 2**21
+_BATCH_CHARACTERS = 2**25
 _WHOLE_WITH_COMMA = re.compile(r" *(-?[0-9]+),00? *")
 
 
@@ -43,10 +41,13 @@ class _Heading(NamedTuple):
 class Delimited(Reader):
     """`score` says how many of the expected columns a candidate for the header has."""
 
-    def __init__(self, path: Path, score: Callable[[Sequence[str]], int]) -> None:
-        self.name, self._path = str(path), path
+    def __init__(
+        self, path: Path, score: Callable[[Sequence[str]], int], encoding: str | None
+    ) -> None:
+        self.name, self._text = str(path), partial(files.opened_text, path, encoding)
         with self._text() as text:
-            lines = list(islice(iter(lambda: text.readline(_CHARACTERS), ""), _HEADER_LINES))
+            lines = list(islice(text, HEADER_LINES))
+        self._line_length = 1 + sum(map(len, lines)) // (len(lines) or 1)
         found = [heading for mark in _DELIMITERS for heading in _headings(lines, mark)]
         if not found:
             raise InputError(f"{path} is empty")
@@ -58,8 +59,10 @@ class Delimited(Reader):
         self._whole = _whole_columns(lines[self._header_line :]) if self._delimiter == ";" else ()
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
-        self._check_title()
-        size = min(database.BATCH_ROWS, 1 + _BATCH_CELLS // len(self.header))
+        check_title(self._above, self.header, self.name, f"line {self._header_line}")
+        size = min(
+            database.batch_rows(len(self.header)), 1 + _BATCH_CHARACTERS // self._line_length
+        )
         row, line = 0, self._header_line
         with self._text() as text:
             body = islice(text, self._header_line, None)
@@ -69,9 +72,9 @@ class Delimited(Reader):
                     yield row + np.arange(count), columns
                 else:
                     # The last record may go on beyond these lines.
-                    records, length = self._checked(chain(lines, body), line, len(lines))
-                    count = len(records)
-                    yield _filled(records, row, wanted)
+                    found, length = self._checked(chain(lines, body), line, len(lines))
+                    count = len(found)
+                    yield _filled(found, row, wanted)
                 row, line = row + count, line + length
 
     def value(self, cell: Any, column: int) -> Any:
@@ -85,8 +88,8 @@ class Delimited(Reader):
         wanted = set(rows)
         with self._text() as text:
             body = islice(text, self._header_line, None)
-            records = self._records(body, self._header_line, strict=False)
-            firsts = islice((first for first, _, record in records if record), max([-1, *rows]) + 1)
+            found = self._records(body, self._header_line)
+            firsts = islice((first for first, _, record in found if record), max([-1, *rows]) + 1)
             lines = {row: line for row, line in enumerate(firsts) if row in wanted}
         return [f"line {lines[row]}" if row in lines else f"row {row + 1}" for row in rows]
 
@@ -125,17 +128,6 @@ class Delimited(Reader):
                 break
         return found, last - above
 
-    def _check_title(self) -> None:
-        for record in self._above:
-            if sum(map(bool, record)) >= max(2, sum(map(bool, self.header))):
-                raise InputError(
-                    f"{self.name}: {self._shown(record)} looks like a row, but stands above the "
-                    f"header on line {self._header_line}. Move it or remove it"
-                )
-        if any(map(any, self._above)):
-            title = "%s: the header is on line %d, and what is above it is taken as a title"
-            logging.getLogger("drqi").info(title, self.name, self._header_line)
-
     def _refuse_width(self, line: int, record: list[str]) -> None:
         is_long = len(record) > len(self.header)
         hint = ". Put quotes around a cell that holds the separator" if is_long else ""
@@ -147,27 +139,15 @@ class Delimited(Reader):
     def _shown(self, record: list[str]) -> str:
         return repr(self._delimiter.join(record)[:80])
 
-    def _records(
-        self, lines: Iterable[str], above: int, strict: bool = True
-    ) -> Iterator[tuple[int, int, list[str]]]:
+    def _records(self, lines: Iterable[str], above: int) -> Iterator[tuple[int, int, list[str]]]:
         """Each record's first line, last line and cells. `above` lines precede these."""
-        mark, first = self._delimiter, above + 1
-        records = csv.reader(_unpadded(lines, mark), delimiter=mark, strict=strict)
+        first = above + 1
         try:
-            for record in records:
-                yield first, above + records.line_num, record
-                first = above + records.line_num + 1
-        except csv.Error as error:
-            cause = f"a quote is not closed at the end of its cell ({error})"
-            raise InputError(f"{self.name}, line {first}: {cause}") from error
-
-    @contextmanager
-    def _text(self) -> Iterator[io.TextIOWrapper]:
-        try:
-            with readers.decompressed(self._path) as content:
-                yield io.TextIOWrapper(content, "utf-8-sig", newline="")
-        except UnicodeError as error:
-            raise InputError(f"{self.name} is not UTF-8 text: save it as CSV UTF-8") from error
+            for record, length in records(lines, self._delimiter):
+                yield first, first + length - 1, record
+                first += length
+        except OpenQuote as error:
+            raise InputError(f"{self.name}, line {first}: {error}") from error
 
 
 def _plain_text(lines: str, delimiter: str) -> Any:
@@ -198,29 +178,11 @@ def _is_blank(record: list[str]) -> bool:
     return not "".join(record).strip(" \t")
 
 
-def _filled(records: list[list[str]], first_row: int, wanted: Sequence[int]) -> Batch:
+def _filled(found: list[list[str]], first_row: int, wanted: Sequence[int]) -> Batch:
     """The records that are not blank, as columns."""
-    rows = [row for row, record in enumerate(records) if not _is_blank(record)]
-    columns = [pa.array([records[row][at] for row in rows], pa.string()) for at in wanted]
+    rows = [row for row, record in enumerate(found) if not _is_blank(record)]
+    columns = [pa.array([found[row][at] for row in rows], pa.string()) for at in wanted]
     return first_row + np.array(rows, dtype=np.int64), columns
-
-
-def _unpadded(lines: Iterable[str], delimiter: str) -> Iterator[str]:
-    """The lines without spaces around quoted cells, which would make the quotes part of a cell."""
-    mark = re.escape(delimiter)
-    spaces = rf"[^\S\r\n{mark}]*"
-    before, after = rf"(?<![^{mark}]){spaces}", rf"(?:{spaces}(?![^\r\n{mark}]))?"
-    quoted = re.compile(rf'{before}("(?:[^"]|"")*+)("?){after}')
-    is_open = False
-    for line in lines:
-        if '"' not in line:
-            yield line
-            continue
-        # A cell that began on an earlier line is matched as if it began here.
-        opening = '"' if is_open else ""
-        pieces = quoted.split(opening + line)
-        is_open = len(pieces) > 1 and not pieces[-2]
-        yield "".join(pieces).removeprefix(opening)
 
 
 def _whole_columns(lines: list[str]) -> set[int]:
@@ -235,12 +197,14 @@ def _whole_columns(lines: list[str]) -> set[int]:
 
 
 def _headings(lines: list[str], delimiter: str) -> Iterator[_Heading]:
-    records = csv.reader(_unpadded(lines, delimiter), delimiter=delimiter)
     above: list[list[str]] = []
-    with suppress(csv.Error):
-        for record in records:
-            names = [cell.strip() for cell in record]
-            # Columns that are aligned with several spaces cannot be told apart by counting.
-            if any(names) and (delimiter != " " or all(names)):
-                yield _Heading(names, above.copy(), delimiter, records.line_num)
-            above.append(names)
+    line = 0
+    while line < len(lines):
+        record, length = [lines[line]], 1  # A title need not keep to the rules for quotes.
+        with suppress(OpenQuote):
+            record, length = next(records(lines[line:], delimiter))
+        names, line = [cell.strip() for cell in record], line + length
+        # Columns that are aligned with several spaces cannot be told apart by counting.
+        if any(names) and (delimiter != " " or all(names)):
+            yield _Heading(names, above.copy(), delimiter, line)
+        above.append(names)

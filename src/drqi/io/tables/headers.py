@@ -1,5 +1,6 @@
 """Which of a table's columns plays which part."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,7 +27,8 @@ _OTHER_NAMES = {
     "count": ("counts",),
     "probability": ("probabilities", "prob"),
 }
-_MAY_BE_SEVERAL = ("state", "next_state", "action", "episode")
+HEADER_LINES = 100  # The header is looked for among so many.
+_MAY_BE_SEVERAL = ("state", "next_state", "action", "episode", "time")
 
 
 def simplified(name: str) -> str:
@@ -49,8 +51,6 @@ class Layout:
         for part in self.chosen:
             if part not in self.parts:
                 raise InputError(f"there is no column {part!r} to map: {', '.join(self.parts)}")
-            if len(self._chosen(part)) > 1 and part not in _MAY_BE_SEVERAL:
-                raise InputError(f"{part} must be one column, not {self.chosen[part]!r}")
 
     @property
     def parts(self) -> list[str]:
@@ -61,16 +61,25 @@ class Layout:
         expected = [
             name
             for part in self.parts
-            for name in (self._chosen(part) if part in self.chosen else _usual(part))
+            for name in (self._chosen(part, header) if part in self.chosen else _usual(part))
         ]
         return len(set(map(simplified, expected)) & set(map(simplified, header)))
 
+    def fits(self, header: Sequence[str]) -> bool:
+        """Whether the header has every required column."""
+        return all(
+            Layout([part], chosen={p: n for p, n in self.chosen.items() if p == part}).score(header)
+            for part in self.required
+        )
+
     def match(self, header: Sequence[str], source: str) -> dict[str, list[int]]:
         """The positions in the header of each part that it has."""
-        found = {
-            part: [_named(name, header, source) for name in self._chosen(part)]
-            for part in self.chosen
-        }
+        found = {}
+        for part in self.chosen:
+            names = self._chosen(part, header)
+            if len(names) > 1 and part not in _MAY_BE_SEVERAL:
+                raise InputError(f"{part} must be one column, not {self.chosen[part]!r}")
+            found[part] = [_named(name, header, source) for name in names]
         free = {
             at: name for at, name in enumerate(header) if all(at not in f for f in found.values())
         }
@@ -87,9 +96,27 @@ class Layout:
                 raise InputError(f"{source} has no column {part!r}; {_listing(header)}{advice}")
         return {part: found[part] for part in self.parts if found[part]}
 
-    def _chosen(self, part: str) -> list[str]:
-        names = self.chosen[part]
-        return [str(name) for name in names] if isinstance(names, list | tuple) else [str(names)]
+    def _chosen(self, part: str, header: Sequence[str]) -> list[str]:
+        given = self.chosen[part]
+        names = [str(name) for name in given] if isinstance(given, list | tuple) else [str(given)]
+        if len(names) < 2 or set(map(simplified, names)) <= set(map(simplified, header)):
+            return names
+        # A command splits names at commas, and here the comma may be part of one.
+        whole = simplified(",".join(names))
+        return [name for name in header if "," in name and simplified(name) == whole][:1] or names
+
+
+def check_title(above: Sequence[Sequence[str]], header: Sequence[str], name: str, at: str) -> None:
+    """What stands above the header, which is `at` some place, must not be a row of the table."""
+    for cells in above:
+        if sum(map(bool, cells)) >= max(2, sum(map(bool, header))):
+            raise InputError(
+                f"{name}: {','.join(cells)[:80]!r} looks like a row, but stands above the header "
+                f"on {at}. Move it or remove it"
+            )
+    if any(map(any, above)):
+        title = "%s: the header is on %s, and what is above it is taken as a title"
+        logging.getLogger("drqi").info(title, name, at)
 
 
 def _usual(part: str) -> tuple[str, ...]:

@@ -1,0 +1,103 @@
+"""Spreadsheets' own files. Text in a cell means what it does in CSV; others keep their type."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from drqi.core.errors import InputError
+from drqi.core.labels import plain
+from drqi.io.tables import cells, database, files
+from drqi.io.tables.headers import HEADER_LINES, Layout, check_title
+from drqi.io.tables.readers import Batch, Reader, objects
+
+
+class _Sheet(NamedTuple):
+    """`top` are the first rows as text, the last of which is the likeliest header."""
+
+    cells: Any
+    top: list[list[str]]
+
+
+class Workbook(Reader):
+    """The one visible sheet that has the table's columns. A formula counts as its saved value."""
+
+    rounded_from = 1e15  # Spreadsheets keep 15 digits.
+
+    def __init__(self, path: Path, layout: Layout) -> None:
+        self.name = str(path)
+        with self._refusing(), path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+            shown = [
+                book.get_sheet_by_name(sheet.name)
+                for sheet in book.sheets_metadata
+                if (sheet.typ, sheet.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+            ]
+            sheets = [_headed(sheet, layout) for sheet in shown if sheet.start is not None]
+        if not sheets:
+            raise InputError(f"{path} is empty")
+        fitting = [sheet for sheet in sheets if layout.fits(sheet.top[-1])]
+        if len(fitting) > 1:
+            names = " and ".join(repr(sheet.cells.name) for sheet in fitting[:5])
+            raise InputError(
+                f"{path}: the sheets {names} all have the columns {', '.join(layout.required)}. "
+                "Put the rows on one sheet, or hide the sheets that are not to be read"
+            )
+        self._sheet, top = max(fitting or sheets, key=lambda sheet: layout.score(sheet.top[-1]))
+        *self._above, self.header = top
+
+    def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
+        check_title(self._above, self.header, self.name, f"row {len(self._above) + 1}")
+        body = enumerate(islice(self._sheet.iter_rows(), len(self._above) + 1, None))
+        filled = ((at, row) for at, row in body if any(map(_has_value, row)))
+        while True:
+            with self._refusing():
+                batch = list(islice(filled, database.batch_rows(len(self.header))))
+            if not batch:
+                return
+            numbers, rows = zip(*batch, strict=True)
+            yield np.array(numbers), [objects([_value(row[at]) for row in rows]) for at in wanted]
+
+    def label(self, value: Any) -> Hashable:
+        return cells.read_label(value) if isinstance(value, str) else super().label(value)
+
+    def places(self, rows: Sequence[int]) -> list[str]:
+        return [f"sheet {self._sheet.name!r}, row {len(self._above) + row + 2}" for row in rows]
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            with files.reading(self.name):
+                yield
+        except BaseException as error:
+            # A panic of the Rust library is no Exception, and its class cannot be imported.
+            if not isinstance(error, CalamineError) and type(error).__name__ != "PanicException":
+                raise
+            raise InputError(
+                f"cannot read {self.name} as a workbook: {error}. If a spreadsheet opens it, save "
+                "it there as .xlsx without a password, or as CSV"
+            ) from error
+
+
+def _headed(sheet: Any, layout: Layout) -> _Sheet:
+    top = [
+        [str(plain(cell)).strip() for cell in row]
+        for row in islice(sheet.iter_rows(), HEADER_LINES)
+    ]
+    scores = [layout.score(row) for row in top]
+    if not any(scores):
+        scores = [sum(map(bool, row)) for row in top]
+    return _Sheet(sheet, top[: scores.index(max(scores)) + 1])
+
+
+def _has_value(cell: Any) -> bool:
+    return not isinstance(cell, str) or bool(cell.strip())
+
+
+def _value(cell: Any) -> Any:
+    """An error such as #N/A arrives as an empty text."""
+    return cell if _has_value(cell) else None
