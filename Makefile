@@ -20,14 +20,14 @@ test-floors: $(FLOORS)/.test
 	$(ONE_THREAD) $(FLOORS)/bin/pytest -q $(ARGS)
 
 bench: $(VENV)/.dev
-	$(ONE_THREAD) $(BIN)/pytest -q bench -k "$(CASES)" --save-run=$(RUN) \
+	$(ONE_THREAD) $(BIN)/pytest -q bench -k "$(CASES)" --drqi-save=$(RUN) \
 		--benchmark-columns=median,iqr,rounds --benchmark-sort=name --benchmark-time-unit=ms
 
 bench-publish: $(VENV)/.dev
 	$(BIN)/python bench/publish.py $(RUN)
 
 bench-drill: $(VENV)/.dev
-	$(ONE_THREAD) $(BIN)/python bench/drill.py
+	$(BIN)/python bench/drill.py
 
 mutation: $(VENV)/.dev
 	$(ONE_THREAD) $(BIN)/python tools/mutation.py $(ARGS)

@@ -31,6 +31,7 @@ nav:
       - how-to/compare-policies.md
       - how-to/own-learner.md
       - how-to/test-a-solver.md
+      - how-to/track-speed.md
       - how-to/own-ball.md
   - Reference:
       - reference/api.md

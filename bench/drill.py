@@ -1,59 +1,72 @@
 """Show that the tracking raises each alarm it should, and no other.
 
-Usage, from the top of the repository: python bench/drill.py [TEXT ...], to pick cases by name.
+Usage, from the top of the repository: python bench/drill.py [fixture] [command]
 """
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from drqi.benchmarks import THRESHOLD
-from drqi.benchmarks.runs import compare, read_run
+from drqi.benchmarks.comparing import compare
+from drqi.benchmarks.runs import read_run
 
-CASES = ["random-1e3/*/small/plain/0.99", "taxi/kl", "random-1e4/tv/small"]
-# Each run's solver, and the verdict that must come of it.
-RUNS = [
-    *[(None, None)] * 5,
-    ("bench.planted:slow", "SLOWER"),
-    ("bench.planted:shifted", "ANSWER CHANGED"),
-    ("bench.planted:one_state_off", "FAILED"),
-]
+HERE = Path(__file__).resolve().parent
+CASES = ["random-1e3/nominal/0.99", "random-1e3/*/small/plain/0.95", "taxi/kl"]
+# Each run's fault, and the verdict that it must give in every case that it touches.
+RUNS = [*[(None, None)] * 5, ("slow", "SLOWER"), ("sleepy", "SLOWER"), ("wrong", "FAILED")]
 
 
-def drqi_bench(*args):
-    command = [sys.executable, "-m", "drqi", "bench", *map(str, args)]
-    return subprocess.run(command, capture_output=True, check=False).returncode
+def python(*args, **options):
+    command = [sys.executable, "-m", *map(str, args)]
+    return subprocess.run(command, capture_output=True, check=False, **options).returncode
 
 
-def main(folder, patterns):
-    cases = [f"--case={pattern}" for pattern in patterns]
+def by_fixture(fault, output, baseline):
+    """A user's project, away from this repository and its configuration."""
+    project = output.parent
+    (project / "test_speed.py").write_bytes((HERE / "users_project.py").read_bytes())
+    (project / "planted.py").write_bytes((HERE / "planted.py").read_bytes())
+    options = [f"--drqi-save={output}", *([f"--drqi-compare={baseline}"] if baseline else [])]
+    return python("pytest", *options, cwd=project, env=os.environ | {"FAULT": fault or ""})
+
+
+def by_command(fault, output, baseline):
+    options = [f"--case={case}" for case in CASES]
+    options += [f"--solver=bench.planted:{fault}"] if fault else []
+    status = python("drqi", "bench", "run", "-o", output, *options)
+    return python("drqi", "bench", "compare", baseline, output) if baseline else status
+
+
+def drill(way, folder):
     first = folder / "first.json"
-    if drqi_bench("run", "-o", first, *cases):
-        sys.exit("the first run failed; `drqi bench run` shows why")
+    if way(None, first, None):
+        sys.exit(f"the first run {way.__name__} failed")
     passed = True
-    for number, (solver, verdict) in enumerate(RUNS):
+    for number, (fault, verdict) in enumerate(RUNS):
         later = folder / f"{number}.json"
-        drqi_bench("run", "-o", later, *cases, *([f"--solver={solver}"] if solver else []))
-        status = drqi_bench("compare", first, later)
-        found = compare(read_run(first), read_run(later), THRESHOLD)
-        moves = [change.new.ratio / change.old.ratio for change in found.changes if change.new]
-        is_right = status == bool(verdict) and (
-            not verdict or any(alarm.verdict == verdict for alarm in found.alarms)
-        )
+        status = way(fault, later, first)
+        changes = compare(read_run(first), read_run(later), THRESHOLD)
+        alarms = [change.verdict for change in changes if change.is_alarm]
+        expected = [verdict] * len(changes) if verdict else []
+        is_right = (status, alarms) == (bool(verdict), expected)
         passed &= is_right
+        moves = [f"{change.new.ratio / change.old.ratio:.2f}" for change in changes if change.new]
         print(
-            f"{'ok' if is_right else 'WRONG':5} {solver or 'unchanged':28} exit {status}, "
-            f"{len(found.alarms)} alarms in {len(found.changes)} cases"
-            + (f", ratios moved {min(moves):.2f}x to {max(moves):.2f}x" if moves else ""),
+            f"{'ok' if is_right else 'WRONG':5} {way.__name__:10} {fault or 'unchanged':9} "
+            f"exit {status}, {len(alarms)} alarms in {len(changes)} cases",
+            *(["; change in ratio:", *moves] if moves else []),
             flush=True,
         )
-        if not verdict:
-            for alarm in found.alarms:
-                print(f"      {alarm.case}: {alarm.verdict}")
-    sys.exit(0 if passed else 1)
+    return passed
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as scratch:
-        main(Path(scratch), sys.argv[1:] or CASES)
+    ways = {"fixture": by_fixture, "command": by_command}
+    results = []
+    for name in sys.argv[1:] or ways:
+        with TemporaryDirectory() as scratch:
+            results.append(drill(ways[name], Path(scratch)))
+    sys.exit(not all(results))

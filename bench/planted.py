@@ -1,27 +1,39 @@
-"""drqi's solver with a fault planted in it, for `drqi bench run --solver`."""
+"""Faults to plant in a solver, and drqi's solver with each for `drqi bench run --solver`."""
 
 import time
+from functools import partial
+
+import numpy as np
 
 from drqi.benchmarks.workloads import solve
 
 
-def slow(workload):
+def slowly(solver, *args):
     """One and a half times the processor time."""
     started = time.process_time()
-    result = solve(workload)
+    result = solver(*args)
     deadline = started + 1.5 * (time.process_time() - started)
     while time.process_time() < deadline:
         pass
     return result
 
 
-def shifted(workload):
-    """Too high by so little that a Bellman step cannot tell: only a comparison can."""
-    return solve(workload).values + 5 * workload.tol
+def sleepily(solver, *args):
+    """The same processor time, and then a sleep as long."""
+    started = time.process_time()
+    result = solver(*args)
+    time.sleep(time.process_time() - started)
+    return result
 
 
-def one_state_off(workload):
-    """Wrong at a state that the saved summary may miss."""
-    values = solve(workload).values.copy()
-    values[1] += 10 * workload.tol
+def wrongly(solver, *args, by):
+    """Wrong at one state, which a saved summary would miss."""
+    result = solver(*args)
+    values = np.array(getattr(result, "values", result))
+    values[1] += by
     return values
+
+
+slow = partial(slowly, solve)
+sleepy = partial(sleepily, solve)
+wrong = partial(wrongly, solve, by=5e-8)

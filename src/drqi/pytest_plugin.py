@@ -2,6 +2,8 @@
 
 import pytest
 
+pytest_plugins = ["drqi.benchmarks.plugin"]
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("drqi", "checks of drqi.testing")

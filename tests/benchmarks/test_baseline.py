@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 from bench import planted, publish
 
+from drqi.benchmarks.answers import WrongAnswer, counts_of, summary, values_of
 from drqi.benchmarks.cases import select
-from drqi.benchmarks.measuring import counts_of, summary, values_of
-from drqi.benchmarks.runs import answer_gap, read_run
+from drqi.benchmarks.comparing import answer_gap
+from drqi.benchmarks.runs import read_run
 from drqi.benchmarks.workloads import solve
 
 ADVICE = "if this is intended, run `make bench bench-publish`"
@@ -45,11 +46,11 @@ def twice_the_rows(workload):
 
 @pytest.mark.parametrize(
     ("solver", "message"),
-    [(planted.shifted, "the answer changed"), (twice_the_rows, "rows_evaluated rose")],
+    [(planted.wrong, "the proved one is"), (twice_the_rows, "rows_evaluated rose")],
 )
 def test_the_check_rejects_a_planted_fault(solver, message, baseline):
     (case,) = select(["random-1e3/tv/small/plain"], quick=True, solver=solver)
-    with pytest.raises(AssertionError, match=message):
+    with pytest.raises((AssertionError, WrongAnswer), match=message):
         check(case, baseline)
 
 

@@ -1,13 +1,12 @@
 import json
 from dataclasses import replace
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from drqi.benchmarks import measuring, peers, trials
+from drqi.benchmarks import peers
 from drqi.benchmarks.cases import SolveCase
 from drqi.benchmarks.runs import PeerRecord, Record, new_run, read_run, write_run
 from drqi.benchmarks.targets import target_rows
@@ -41,12 +40,6 @@ def saved(tmp_path):
     return save
 
 
-@pytest.fixture(autouse=True)
-def brief_timings(monkeypatch):
-    monkeypatch.setattr(measuring, "_SECONDS_PER_CASE", 0)
-    monkeypatch.setattr(measuring, "_SHORTEST_TIMING", 1e-4)
-
-
 @pytest.mark.parametrize(
     ("record", "status", "text"),
     [
@@ -58,6 +51,7 @@ def brief_timings(monkeypatch):
         (replace(RECORD, answer=[1.0, 2 + 1e-8]), 0, "same"),
         (replace(RECORD, answer=[1.0, 2 + 3e-8]), 1, "ANSWER CHANGED"),
         (replace(RECORD, answer=[1.0]), 1, "ANSWER CHANGED"),
+        (replace(RECORD, tolerance=1e-4, answer=[1.0, 2.00001]), 0, "tol 1e-08 -> 0.0001"),
         (replace(RECORD, counts={"sweeps": 12}), 0, "sweeps 10 -> 12"),
         (replace(RECORD, peak_bytes=5_000_000), 0, "memory 0 -> 5 MB"),
     ],
@@ -89,7 +83,7 @@ def test_runs_with_nothing_in_common_are_not_comparable(cli, saved, records):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 1', '"format_version": 2', "upgrade drqi"),
+        ('"format_version": 2', '"format_version": 3', "upgrade drqi"),
         ('"records"', '"results"', "no field 'records'"),
         ('"ratio": 20.0', '"ratio": NaN', "not a positive number"),
         ('"ratio": 20.0', '"ratio": "fast"', "not a run"),
@@ -111,11 +105,51 @@ def test_another_solver_is_run_and_tracked(cli, tmp_path):
     record = read_run(tmp_path / "own.json").records[CASE]
     assert record.counts.keys() == {"sweeps", "rows_evaluated"}
     assert record.peak_bytes > 8 * 1000
-    assert run("off.json", "--solver", "bench.planted:one_state_off") == 1
-    assert "Bellman" in json.loads((tmp_path / "off.json").read_text())["failures"][CASE]
-    assert run("shifted.json", "--solver", "bench.planted:shifted") == 0
-    status, out, _ = cli("bench", "compare", tmp_path / "own.json", tmp_path / "shifted.json")
-    assert (status, "ANSWER CHANGED" in out, "The solvers differ" in out) == (1, True, True)
+    assert run("off.json", "--solver", "bench.planted:wrong") == 1
+    assert "state 1 has" in json.loads((tmp_path / "off.json").read_text())["failures"][CASE]
+    status, out, _ = cli("bench", "compare", tmp_path / "own.json", tmp_path / "off.json")
+    assert (status, "FAILED" in out, "The solvers differ" in out) == (1, True, True)
+
+
+def stops_early(task):
+    """It stops when a sweep moves less than tol, which is 99 tol from the answer."""
+    mdp, values = task.mdp, solve(task).values - 200 * task.tol
+    while True:
+        q = mdp.rewards + mdp.gamma * (mdp.transitions @ values).reshape(mdp.rewards.shape)
+        before, values = values, q.max(axis=1)
+        if np.abs(values - before).max() < task.tol:
+            return values
+
+
+def test_a_small_last_step_does_not_pass_for_a_small_error(cli, monkeypatch):
+    monkeypatch.setattr(peers, "SOLVERS", dict.fromkeys(peers.SOLVERS, ("not_installed", None)))
+    options = ("--case", "ties/nominal", "--solver", f"{__name__}:stops_early")
+    status, out, _ = cli("bench", "run", *options)
+    assert (status, "FAILED" in out, "e-07, where 1e-08" in out) == (1, True, True)
+
+
+def in_float32(task):
+    return solve(task).values.astype(np.float32)
+
+
+def test_float32_passes_at_the_users_tolerance(cli):
+    options = ("bench", "run", "--case", CASE, "--solver", f"{__name__}:in_float32")
+    status, out, _ = cli(*options)
+    assert (status, "may need a larger tol" in out) == (1, True)
+    assert cli(*options, "--tol", 1e-4)[0] == 0
+
+
+def only_tv(task):
+    return solve(task) if task.ball.name == "tv" else None
+
+
+def test_declining_a_case_is_an_alarm_only_if_the_baseline_answered_it(cli, saved, tmp_path):
+    new, other = tmp_path / "new.json", CASE.replace("tv", "kl")
+    options = ("--case", CASE, "--case", other, "--solver", f"{__name__}:only_tv")
+    assert cli("bench", "run", *options, "-o", new)[0] == 0
+    assert cli("bench", "compare", new, new)[0] == 0
+    status, out, _ = cli("bench", "compare", saved("old", records={other: RECORD}), new)
+    assert (status, "DECLINED" in out) == (1, True)
 
 
 def declines(workload):
@@ -126,6 +160,7 @@ def declines(workload):
     ("options", "message"),
     [
         (("--case", "no-such-case"), "no case matches"),
+        (("--tol", "nan"), "tol must be a positive number"),
         (("--solver", "no_such_module:solve"), "no_such_module"),
         (("--case", CASE, "--solver", f"{__name__}:declines"), "None for every case"),
     ],
@@ -133,47 +168,6 @@ def declines(workload):
 def test_bad_options_leave_no_file(cli, tmp_path, options, message):
     status, _, err = cli("bench", "run", "-o", tmp_path / "run.json", *options)
     assert (status, message in err, list(tmp_path.iterdir())) == (2, True, [])
-
-
-def test_the_ratio_is_immune_to_a_machine_that_slows_down():
-    now, pace = 0.0, 1.0
-
-    def work(amount):
-        nonlocal now
-        now += amount * pace
-        return [1.0]
-
-    def yardstick():
-        nonlocal pace
-        pace *= 1.5
-        work(0.001)
-
-    trial = measuring.TimedCall(partial(work, 0.003), yardstick, "", "", 0, clock=lambda: now)
-    assert measuring.measure(trial).spread == pytest.approx([3, 3])
-
-
-def test_a_slow_peer_leaves_the_case_its_rounds():
-    now = 0.0
-
-    def work(amount):
-        nonlocal now
-        now += amount
-        return np.ones(1)
-
-    alone = measuring.TimedCall(
-        partial(work, 0.02), partial(work, 0.01), "", "", 0, clock=lambda: now
-    )
-    slow = {"slow": lambda: peers.Peer(partial(work, 20), 0)}
-    beside = measuring.measure(replace(alone, peers=slow))
-    assert beside.rounds == measuring.measure(alone).rounds > 1
-    assert beside.peers["slow"].ratio == pytest.approx(0.001)
-
-
-def test_a_peer_that_disagrees_fails_the_case():
-    workload = SolveCase("frozenlake", "nominal").workload()
-    wrong = peers.Peer(lambda: solve(workload).values + 1e-6, 1e-8)
-    with pytest.raises(measuring.WrongAnswer, match="other differs by 1e-06"):
-        measuring.measure(replace(trials.solving(workload, solve), peers={"other": lambda: wrong}))
 
 
 def test_smoothing_means_what_solvers_are_told():
@@ -187,11 +181,23 @@ def test_smoothing_means_what_solvers_are_told():
 
 
 def test_targets_are_judged_in_their_own_direction():
-    against = {"storm": PeerRecord(1 / 50, 0.0), "quantecon": PeerRecord(1.1, None)}
-    names = (SolveCase("random-1e3", "interval").name, SolveCase("random-1e4", "tv").name)
-    run = replace(new_run(), records=dict.fromkeys(names, replace(RECORD, peers=against)))
-    rows = [row[1:] for row in target_rows(run)]
-    assert rows == [("at most 1.2", "1.1", "yes"), ("at least 100", "50", "no")]
+    def beside(peer, ratio):
+        return replace(RECORD, peers={peer: PeerRecord(ratio, 0.0)})
+
+    records = {
+        "query/a": beside("storm-best", 0.16),
+        "query/b": beside("storm-best", 9),
+        "query/small": RECORD,
+        SolveCase("random-1e4", "tv").name: beside("quantecon-best", 1.1),
+        SolveCase("random-1e4", "kl").name: beside("quantecon", 1.1),
+        "sweep/frozenlake/tv": beside("cvxpy-per-pair", 1 / 50),
+    }
+    assert [row[1:] for row in target_rows(replace(new_run(), records=records))] == [
+        ("at most 1.5", "1.2", "yes"),
+        ("at most 5", "9", "no"),
+        ("at most 1.5", "1.1", "yes"),
+        ("at least 10,000", "50", "no"),
+    ]
 
 
 def test_plot(cli, saved, tmp_path):
@@ -203,9 +209,21 @@ def test_plot(cli, saved, tmp_path):
     assert picture.read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_run_of_the_first_release_opens_and_is_written_back_the_same(tmp_path):
-    stored = Path(__file__).with_name("stored") / "run_1.json"
-    run = read_run(stored)
-    assert run.records["solve/taxi/tv/small/plain/0.99"].counts["sweeps"] == 98
-    write_run(run, tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_bytes()) == json.loads(stored.read_bytes())
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_run_opens_whole_and_compares_with_a_new_one(cli, tmp_path, version):
+    stored, again = Path(__file__).with_name("stored") / f"run_{version}.json", tmp_path / "a.json"
+    write_run(read_run(stored), again)
+    before, after = (json.loads(path.read_bytes()) for path in (stored, again))
+    if version == 1:
+        assert (after["format_version"], after.pop("declined")) == (2, [])
+        assert [record.pop("clock") for record in after["records"].values()] == ["processor"]
+    assert after | {"format_version": version} == before
+    assert cli("bench", "run", "--case", "taxi/tv", "-o", again)[0] == 0
+    status, out, _ = cli("bench", "compare", stored, again, "--threshold", 1e6)
+    assert (status, " same " in out, "The clocks differ" in out) == (0, True, version == 1)
+
+
+def test_the_first_releases_wall_clock_cases_are_known_as_such(saved):
+    path = saved("old", records={"process/import": RECORD, CASE: RECORD})
+    path.write_text(path.read_text().replace('"format_version": 2', '"format_version": 1'))
+    assert [record.clock for record in read_run(path).records.values()] == ["wall", "processor"]

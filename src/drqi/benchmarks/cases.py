@@ -1,14 +1,15 @@
 """The grid of cases, and running one. A solve is named solve/MODEL/BALL/RADIUS/CENTRE/GAMMA."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from importlib.util import find_spec
 from itertools import product
 
-from drqi.benchmarks import trials
-from drqi.benchmarks.measuring import Driver, TimedCall, WrongAnswer, in_turns, measure
+from drqi.benchmarks import TOL, trials
+from drqi.benchmarks.answers import WrongAnswer, check_tolerance
+from drqi.benchmarks.measuring import Driver, Measurement, TimedCall, in_turns, measure
 from drqi.benchmarks.runs import Run
 from drqi.benchmarks.workloads import Solver, Workload, make_workload, solve
 from drqi.core.errors import InputError
@@ -16,6 +17,7 @@ from drqi.core.errors import InputError
 BALLS = ("tv", "chi2", "kl", "likelihood", "interval")
 FIT_METHODS = ("tv", "kl", "likelihood")
 SCALED = (("tv", "small", "plain"), ("tv", "small", "add-L"), ("kl", "small", "add-L"))
+CHAINS = ("chain-1e4", "chain-1e5")
 
 _QUICK_MODELS = ("random-1e3", "ties", "uneven", "taxi")
 _FIRST_SOLVE = """
@@ -64,10 +66,15 @@ class SolveCase:
 
 
 def select(
-    patterns: Sequence[str] = (), *, quick: bool = False, solver: Solver | None = None
+    patterns: Sequence[str] = (),
+    *,
+    quick: bool = False,
+    solver: Solver | None = None,
+    tol: float = TOL,
 ) -> list[Benchmark]:
     """The cases whose name contains one of `patterns`. Another solver gets the solves alone."""
-    cases = list(_solves(solver or solve))
+    check_tolerance(tol)
+    cases = list(_solves(solver or solve, tol))
     if solver is None:
         cases += _other_measures()
     cases = [case for case in cases if case.quick or not quick]
@@ -80,9 +87,9 @@ def select(
     return [case for case in cases if not patterns or case.name in chosen]
 
 
-def _solves(solver: Solver) -> Iterator[Benchmark]:
+def _solves(solver: Solver, tol: float) -> Iterator[Benchmark]:
     def prepare(case: SolveCase) -> TimedCall:
-        return trials.solving(case.workload(), solver, _rivals(case))
+        return trials.solving(replace(case.workload(), tol=tol), solver, _rivals(case))
 
     for case in dict.fromkeys(_solve_cases()):
         is_quick = case.model in _QUICK_MODELS and case.gamma == 0.99
@@ -104,6 +111,9 @@ def _solve_cases() -> Iterator[SolveCase]:
     yield from _basic("ring")
     yield from (SolveCase("ring", "tv-support", gamma=gamma) for gamma in (0.95, 0.99, 0.999))
     yield from (SolveCase("ring", "nominal", gamma=gamma) for gamma in (0.95, 0.999))
+    for model in CHAINS:
+        yield SolveCase(model, "nominal", gamma=0.9999)
+    yield SolveCase(CHAINS[0], "kl", gamma=0.9999)
     yield from (SolveCase("sparse-1e4", *shape) for shape in SCALED)
     yield from _basic("sparse-1e5")
     for model in ("sparse-1e5", "sparse-1e6"):
@@ -123,8 +133,11 @@ def _grid(
 def _rivals(case: SolveCase) -> list[str]:
     model, is_basic = case.model, case in _basic(case.model)
     is_nominal = case.ball == "nominal"
+    if model in CHAINS:
+        return ["sparse-solve"] if is_nominal else []
     wanted = {
-        "quantecon": is_nominal or (is_basic and model in ("random-1e4", "sparse-1e5", "ring")),
+        "quantecon": is_nominal,
+        "quantecon-best": is_nominal or (is_basic and model in ("random-1e4", "sparse-1e5")),
         # Elsewhere its factorisations fill in, or it cycles among tied policies.
         "quantecon-pi": is_nominal and model in ("dense", "ring"),
         "storm": case == SolveCase("random-1e3", "interval"),
@@ -145,18 +158,25 @@ def _other_measures() -> Iterator[Benchmark]:
     yield from (Benchmark(f"process/{name}", prepare) for name, prepare in _PROCESSES.items())
 
 
-def run_case(case: Benchmark, run: Run, drive: Driver = in_turns) -> str:
-    """Add the case's record or failure to `run`, and describe the outcome."""
+def enter(case: Benchmark, run: Run, drive: Driver = in_turns) -> Measurement | None:
+    """Measure the case, and add its record to `run`; or that it was declined, or why it failed."""
     try:
-        with trials.threads(1):
-            record = measure(case.prepare(), drive)
-    except WrongAnswer as error:
-        run.failures[case.name] = f"wrong answer: {error}"
-    except Exception as error:  # One broken case must not cost the others' results.
-        run.failures[case.name] = f"{type(error).__name__}: {error}"
+        found = measure(case.prepare(), drive)
+    except Exception as error:
+        kind = "wrong answer" if isinstance(error, WrongAnswer) else type(error).__name__
+        run.failures[case.name] = f"{kind}: {error}"
+        raise
+    if found is None:
+        run.declined.append(case.name)
     else:
-        if record is None:
-            return "declined"
-        run.records[case.name] = record
-        return f"{1000 * record.seconds:.2f} ms"
-    return run.failures[case.name]
+        run.records[case.name] = found.record
+    return found
+
+
+def run_case(case: Benchmark, run: Run) -> str:
+    """Enter the case in `run`, and describe the outcome."""
+    try:
+        found = enter(case, run)
+    except Exception:  # One broken case must not cost the others' results.
+        return run.failures[case.name]
+    return "declined" if found is None else f"{1000 * found.record.seconds:.2f} ms"

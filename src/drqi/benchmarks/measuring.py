@@ -2,34 +2,48 @@
 
 import gc
 import math
-import time
+import os
+import sys
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
+from unittest.mock import patch
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from drqi.benchmarks.peers import Peer
+from drqi.benchmarks.answers import WrongAnswer, counts_of, summary, values_of
+from drqi.benchmarks.clocks import OWN_TIME, Clock
 from drqi.benchmarks.runs import PeerRecord, Record
 from drqi.core.arrays import Floats
 
-_COUNTS = ("sweeps", "rows_evaluated")
-_SAMPLED_STATES = 8
 _SHORTEST_TIMING = 0.01
-_SECONDS_PER_CASE = 0.5
 _SECONDS_PER_PEER = 3.0
-_MOST_ROUNDS = 15
+_MOST_ROUNDS = 41
 # The fewest rounds, for a round that takes less than so many seconds.
 _FEWEST_ROUNDS = {0.5: 7, 2.0: 5, math.inf: 3}
+_FINALISTS, _FINAL_ROUNDS = 3, 2
 
-Clock: TypeAlias = Callable[[], float]
 # Called with (target, setup, rounds), it runs setup and then target in each round.
 Driver: TypeAlias = Callable[[Callable[[], object], Callable[[], None], int], object]
 
 
-class WrongAnswer(Exception):
-    """A case's answer contradicts the Bellman equation or a peer."""
+def _largest_difference(theirs: Floats, ours: Floats) -> float:
+    return float(np.abs(theirs - ours).max())
+
+
+@dataclass(frozen=True)
+class Peer:
+    """Another solver. The fastest of its `settings` that gives a right answer is the one timed.
+
+    tolerance: how far its answer may be from ours; None if it solves another problem.
+    """
+
+    settings: dict[str, Callable[[], Any]]
+    tolerance: float | None
+    difference: Callable[[Any, Floats], float] = _largest_difference
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,7 @@ class TimedCall:
     run: gives values, or an object with `values` and perhaps counts; None declines the case.
     check: raises WrongAnswer. units: how many of the things measured one call does.
     processes: the number of rounds, if `run` starts a process, which reports its own `peak_bytes`.
+    budget: the seconds that the rounds may take, once there are the fewest of them.
     """
 
     run: Callable[[], Any]
@@ -50,8 +65,18 @@ class TimedCall:
     check: Callable[[Floats], None] = lambda values: None
     peers: dict[str, Callable[[], Peer]] = field(default_factory=dict)
     units: int = 1
-    clock: Clock = time.process_time
+    clock: Clock = OWN_TIME
     processes: int = 0
+    budget: float = 0.5
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """`ratios` has time / yardstick for each round; `result` is what the last call returned."""
+
+    record: Record
+    ratios: list[float]
+    result: Any
 
 
 @dataclass
@@ -65,10 +90,11 @@ class _Stopwatch:
     times: list[float] = field(default_factory=list)
 
     def __call__(self) -> None:
-        started = self.clock()
+        self.times.append(max(self.clock.seconds(self._repeat), 1e-9) / self.repeats)
+
+    def _repeat(self) -> None:
         for _ in range(self.repeats):
             self.result = self.call()
-        self.times.append(max(self.clock() - started, 1e-9) / self.repeats)
 
     def calibrate(self) -> float:
         """Choose the repeats, forget the times so far, and return the length of a round."""
@@ -88,30 +114,56 @@ def in_turns(target: Callable[[], object], setup: Callable[[], None], rounds: in
         target()
 
 
-def measure(trial: TimedCall, drive: Driver = in_turns) -> Record | None:
-    """The trial's record, or None if its solver declines it."""
+def threads(count: int) -> AbstractContextManager[object]:
+    return patch.dict(os.environ, DRQI_THREADS=str(count))
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """One thread, no garbage collector, and no tracing by a coverage tool."""
+    tracer, collects = sys.gettrace(), gc.isenabled()
+    with threads(1), threadpool_limits(1):
+        sys.settrace(None)
+        gc.disable()
+        try:
+            yield
+        finally:
+            sys.settrace(tracer)
+            if collects:
+                gc.enable()
+
+
+def measure(trial: TimedCall, drive: Driver = in_turns) -> Measurement | None:
+    """None if the solver declines the trial."""
     own, yardstick = _Stopwatch(trial.run, trial.clock), _Stopwatch(trial.yardstick, trial.clock)
-    if not trial.processes:
-        own()
+    rivals: dict[str, tuple[str, float | None, _Stopwatch]] = {}
+    if trial.processes:
+        with threads(1):
+            drive(own, yardstick, trial.processes)
+        rounds, peak = trial.processes, own.result.peak_bytes
+    else:
+        own()  # It may load libraries, whose threads can be limited only afterwards.
         if own.result is None:
             return None
-        trial.check(values_of(own.result))
-    peers = {name: set_up() for name, set_up in trial.peers.items()}
-    watches = {name: _Stopwatch(peer.run, trial.clock) for name, peer in peers.items()}
-    if trial.processes:
-        drive(own, yardstick, trial.processes)
-        peak = own.result.peak_bytes
-    else:
-        peak = _time_in_process(own, yardstick, list(watches.values()), drive)
-    values, times = values_of(own.result), np.array(own.times) / trial.units
-    trial.check(values)
-    low, ratio, high = np.quantile(times / yardstick.times, (0.25, 0.5, 0.75)).tolist()
-    return Record(
+        trial.check(first := values_of(own.result))
+        peers = {name: set_up() for name, set_up in trial.peers.items()}
+        with _undisturbed():
+            peak = _peak_bytes(trial.run)
+            rivals = {name: _tuned(name, peer, first, trial.clock) for name, peer in peers.items()}
+            watches = [watch for *_, watch in rivals.values()]
+            rounds = _take_turns(own, yardstick, watches, trial.budget, drive)
+    trial.check(values := values_of(own.result))
+    # A driver may add a round under a profiler.
+    times = np.array(own.times[:rounds]) / trial.units
+    ratios = times / yardstick.times[:rounds]
+    low, ratio, high = np.quantile(ratios, (0.25, 0.5, 0.75)).tolist()
+    record = Record(
         seconds=float(np.median(times)),
         ratio=ratio,
         spread=[low, high],
         yardstick=trial.yardstick_name,
-        rounds=len(times),
+        clock=trial.clock.name,
+        rounds=rounds,
         problem=trial.problem,
         nonzeros=trial.nonzeros,
         answer=summary(values),
@@ -120,61 +172,62 @@ def measure(trial: TimedCall, drive: Driver = in_turns) -> Record | None:
         peak_bytes=peak,
         peers={
             name: PeerRecord(
-                float(np.median(times[: len(watch.times)] / watch.times)),
-                _difference(name, watch.result, values, peers[name].tolerance),
+                float(np.median(times[: len(watch.times)] / watch.times[:rounds])),
+                difference,
+                setting,
             )
-            for name, watch in watches.items()
+            for name, (setting, difference, watch) in rivals.items()
         },
     )
+    return Measurement(record, ratios.tolist(), own.result)
 
 
-def values_of(result: Any) -> Floats:
-    values = np.asarray(getattr(result, "values", result), dtype=np.float64)
-    if not np.isfinite(values).all():
-        raise WrongAnswer("the values hold NaN or infinity")
-    return values
-
-
-def counts_of(result: Any) -> dict[str, int]:
-    return {name: int(getattr(result, name)) for name in _COUNTS if hasattr(result, name)}
-
-
-def summary(values: Floats) -> list[float]:
-    """A few numbers, none of which moves further than the values do."""
-    if len(values) <= _SAMPLED_STATES:
-        return list(values.tolist())
-    sampled = values[np.arange(_SAMPLED_STATES) * len(values) // _SAMPLED_STATES]
-    return [float(number) for number in (values.min(), values.mean(), values.max(), *sampled)]
-
-
-def _difference(name: str, theirs: Floats, ours: Floats, tolerance: float | None) -> float | None:
-    if tolerance is None:
-        return None
-    difference = float(np.abs(theirs - ours).max())
-    if not difference <= tolerance:
-        raise WrongAnswer(f"{name} differs by {difference:.2g}, more than {tolerance:.2g}")
-    return difference
-
-
-def _time_in_process(
-    own: _Stopwatch, yardstick: _Stopwatch, peers: list[_Stopwatch], drive: Driver
-) -> int:
-    """Fill the stopwatches, and return the most memory that one call held beyond its input."""
+def _peak_bytes(call: Callable[[], object]) -> int:
+    """The most memory that the call holds beyond its input."""
     tracemalloc.start()
     try:
-        own()
-        peak = tracemalloc.get_traced_memory()[1]
+        call()
+        return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    for peer in peers:
-        peer.calibrate()
+
+
+def _tuned(
+    name: str, peer: Peer, ours: Floats, clock: Clock
+) -> tuple[str, float | None, _Stopwatch]:
+    """The peer's best setting, how far its answer is from ours, and its calibrated stopwatch."""
+    watches = {setting: _Stopwatch(call, clock) for setting, call in peer.settings.items()}
+    next(iter(watches.values()))()  # The first call may compile.
+    for watch in watches.values():
+        watch()
+    right, differences = list(watches), {}
+    if peer.tolerance is not None:
+        differences = {key: peer.difference(watch.result, ours) for key, watch in watches.items()}
+        right = [setting for setting in watches if differences[setting] <= peer.tolerance]
+        if not right:
+            least = min(differences.values())
+            raise WrongAnswer(f"{name} differs by {least:.2g}, more than {peer.tolerance:.2g}")
+    finalists = sorted(right, key=lambda setting: min(watches[setting].times))[:_FINALISTS]
+    if len(finalists) > 1:
+        for setting in finalists * _FINAL_ROUNDS:
+            watches[setting]()
+    best = min(finalists, key=lambda setting: min(watches[setting].times))
+    watches[best].calibrate()
+    return best, differences.get(best), watches[best]
+
+
+def _take_turns(
+    own: _Stopwatch, yardstick: _Stopwatch, peers: list[_Stopwatch], budget: float, drive: Driver
+) -> int:
+    """Fill the stopwatches, and return the number of rounds."""
     length = own.calibrate() + yardstick.calibrate()
     fewest = next(rounds for limit, rounds in _FEWEST_ROUNDS.items() if length < limit)
-    rounds = max(fewest, min(_MOST_ROUNDS, int(_SECONDS_PER_CASE / length)))
+    rounds = max(fewest, min(_MOST_ROUNDS, int(budget / length)))
     # A driver may time its target too, so that is always a single call.
     target, before = (own, [yardstick]) if own.repeats == 1 else (own.call, [yardstick, own])
 
     def setup() -> None:
+        gc.collect(0)
         # A slow peer drops out, since it must not cost the rounds that show the case's noise.
         for peer in peers:
             if sum(peer.times) * peer.repeats < _SECONDS_PER_PEER:
@@ -182,9 +235,5 @@ def _time_in_process(
         for watch in before:
             watch()
 
-    gc.disable()
-    try:
-        drive(target, setup, rounds)
-    finally:
-        gc.enable()
-    return peak
+    drive(target, setup, rounds)
+    return rounds

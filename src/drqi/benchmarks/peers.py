@@ -1,25 +1,22 @@
 """Other solvers. Each is set up outside the timing, and gives a call that returns state values."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
-from drqi.benchmarks.workloads import Workload
+from drqi.benchmarks import storm
+from drqi.benchmarks.measuring import Peer
+from drqi.benchmarks.workloads import Workload, solve
 from drqi.core.arrays import Csr, Floats, Ints, entry_rows
-from drqi.core.balls import TV, Interval
+from drqi.core.balls import TV
 from drqi.core.mdp import MDP
 
-
-@dataclass(frozen=True)
-class Peer:
-    """`tolerance` is how far its answer may be from ours; None if it solves another problem."""
-
-    run: Callable[[], Floats]
-    tolerance: float | None
+# How often QuantEcon applies a policy's operator between improvements. Its default is 20.
+_QUANTECON_STEPS = (1, 3, 5, 10, 20, 40, 80, 160)
 
 
 def mat_vec(mdp: MDP) -> Callable[[], object]:
@@ -36,7 +33,7 @@ def _compact(matrix: Csr) -> Csr:
     return sparse.csr_array(parts, shape=matrix.shape)
 
 
-def quantecon(method: str, workload: Workload) -> Peer:
+def quantecon(settings: dict[str, dict[str, Any]], workload: Workload) -> Peer:
     """DiscreteDP, which solves the problem without the ball."""
     from quantecon.markov import DiscreteDP
 
@@ -48,10 +45,27 @@ def quantecon(method: str, workload: Workload) -> Peer:
     is_dense = 2 * matrix.nnz > matrix.shape[0] * matrix.shape[1]
     rows = matrix.toarray() if is_dense else _compact(matrix)
     model = DiscreteDP(rewards, rows, mdp.gamma, *np.divmod(usable, mdp.n_actions))
-    # Its values are within epsilon / 2, unless it stops in silence at max_iter.
-    options = {"method": method, "epsilon": 2 * workload.tol, "max_iter": 10_000}
-    tolerance = 2 * workload.tol if workload.ball is None else None
-    return Peer(lambda: model.solve(**options).v[: mdp.n_states], tolerance)
+
+    def run(**options: Any) -> Any:
+        # Its values are within epsilon / 2, unless it stops in silence at max_iter.
+        return model.solve(epsilon=2 * workload.tol, max_iter=10_000, **options).v[: mdp.n_states]
+
+    calls = {name: partial(run, **options) for name, options in settings.items()}
+    return Peer(dict(calls), 2 * workload.tol if workload.ball is None else None)
+
+
+def _steps(*choices: int) -> dict[str, dict[str, Any]]:
+    return {f"k = {k}": {"method": "modified_policy_iteration", "k": k} for k in choices}
+
+
+def sparse_solve(workload: Workload) -> Peer:
+    """SuperLU on the equations of the optimal policy, which it is given for nothing."""
+    mdp = workload.mdp
+    rows = np.arange(mdp.n_states) * mdp.n_actions + np.maximum(solve(workload).actions, 0)
+    system = sparse.csc_array(sparse.eye_array(mdp.n_states) - mdp.gamma * mdp.transitions[rows])
+    run = partial(spsolve, _compact(system.T).T, (mdp.rewards * mdp.allowed).ravel()[rows])
+    orders = ("COLAMD", "NATURAL")
+    return Peer({f"{o} order": partial(run, permc_spec=o) for o in orders}, 2 * workload.tol)
 
 
 def _with_absorbing_state(mdp: MDP) -> tuple[Csr, Floats, Ints]:
@@ -67,62 +81,12 @@ def _with_absorbing_state(mdp: MDP) -> tuple[Csr, Floats, Ints]:
     return matrix[usable], np.append(mdp.rewards * mdp.allowed, 0)[usable], usable
 
 
-def storm(workload: Workload) -> Peer:
-    """Storm's robust value iteration, for an interval model without endings."""
-    import stormpy
-
-    model, query = _storm_model(workload), stormpy.parse_property('Rmax=? [F "done"]')
-    environment = stormpy.Environment()
-    settings = environment.solver().min_max()
-    settings.method = stormpy.environments.MinMaxMethod.VALUE_ITERATION
-    # It stops once a sweep moves little; this step leaves it within tol of the fixed point.
-    settings.precision = stormpy.Rational(workload.tol * (1 - workload.mdp.gamma))
-    settings.relative_termination_criterion = False
-    options = {
-        "uncertainty_resolution_mode": stormpy.UncertaintyResolutionMode.ROBUST,
-        "environment": environment,
-    }
-
-    def run() -> Floats:
-        result = stormpy.model_checking(model, query, **options)
-        return np.array(result.get_finite_value_vector()[:-1])
-
-    return Peer(run, 2 * workload.tol)
-
-
-def _storm_model(workload: Workload) -> Any:
-    """Storm does not discount interval models, so each step ends with probability 1 - gamma."""
-    from stormpy import Interval as Range, datastructures, models
-
-    assert isinstance(workload.ball, Interval)
-    mdp, done = workload.mdp, sparse.csr_array(np.ones((1, 1)))
-    ending = sparse.csr_array(np.full((mdp.table.n_rows, 1), 1 - mdp.gamma))
-    lower, upper = (
-        sparse.block_array([[mdp.gamma * bound, ending], [None, done]], format="csr")
-        for bound in (workload.ball.lower, workload.ball.upper)
-    )
-    rows = entry_rows(upper.indptr)
-    builder = datastructures.SparseMatrixBuilder[Range](
-        force_dimensions=False, has_custom_row_grouping=True
-    )
-    entries = list(map(Range, lower[rows, upper.indices].tolist(), upper.data.tolist()))
-    groups = list(range(0, upper.shape[0], mdp.n_actions))
-    builder.add_next_values(rows.tolist(), upper.indices.tolist(), entries, groups)
-    labels = models.StateLabeling(mdp.n_states + 1)
-    for label, state in (("init", 0), ("done", mdp.n_states)):
-        labels.add_label(label)
-        labels.add_label_to_state(label, state)
-    paid = [Range(reward, reward) for reward in np.append(mdp.rewards, 0).tolist()]
-    rewards = {"": models.SparseRewardModel[Range](optional_state_action_reward_vector=paid)}
-    parts = models.SparseModelComponents[Range](builder.build(), labels, rewards)
-    return models.SparseMdp[Range](parts)
-
-
 def stacked_cvxpy(workload: Workload, values: Floats) -> Peer:
     """One sweep of the reference, which stacks all rows in one problem."""
     from drqi import reference
 
-    return Peer(lambda: reference.bellman(workload.mdp, values, workload.ball).max(axis=1), 1e-8)
+    sweep = partial(reference.bellman, workload.mdp, values, workload.ball)
+    return Peer({"default": lambda: sweep().max(axis=1)}, 1e-8)
 
 
 def cvxpy_per_pair(workload: Workload, values: Floats) -> Peer:
@@ -142,12 +106,14 @@ def cvxpy_per_pair(workload: Workload, values: Floats) -> Peer:
         later = np.reshape([worst(centre) for centre in centres], mdp.rewards.shape)
         return np.asarray((mdp.rewards + mdp.gamma * later).max(axis=1))
 
-    return Peer(run, 1e-6)
+    return Peer({"default": run}, 1e-6)
 
 
 # The module that each needs, and how to set it up.
 SOLVERS: dict[str, tuple[str, Callable[[Workload], Peer]]] = {
-    "quantecon": ("quantecon", partial(quantecon, "modified_policy_iteration")),
-    "quantecon-pi": ("quantecon", partial(quantecon, "policy_iteration")),
-    "storm": ("stormpy", storm),
+    "quantecon": ("quantecon", partial(quantecon, _steps(20))),
+    "quantecon-best": ("quantecon", partial(quantecon, _steps(*_QUANTECON_STEPS))),
+    "quantecon-pi": ("quantecon", partial(quantecon, {"policy iteration": {"method": "pi"}})),
+    "sparse-solve": ("scipy", sparse_solve),
+    "storm": ("stormpy", storm.on_intervals),
 }

@@ -1,28 +1,32 @@
 """Each kind of case, made ready to run."""
 
+import inspect
 import json
 import os
 import subprocess
 import sys
-import time
 import zlib
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from drqi.benchmarks import peers
-from drqi.benchmarks.measuring import TimedCall, WrongAnswer
-from drqi.benchmarks.workloads import TOL, Solver, Workload, bellman_residual, instance, solve
+from drqi import fast
+from drqi.benchmarks import TOL, peers
+from drqi.benchmarks.answers import Truth, WrongAnswer, check_tolerance, prove
+from drqi.benchmarks.clocks import WALL
+from drqi.benchmarks.measuring import Peer, TimedCall, threads
+from drqi.benchmarks.workloads import Solver, Workload, bellman_residual, instance, solve
 from drqi.core.arrays import Floats
+from drqi.core.balls import Ball
+from drqi.core.errors import InputError
 from drqi.core.log import Log
 from drqi.core.mdp import MDP
-from drqi.fast import bellman
 from drqi.fast.operator import Operator
 from drqi.learn.fit import fit
 from drqi.simulate.sampling import sample
@@ -30,6 +34,7 @@ from drqi.simulate.sampling import sample
 # How far values move between warm sweeps, as a share of their range.
 _STEP = 1e-4
 _LOGGED_ROWS = 1_000_000
+_SECONDS_PER_TEST = 1.0
 
 # A probe runs in a new interpreter, and may fill `answer`. Linux reports the peak memory; the
 # portable ru_maxrss would include the parent's.
@@ -51,20 +56,76 @@ class _Report:
     peak_bytes: int | None
 
 
-def threads(count: int) -> AbstractContextManager[object]:
-    return patch.dict(os.environ, DRQI_THREADS=str(count))
-
-
 def solving(workload: Workload, solver: Solver, rivals: Sequence[str] = ()) -> TimedCall:
     """`rivals` names peers; one whose library is missing is left out."""
     found = {name: peers.SOLVERS[name] for name in rivals}
-    ready: dict[str, Callable[[], peers.Peer]] = {
+    ready: dict[str, Callable[[], Peer]] = {
         name: partial(set_up, workload)
         for name, (module, set_up) in found.items()
         if find_spec(module)
     }
-    trial = _on(workload.mdp, partial(solver, workload))
-    return replace(trial, check=partial(_check_fixed_point, workload), peers=ready)
+    truth = cache(partial(_truth, workload))  # A declined case needs none.
+    return replace(
+        on(workload.mdp, partial(solver, workload)),
+        tolerance=workload.tol,
+        check=lambda values: truth().check(values),
+        peers=ready,
+    )
+
+
+def _truth(workload: Workload) -> Truth:
+    truth = prove(lambda tol: solve(replace(workload, tol=tol)), workload.tol)
+    # drqi's solver is held to its own proof, so that proof gets a check from other code.
+    if not (residual := bellman_residual(workload, truth.values)) <= 2 * workload.tol:
+        raise WrongAnswer(f"a Bellman step moves drqi's proved values by {residual:.2g}")
+    return truth
+
+
+def users_solver(
+    solver: Callable[..., Any], mdp: MDP, ball: Ball | None, tol: float, question: dict[str, Any]
+) -> TimedCall:
+    """`question` holds further arguments of `drqi.solve`."""
+    if not callable(solver) or not isinstance(mdp, MDP):
+        given = f"{type(solver).__name__} and {type(mdp).__name__}"
+        raise InputError(f"drqi_benchmark takes a function and a drqi.MDP, not {given}")
+    check_tolerance(tol)
+    truth = prove(lambda tol: fast.solve(mdp, ball, tol=tol, **question), tol)
+    first_step = Truth(truth.values[0], truth.allowance[0]) if truth.values.ndim == 2 else truth
+    arguments = (mdp,) if ball is None and _takes_one_argument(solver) else (mdp, ball)
+    trial = on(mdp, partial(solver, *arguments))
+    asked = _outline([mdp.gamma, mdp.allowed, mdp.table.ends, ball, question])
+    return replace(
+        trial,
+        problem=f"{trial.problem}/{zlib.crc32(asked.encode()):08x}",
+        tolerance=float(tol),
+        check=lambda values: (first_step if values.ndim == 1 else truth).check(values),
+        budget=_SECONDS_PER_TEST,
+    )
+
+
+def _takes_one_argument(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind(None)
+    except (TypeError, ValueError):  # A compiled function may have no signature.
+        return False
+    return True
+
+
+def _outline(thing: Any) -> str:
+    """Text that changes with the thing's content, but not with its last bits or its address."""
+    if isinstance(thing, np.ndarray) and thing.dtype.kind in "biuf":
+        return f"{thing.shape} {thing.ravel() @ np.sqrt(np.arange(1, thing.size + 1)):.6g}"
+    if isinstance(thing, sparse.csr_array):
+        return _outline([thing.data, thing.indices])
+    if isinstance(thing, list | tuple):
+        return " ".join(map(_outline, thing))
+    if isinstance(thing, set | frozenset):
+        return _outline(sorted(map(_outline, thing)))
+    if isinstance(thing, dict):
+        return _outline({_outline(item) for item in thing.items() if str(item[0])[:1] != "_"})
+    if hasattr(thing, "__dict__"):
+        return _outline([type(thing).__name__, vars(thing)])
+    return str(thing)
 
 
 def sweeping(workload: Workload) -> TimedCall:
@@ -80,20 +141,22 @@ def _warm_sweeps(workload: Workload, values: Floats) -> TimedCall:
         operator.apply(nearby, every=True)
         return operator.apply(values, every=True)
 
-    return replace(_on(workload.mdp, run), units=2)
+    return replace(on(workload.mdp, run), units=2)
 
 
 def against_cvxpy(workload: Workload, *, warm: bool = False) -> TimedCall:
     """One Bellman step with one reward per pair: a public call, or a sweep as within a solve."""
     mdp = MDP(workload.mdp.transitions, workload.mdp.rewards, workload.mdp.gamma)
     workload, values = replace(workload, mdp=mdp), np.linspace(0, 1, mdp.n_states)
-    rivals: dict[str, Callable[[], peers.Peer]] = {
+    rivals: dict[str, Callable[[], Peer]] = {
         "cvxpy-stacked": partial(peers.stacked_cvxpy, workload, values),
         "cvxpy-per-pair": partial(peers.cvxpy_per_pair, workload, values),
     }
     if warm:
         return replace(_warm_sweeps(workload, values), peers=rivals)
-    return replace(_on(mdp, lambda: bellman(mdp, values, workload.ball).max(axis=1)), peers=rivals)
+    return replace(
+        on(mdp, lambda: fast.bellman(mdp, values, workload.ball).max(axis=1)), peers=rivals
+    )
 
 
 def threading(workload: Workload) -> TimedCall:
@@ -111,11 +174,11 @@ def threading(workload: Workload) -> TimedCall:
             raise WrongAnswer("the values depend on the number of threads")
 
     return replace(
-        _on(workload.mdp, partial(on_threads, os.cpu_count() or 1)),
+        on(workload.mdp, partial(on_threads, os.cpu_count() or 1)),
         yardstick=single,
         yardstick_name="one thread",
         check=check,
-        clock=time.perf_counter,
+        clock=WALL,
     )
 
 
@@ -146,7 +209,7 @@ def process(script: str, rounds: int, *, cold: bool = False) -> TimedCall:
         "importing NumPy",
         f"{zlib.crc32(script.encode()):08x}",
         TOL,
-        clock=time.perf_counter,
+        clock=WALL,
         processes=rounds,
     )
 
@@ -161,20 +224,10 @@ def _probe(script: str, cold: bool) -> _Report:
     return _Report(*json.loads(done.stdout.splitlines()[-1]))
 
 
-def _on(mdp: MDP, run: Callable[[], object]) -> TimedCall:
+def on(mdp: MDP, run: Callable[[], object]) -> TimedCall:
+    """A call whose yardstick is a mat-vec of the model."""
     # Sums to six digits, since the last bits of a random model may differ between processors.
     table = mdp.table
     sums = f"{np.square(table.weights).sum():.6g}/{mdp.rewards.sum():.6g}"
     digest = f"{zlib.crc32(table.columns.astype('<i4', copy=False).data):08x}/{sums}"
     return TimedCall(run, peers.mat_vec(mdp), "mat-vec", digest, TOL, len(table.columns))
-
-
-def _check_fixed_point(workload: Workload, values: Floats) -> None:
-    """Values within tol of the fixed point move by at most 2 tol in a Bellman step."""
-    if values.shape != (workload.mdp.n_states,):
-        raise WrongAnswer(f"the values have shape {values.shape}, not ({workload.mdp.n_states},)")
-    residual = bellman_residual(workload, values)
-    if not residual <= 2 * workload.tol:
-        raise WrongAnswer(
-            f"a Bellman step moves a value by {residual:.2g}, and tol is {workload.tol:g}"
-        )

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from drqi.benchmarks import TOL
 from drqi.core import balls
 from drqi.core.arrays import Csr, Floats, Ints, entry_rows
 from drqi.core.lowering import problem_of
@@ -23,7 +24,6 @@ from drqi.io import sepsis
 from drqi.io.models import from_gymnasium
 from drqi.simulate.worlds import frozenlake, random_mdp
 
-TOL = 1e-8
 _SEED = 0
 
 
@@ -147,6 +147,17 @@ def _uneven(gamma: float, size: int = 2000, actions: int = 5) -> MDP:
     return MDP(rows, rng.random((size, actions)), gamma)
 
 
+def _chain(size: int, gamma: float) -> MDP:
+    """A walk that goes the chosen way with probability 0.9, and pays -1 a step until its end."""
+    states = np.arange(size - 1).repeat(4)
+    rows = 2 * states + np.tile([0, 0, 1, 1], size - 1)
+    columns = np.maximum(states + np.tile([-1, 1], 2 * (size - 1)), 0)
+    weights = np.tile([0.9, 0.1, 0.1, 0.9], size - 1)
+    allowed = np.repeat(np.arange(size) < size - 1, 2).reshape(size, 2)
+    moves = sparse.csr_array((weights, (rows, columns)), shape=(2 * size, size))
+    return MDP(moves, -1.0 * allowed, gamma, allowed=allowed)
+
+
 def _random_rows(rng: np.random.Generator, lengths: Ints, columns: Ints, width: int) -> Csr:
     indptr = np.concatenate(([0], np.cumsum(lengths)))
     return _normalised(rng.exponential(size=len(columns)), columns, indptr, width)
@@ -165,6 +176,8 @@ _BUILDERS: dict[str, Callable[..., MDP]] = {
     "sparse-1e5": partial(random_mdp, 100_000, 4, 10, seed=_SEED),
     "sparse-1e6": partial(random_mdp, 1_000_000, 4, 10, seed=_SEED),
     "dense": partial(random_mdp, 500, 5, 500, seed=_SEED),
+    "chain-1e4": partial(_chain, 10_000),
+    "chain-1e5": partial(_chain, 100_000),
     "ring": _ring,
     "ties": _ties,
     "uneven": _uneven,

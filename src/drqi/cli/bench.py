@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from drqi.benchmarks import THRESHOLD
+from drqi.benchmarks import THRESHOLD, TOL
 from drqi.cli.check import load_function
 from drqi.cli.output import complain, print_table, say
 from drqi.core.errors import InputError
 
 if TYPE_CHECKING:
-    from drqi.benchmarks.runs import Change, Run
+    from drqi.benchmarks.comparing import Change
+    from drqi.benchmarks.runs import Run
 
 command = Typer(
     help="Measure speed, and catch slowdowns and changed answers.",
@@ -38,13 +39,16 @@ def run(
         str | None,
         Option(metavar="MODULE:FUNCTION", help="Run your function(task) in place of drqi."),
     ] = None,
+    tol: Annotated[
+        float, Option(help="How far a solve's values may be from the exact ones.")
+    ] = TOL,
     only_list: Annotated[bool, Option("--list", help="Name the cases and stop.")] = False,
 ) -> None:
     """Time the cases. The exit status is 1 if one fails or gives a wrong answer."""
     from drqi.benchmarks import cases, runs
 
     function = None if solver is None else load_function(solver)
-    chosen = cases.select(patterns or (), quick=quick, solver=function)
+    chosen = cases.select(patterns or (), quick=quick, solver=function, tol=tol)
     if only_list:
         say("\n".join(case.name for case in chosen))
         return
@@ -72,15 +76,15 @@ def compare(
         float, Option(help="The factor beyond the noise that counts as slower.")
     ] = THRESHOLD,
 ) -> None:
-    """Compare two runs. The exit status is 1 on a slowdown, a changed answer or a failed case."""
-    from drqi.benchmarks import runs
+    """Compare two runs. The exit status is 1 if a case is slower, changed, failed or declined."""
+    from drqi.benchmarks import comparing, runs
 
     before, after = runs.read_run(old), runs.read_run(new)
-    changes = runs.compare(before, after, threshold)
+    changes = comparing.compare(before, after, threshold)
     alarms = sum(change.is_alarm for change in changes)
     header = ("case", "old ms", "new ms", "change in ratio", "verdict", "detail")
     print_table(header, map(_change_row, changes))
-    for note in runs.caveats(before, after):
+    for note in comparing.caveats(before, after):
         say(note)
     say(f"{alarms} of {len(changes)} cases raise an alarm.")
     if alarms:
@@ -112,7 +116,9 @@ def _print_run(result: "Run") -> None:
             figure(record.ratio),
             record.counts.get("sweeps", ""),
             "" if record.peak_bytes is None else figure(record.peak_bytes / 1e6),
-            ", ".join(f"{peer} {figure(seen.ratio)}" for peer, seen in record.peers.items()),
+            "\n".join(
+                f"{figure(p.ratio)} {peer} ({p.setting})" for peer, p in record.peers.items()
+            ),
         )
         for name, record in result.records.items()
     ]
