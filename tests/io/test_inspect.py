@@ -43,6 +43,8 @@ def test_the_report(batch, inspect, monkeypatch):
         "terminated": 1,
         "truncated": 1,
         "unmarked": 1,
+        "unmarked_are": "truncated",
+        "first_step": 0,
         "length": {"min": 2, "mean": 7 / 3, "max": 3},
         "start_states": 2,
     }
@@ -88,3 +90,13 @@ def test_bad_options(options, cause, inspect):
     status, out, err = inspect(LOG, *options)
     assert (status, out) == (2, "")
     assert cause in err
+
+
+def test_it_says_how_it_read_equal_episodes_and_steps_from_one(inspect):
+    rows = "".join(f"{episode},{step},a,x,1,a\n" for episode in range(4) for step in (1, 2, 3))
+    status, out, err = inspect("episode,step,state,action,reward,next_state\n" + rows)
+    assert (status, err) == (0, "")
+    assert "read as cut off" in out
+    assert "step 1 is read as an episode's first" in out
+    unequal = inspect("episode,step,state,action,reward,next_state\n0,0,a,x,1,a\n" + rows)[1]
+    assert "read as cut off" not in unequal

@@ -65,12 +65,12 @@ def test_reads(read, text, expected, saved):
         (read_model, "state,action,next_state,reward\na,0,a,0", "no column 'probability'"),
         (read_policy, "state,action\na,0\na,1", "line 3: state 'a' has a second action"),
         (read_policy, "state,action\n,0", "line 2: state has no value"),
-        (read_policy, "state,action,probability\na,0,0.5", "state 'a' sum to 0.5, not 1"),
+        (read_policy, "state,action,probability\na,0,0.5", "state 'a' sums? to 0.5, not 1"),
         (read_policy, "state,action,probability\na,0,0.5\na,0,0.5", "line 3: .* action 0 twice"),
         (read_policy, "state,action,default_action\na,0,0\nb,0,1", "line 3: default_action is 1"),
         (read_policy, "step,state,action\n0,a,0\n2,a,0", "no rows for step 1"),
         (declared.read_rewards, "state,action,reward\na,0,1\na,0,2", "line 3: .* but had 1"),
-        (declared.read_start, "state,probability\na,1\nTotal,1", "sum to 2, not 1"),
+        (declared.read_start, "state,probability\na,1\nTotal,1", "sums to 2, not 1"),
     ],
 )
 def test_refuses(read, text, cause, saved):

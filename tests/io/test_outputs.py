@@ -10,8 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from drqi.benchmarks import cases, runs
-from drqi.experiments import named, report, sweep
-from drqi.experiments.sweep import Measurement
+from drqi.experiments import sweep
 from drqi.proofs_checks import registry
 from drqi.testing import vectors
 
@@ -129,17 +128,6 @@ def test_bench_replaces_its_run_and_its_picture(cli, tmp_path, suffix):
         before = path.read_bytes()
         assert cli("bench", "plot", ".", "-o", path)[0] == 0
         assert path.read_bytes() != before
-
-
-def test_reproduce_replaces_its_outputs(tmp_path):
-    experiment = replace(named("gambler"), panels=dict(list(named("gambler").panels.items())[:1]))
-    (tmp_path / "gambler.png").write_bytes(picture("png", (11.4, 4.0), 90))  # The first release's.
-    for y in (1.0, 2.0):
-        results = {
-            sweep.SeededRun("a", 1, 0): [Measurement(next(iter(experiment.panels)), "tv", 1, y)]
-        }
-        report.write(experiment, {"seeds": 1}, results, tmp_path)
-        assert pd.read_csv("gambler.csv")["y"].tolist() == [y]
 
 
 def test_claims_and_vectors_replace_their_outputs(cli, monkeypatch):

@@ -123,8 +123,8 @@ def test_steps_may_start_at_one_and_a_late_start_is_no_start():
     table = {"episode": [0, 0, 1], "step": [1, 2, 5], "state": [0, 1, 2], "next_state": [1, 2, 0]}
     log = drqi.read_log(table | {"action": [0] * 3, "reward": [0] * 3})
     assert log.counted().starts.tolist() == [1, 0, 0]
-    assert "step 1 is read as an episode's first" in log.notes[0]
-    assert "lack their first step" in log.notes[1]
+    (note,) = log.notes
+    assert "lack their first step" in note
 
 
 def test_a_tally_agrees_with_plain_counting():

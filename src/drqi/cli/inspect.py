@@ -89,6 +89,10 @@ def _episodes(report: dict[str, Any]) -> Iterator[str]:
         "Episodes: {count:,} ({terminated:,} terminated, {truncated:,} truncated, {unmarked:,} "
         "without a flag).".format(**episodes)
     )
+    if episodes["unmarked_are"]:
+        yield "  Those without a flag are read as cut off. If they ended, use --endings terminated."
+    if episodes["first_step"]:
+        yield "  No row has step 0, so step 1 is read as an episode's first."
     yield "  Length: {min:,} to {max:,}, mean {mean:,.1f}.".format(**episodes["length"])
     yield f"  Start states: {episodes['start_states']:,}."
 

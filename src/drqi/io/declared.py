@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from drqi.core.arrays import SUM_TOLERANCE, Floats
+from drqi.core.arrays import Floats, distribution
 from drqi.core.errors import InputError
 from drqi.io.tables.blocks import Block
 from drqi.io.tables.table import Table
@@ -38,8 +38,7 @@ def read_start(source: Any, encoding: str | None = None) -> dict[Hashable, float
     """{state: probability}, from the columns state and probability."""
     table = Table(source, ("state", "probability"), encoding=encoding)
     shares = _values(table, Block.probabilities)
-    if abs((total := sum(shares.values())) - 1) > SUM_TOLERANCE:
-        raise InputError(f"{table.name}: the probabilities sum to {total:.9g}, not 1")
+    distribution(list(shares.values()), len(shares), f"{table.name}: the column probability")
     return shares
 
 

@@ -20,6 +20,7 @@ from drqi.core.arrays import Floats
 from drqi.core.labels import Coded
 from drqi.core.meaning.order import sort_keys
 from drqi.core.rows import Rows
+from drqi.io.clocks import Clocks
 from drqi.io.flags import Flags
 from drqi.io.tables.blocks import Block
 from drqi.io.tables.table import Table
@@ -56,6 +57,7 @@ def encode(
     states: Vocabulary,
     actions: Vocabulary,
     flags: Flags,
+    clocks: Clocks,
     others: Sequence[str],
     tabular: bool,
 ) -> Iterator[Rows]:
@@ -92,8 +94,7 @@ def encode(
             if has_stems:
                 columns[STEM] = _stems(ids)[ids.codes]
         columns |= {part: block.naturals(part) for part in ("step", "count") if part in table}
-        if "time" in table:
-            columns["time"] = _times(block, "time")
+        columns |= clocks.read(block)
         for key in composite:
             columns |= {f"{key}.{at}": each for at, each in enumerate(_pieces(block, key))}
         yield Rows(columns | {key: _numbers(block, key) for key in others})
@@ -102,13 +103,6 @@ def encode(
 def _stems(ids: Coded) -> Floats:
     texts = (re.sub("[0-9-]", "", label) if isinstance(label, str) else "" for label in ids.labels)
     return np.array([zlib.crc32(text.encode()) for text in texts], dtype=np.float64)
-
-
-def _times(block: Block, part: str) -> Floats:
-    """Numbers, dates or timestamps. Anything else is refused."""
-    values = _numbers(block, part, is_time=True)
-    block.require(np.isfinite(values), part, "is neither a number nor a time like 2024-06-11 12:00")
-    return values
 
 
 def _is_composite(block: Block, part: str) -> bool:
@@ -129,7 +123,7 @@ def _pieces(block: Block, part: str) -> list[Floats]:
     found = []
     for piece in pc.extract_regex(_texts(column).fill_null(""), pattern).flatten():
         encoded = piece.dictionary_encode()
-        values = _of_texts(pc.replace_substring(encoded.dictionary, ",", ""), is_time=False)
+        values = _of_texts(pc.replace_substring(encoded.dictionary, ",", ""))
         found.append(values[np.asarray(encoded.indices, np.int64)])
     return found
 
@@ -144,7 +138,7 @@ def _printed(column: Any) -> Any:
     return pa.array([None if cell is None else str(cell) for cell in column.tolist()], pa.string())
 
 
-def _numbers(block: Block, part: str, is_time: bool = False) -> Floats:
+def _numbers(block: Block, part: str) -> Floats:
     """NaN where a cell is blank."""
     (at,) = block.parts[part]
     column = block.columns[at]
@@ -157,11 +151,11 @@ def _numbers(block: Block, part: str, is_time: bool = False) -> Floats:
             return np.asarray(column.cast(pa.float64(), safe=False), dtype=np.float64)
         with suppress(pa.ArrowException):
             encoded = column.cast(pa.string()).dictionary_encode(null_encoding="encode")
-            return _of_texts(encoded.dictionary, is_time)[np.asarray(encoded.indices, np.int64)]
-    return _of_texts(_printed(column), is_time)
+            return _of_texts(encoded.dictionary)[np.asarray(encoded.indices, np.int64)]
+    return _of_texts(_printed(column))
 
 
-def _of_texts(texts: Any, is_time: bool) -> Floats:
+def _of_texts(texts: Any) -> Floats:
     texts = pc.utf8_trim(texts, ' \t"').fill_null("")
     is_number = np.asarray(pc.match_substring_regex(texts, _NUMBER))
     is_word = ~is_number & np.asarray(pc.not_equal(texts, ""))
@@ -172,6 +166,5 @@ def _of_texts(texts: Any, is_time: bool) -> Floats:
         with suppress(pa.ArrowException):
             values[is_word] = np.asarray(words.cast(kind).cast(pa.int64()))
             return values
-    if not is_time:
-        values[is_word] = [zlib.crc32(word.encode()) for word in words.to_pylist()]
+    values[is_word] = [zlib.crc32(word.encode()) for word in words.to_pylist()]
     return values

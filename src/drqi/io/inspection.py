@@ -19,7 +19,7 @@ def inspect(log: LogStream, examples: int) -> dict[str, Any]:
     return {
         **header("inspection"),
         "columns": log.columns,
-        "unused_columns": list(log.others),
+        "unused_columns": [name for name in log.others if name not in log.columns.get("time", ())],
         "rows": log.rows_read,
         "transitions": len(log),
         "states": counted.n_states,
@@ -79,9 +79,17 @@ def _episodes(log: LogStream, counted: Counts) -> dict[str, Any]:
         "terminated": found.terminated.total(),
         "truncated": found.truncated.total(),
         "unmarked": found.unmarked.total(),
+        "unmarked_are": _unmarked_are(log) if found.unmarked else None,
+        "first_step": log.arranged.first_step if "step" in log.form else None,
         "length": {"min": min(lengths), "mean": len(log) / found.episodes, "max": max(lengths)},
         "start_states": 0 if counted.starts is None else int(np.count_nonzero(counted.starts)),
     }
+
+
+def _unmarked_are(log: LogStream) -> str | None:
+    """How episodes without a flag are read; None while that is a question."""
+    is_open = any(question.kind == "endings" for question in log.meaning.questions)
+    return None if is_open else "truncated"
 
 
 def _suspicious(log: LogStream, examples: int) -> list[dict[str, Any]]:

@@ -20,16 +20,17 @@ from drqi.core.meaning.terms import Form
 from drqi.core.rows import Rows, Storage, head, mapped
 from drqi.core.source import Source
 from drqi.io import lookalikes
+from drqi.io.clocks import Clocks
 from drqi.io.encoding import STEM, encode
 from drqi.io.flags import Flags
 from drqi.io.tables.database import Disk
-from drqi.io.tables.headers import ColumnNames, simplified
+from drqi.io.tables.headers import ColumnNames
 from drqi.io.tables.table import Table, write_table
 from drqi.io.tables.vocabulary import Vocabulary
+from drqi.io.times import DAY_FIRST, MONTH_FIRST
 
 _REQUIRED = ("state", "action", "reward")
 _OPTIONAL = ("next_state", "terminated", "truncated", "episode", "step", "count")
-_CLOCKS = ("time", "timestamp", "datetime", "date")
 
 
 class Reading(NamedTuple):
@@ -60,8 +61,9 @@ class LogStream(Source):
         unused = [at for at in table.unused if header[at] not in flags.names.values()]
         self.others = {header[at]: table.include(at) for at in unused}
         states, actions = Vocabulary("state"), Vocabulary("action")
+        clocks = Clocks(table, chosen)
         written = storage.keep(
-            encode(table, states, actions, flags, list(self.others.values()), tabular)
+            encode(table, states, actions, flags, clocks, list(self.others.values()), tabular)
         )
         if STEM in next(iter(written)):
             self.others[",".join(self.columns["episode"])] = STEM
@@ -73,34 +75,41 @@ class LogStream(Source):
         self.state_space, state_indices = _space(states, state_space)
         self.action_space, action_indices = _space(actions, action_space)
         rules = flags.rules(written)
-        clocks = [key for name, key in self.others.items() if simplified(name) in _CLOCKS]
+        time, clock = clocks.settled() or (None, None)
 
         def translated(rows: Rows) -> Rows:
             never = np.zeros(len(rows), dtype=np.bool_)
             found = {"terminated": never, "truncated": never}
             found |= {name: rule(rows) for name, rule in rules.items()}
-            return rows.without(*flags.names).plus(
+            return rows.without(*flags.names, DAY_FIRST, MONTH_FIRST).plus(
                 state=state_indices[rows["state"]],
                 action=action_indices[rows["action"]],
                 next_state=state_indices[rows["next_state"]],
                 **found,
-                **({"clock": rows[clocks[0]]} if clocks else {}),
+                **({"time": rows[time]} if time else {}),
             )
 
-        parts = frozenset([*table.parts, *rules, *(["clock"] if clocks else [])])
+        parts = frozenset([*table.parts, *rules])
         places, copies = table.reader.places, table.reader.copies
-        self.form = Form(table.name, parts, self.state_space, places, endings, autoreset, copies)
+        self.form = Form(
+            table.name, parts, self.state_space, places, endings, autoreset, copies, clock
+        )
         batches = mapped(translated, written)
         if "next_state" in table and "episode" not in table:
             _require_next_states(batches, self.form)
         self.arranged = arrange(batches, self.form, storage)
+        if clock and self.arranged.is_timed:
+            self.form = replace(self.form, parts=parts | {"time"})
+            self.columns.setdefault("time", clock.name.split(","))
         meaning = settle(self.arranged, storage)
         first = head(batches)
-        doubts = list(lookalikes.questions(first, self.form, meaning, self.others, chosen))
+        timed = self.columns.get("time", ())
+        idle = {name: key for name, key in self.others.items() if name not in timed}
+        doubts = list(lookalikes.questions(first, self.form, meaning, idle, chosen))
         doubts += flags.about_done(first, meaning.has_steps or meaning.order == "trajectories")
         self.meaning = replace(
             meaning,
-            questions=(*flags.questions, *doubts, *meaning.questions),
+            questions=(*flags.questions, *clocks.questions, *doubts, *meaning.questions),
             notes=(*meaning.notes, *states.doubts(), *actions.doubts()),
         )
         if not len(self):
@@ -108,7 +117,7 @@ class LogStream(Source):
 
 
 def _table(source: Any, columns: ColumnNames | None, codec: str | None) -> Table:
-    # A column named time may be a duration, so it orders the rows only if the user says so.
+    # Unless it is mapped, a column named time is left to `Clocks`, since it may be a duration.
     optional = (*_OPTIONAL, "time") if columns and "time" in columns else _OPTIONAL
     table = Table(source, _REQUIRED, optional, columns=columns or {}, encoding=codec)
     if "next_state" in table:

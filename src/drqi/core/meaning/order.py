@@ -51,7 +51,7 @@ def with_neighbours(batches: Batches) -> Iterator[Rows]:
         yield rows.plus(neighbour=state(rows["state"]) * 1009 + action(rows["action"]))
 
 
-def by_marks(batches: Batches, form: Form, lag: int, first_step: int, storage: Storage) -> Batches:
+def by_marks(batches: Batches, form: Form, lag: int, first: int, storage: Storage) -> Batches:
     """Without ids: an episode opens after a flag, at a first step, or where the source says."""
 
     def marked() -> Iterator[Rows]:
@@ -62,7 +62,7 @@ def by_marks(batches: Batches, form: Form, lag: int, first_step: int, storage: S
             if "first" in form:
                 opens = opens | rows["first"]
             if "step" in form:
-                opens = opens | (rows["step"] == first_step)
+                opens = opens | (rows["step"] == first)
             yield rows.plus(opens=opens)
 
     if lag == 1:
@@ -84,24 +84,15 @@ def _numbered_by_copy(batches: Batches, lag: int) -> Iterator[Rows]:
         yield rows.plus(episode=opened.ravel()[inside])
 
 
-def by_ids(batches: Batches, form: Form, storage: Storage) -> tuple[Batches, Batches | None]:
-    """The episodes in the order of their times, or else of their ids.
+def by_ids(batches: Batches, form: Form, storage: Storage) -> Batches:
+    """The episodes in the order of their ids, and each in that of its steps or else of its rows."""
+    keys = ["serial", "episode", *(["step"] if "step" in form else [])]
+    return opening(batches if rises(batches, keys) else storage.sort(batches, keys))
 
-    Also the rows as written, if their order is another one that could be the true one.
-    """
-    keys = ["serial", "episode", *[key for key in ("step", "time") if key in form]]
-    is_sorted = rises(batches, keys)
-    ordered = _opening(batches if is_sorted else storage.sort(batches, keys))
-    if "time" in form:
-        return _by_first(ordered, "time", keys, storage), None
-    if is_sorted or not _has_rival_order(ordered):
-        return ordered, None
-    if "clock" in form and rises(batches, ["clock"]):
-        return _by_first(ordered, "clock", keys, storage), None
-    openings = Computed(lambda: (rows.take(rows["opens"]) for rows in ordered))
-    if "clock" in form and rises(openings, ["clock"]):
-        return ordered, None
-    return ordered, batches
+
+def first_step(batches: Batches, form: Form) -> int:
+    """1 if the steps are numbered from 1, and else 0."""
+    return int("step" in form and min(rows["step"].min() for rows in batches) == 1)
 
 
 def rises(batches: Batches, keys: Sequence[str]) -> bool:
@@ -116,34 +107,22 @@ def rises(batches: Batches, keys: Sequence[str]) -> bool:
 
 
 @recomputed
-def _opening(batches: Batches) -> Iterator[Rows]:
+def opening(batches: Batches) -> Iterator[Rows]:
     is_first, previous = Delay(True), Delay(0)
     for rows in batches:
         opens = previous(rows["episode"]) != rows["episode"]
         yield rows.plus(opens=opens | is_first(np.zeros_like(opens)))
 
 
-def _by_first(ordered: Batches, column: str, keys: list[str], storage: Storage) -> Batches:
-    def stamped() -> Iterator[Rows]:
-        carried = 0.0
-        for rows in ordered:
-            since = np.append(carried, rows[column][rows["opens"]])[np.cumsum(rows["opens"])]
-            carried = since[-1]
-            yield rows.plus(since=since)
-
-    timed = Computed(stamped)
-    return ordered if rises(timed, ["since"]) else storage.sort(timed, ["since", *keys])
-
-
-def _has_rival_order(ordered: Batches) -> bool:
-    """Whether the source has each episode's rows in order, but the episodes in another one."""
+def rival(ordered: Batches, written: Batches) -> Batches | None:
+    """The rows as written, if each episode's are in order, but the episodes in another one."""
     differs, last_opening = False, -1
     for rows, following in with_following(ordered):
         if (~following["opens"] & (following["row"] < rows["row"])).any():
-            return False
+            return None
         openings = np.append(last_opening, rows["row"][rows["opens"]])
         differs, last_opening = differs or bool((np.diff(openings) < 0).any()), openings[-1]
-    return differs
+    return written if differs else None
 
 
 def positioned(batches: Batches) -> Iterator[Rows]:

@@ -12,9 +12,10 @@ import numpy as np
 from drqi.core.errors import InputError
 from drqi.core.meaning import autoreset, endings, links, order
 from drqi.core.meaning.terms import Form, Meaning, Question, column_option, option
+from drqi.core.meaning.timing import Timing
 from drqi.core.rows import Batches, Rows, Storage, head, mapped
 
-_WORKING_COLUMNS = ("serial", "episode", "since", "time", "clock", "filler")
+_WORKING_COLUMNS = ("serial", "episode", "filler", "time", "lot", "since", "opening_row", "place")
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Arranged:
     batches: Batches
     form: Form
     first_step: int = 0
+    is_timed: bool = False
     as_written: Batches | None = None
     questions: list[Question] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -38,11 +40,10 @@ def arrange(batches: Batches, form: Form, storage: Storage) -> Arranged:
                 f"counts something else, pass {column_option('count', None)}"
             )
         return Arranged(batches, form)
-    if "time" in form and "episode" not in form and not order.rises(batches, ["time"]):
-        batches = storage.sort(batches, ["time"])
-    found = Arranged(batches, form)
-    if "step" in form:
-        found.first_step = int(min(rows["step"].min() for rows in batches) == 1)
+    timing = Timing(form, form.clock, storage) if form.clock else None
+    if timing and "episode" not in form:
+        batches = timing.of_rows(batches)
+    found = Arranged(batches, form, order.first_step(batches, form))
     first = head(batches)
     lag = order.copies(first, form)
     if lag > 1:
@@ -55,11 +56,18 @@ def arrange(batches: Batches, form: Form, storage: Storage) -> Arranged:
         fillers = sum(int(rows["filler"].sum()) for rows in batches)
         found.notes.append(f"{fillers:,} filler rows of an autoreset are left out.")
     if "episode" in form:
-        batches, found.as_written = order.by_ids(_real(batches), form, storage)
+        written = _real(batches)
+        by_id = order.by_ids(written, form, storage)
+        batches, found.as_written = (
+            timing.of_episodes(by_id, written) if timing else (by_id, order.rival(by_id, written))
+        )
     else:
         batches = _real(order.by_marks(batches, form, lag, found.first_step, storage))
+        batches = timing.of_marked(batches) if timing else batches
         if lag > 1:
             found.notes.append(f"The rows are read as {lag:,} environments that take turns.")
+    if timing:
+        found.is_timed, found.questions = timing.is_used, timing.questions + found.questions
     if has_fillers is True:  # They were counted among the steps.
         found.form = replace(form, parts=form.parts - {"step"})
     unneeded = _WORKING_COLUMNS if "step" in found.form else (*_WORKING_COLUMNS, "step")
@@ -87,7 +95,7 @@ def settle(arranged: Arranged, storage: Storage) -> Meaning:
         batches = mapped(lambda rows: rows.without("step"), batches)  # It counts the whole log.
     elif "step" in form:
         questions += endings.about_late_starts(census, form)
-        notes += _on_steps(arranged.first_step, census)
+        notes += _on_steps(census)
     batches = mapped(lambda rows: _with_steps(rows, arranged.first_step), batches)
     unclear = endings.questions(census, form)
     if unclear and not form.has_flags and "next_state" not in form and census.episodes == 1:
@@ -134,15 +142,13 @@ def _with_steps(rows: Rows, first_step: int) -> Rows:
     return rows.plus(step=step, start=start & rows["first"] if "first" in rows else start)
 
 
-def _on_steps(first_step: int, census: endings.Census) -> Iterator[str]:
-    if first_step:
-        yield "No row has step 0, so step 1 is read as an episode's first."
+def _on_steps(census: endings.Census) -> Iterator[str]:
     if census.late and census.episodes > 1:
         yield f"{census.late:,} episodes lack their first step, and do not count as starts."
 
 
 def _of_counts(batches: Batches, form: Form) -> Meaning:
-    first_step = int("step" in form and min(rows["step"].min() for rows in batches) == 1)
+    first_step = order.first_step(batches, form)
 
     def completed(rows: Rows) -> Rows:
         never = np.zeros(len(rows), dtype=np.bool_)
@@ -156,7 +162,8 @@ def _of_counts(batches: Batches, form: Form) -> Meaning:
 
 def _of_single_rows(arranged: Arranged, first: Rows) -> Meaning:
     """Each row is declared to be an episode of its own."""
-    form, questions = arranged.form, []
+    form = arranged.form
+    questions = [question for question in arranged.questions if question.kind == "time"]
     if "next_state" in form and links.mostly_linked(first, form):
         message = (
             f"{form.at(first['row'][0])}: without ids, {option('endings', 'terminated')} makes "

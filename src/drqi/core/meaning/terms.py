@@ -25,6 +25,25 @@ class Question:
 
 
 @dataclass(frozen=True)
+class Clock:
+    """A column that may say when each row happened.
+
+    is_declared: the user mapped it.
+    is_calendar: it holds dates or Unix times, so it is no duration.
+    is_local: it holds dates without a zone, in seconds.
+    """
+
+    name: str
+    is_declared: bool
+    is_calendar: bool
+    is_local: bool
+
+    @property
+    def is_time(self) -> bool:
+        return self.is_declared or self.is_calendar
+
+
+@dataclass(frozen=True)
 class Form:
     """What is known of some rows before they are read.
 
@@ -32,15 +51,15 @@ class Form:
     terminated and truncated. `parts` says which of the last three the source has, and which of
     these the rows have as well:
 
-    count, step, time: as the source gives them.
+    count, step: as the source gives them.
     serial, episode: the two sort keys of an id.
     first, last: the source marks the row as that of an episode, without saying how it ended.
     final: the row holds only its episode's last observation, as in RLDS.
     unsure: the row met a time limit, and the flags do not say whether it also ended.
-    clock: a column that looks like a time, although the user has not said that it is one.
 
     copies: how many environments take turns in the rows, if the source says so.
     places: where a person finds some rows.
+    clock: what is known of the rows' column `time`, if they have one.
     """
 
     name: str
@@ -50,6 +69,7 @@ class Form:
     endings: str | None = None
     autoreset: bool | None = None
     copies: int | None = None
+    clock: Clock | None = None
 
     def __post_init__(self) -> None:
         if self.endings not in (None, *ENDINGS):

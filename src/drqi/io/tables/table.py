@@ -53,10 +53,11 @@ class Table:
     def __contains__(self, part: str) -> bool:
         return part in self.parts
 
-    def include(self, at: int) -> str:
-        """Read the column at this position of the header too, under the name that is returned."""
-        self.parts[f"column{at}"] = [at]
-        return f"column{at}"
+    def include(self, *positions: int) -> str:
+        """Read the columns at these positions of the header too, under the name returned."""
+        name = "column" + "_".join(map(str, positions))
+        self.parts[name] = list(positions)
+        return name
 
     def blocks(self) -> Iterator[Block]:
         """All rows but the empty ones, some at a time. There is at least one."""

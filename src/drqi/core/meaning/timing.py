@@ -1,0 +1,305 @@
+"""Ordering rows and episodes by their times, as far as the times and the rows support that.
+
+A bound is proved on the later rows for a policy from the earlier ones, and without next states a
+row leads to the following one. So no order is made up: what the times leave open is a question.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from drqi.core.arrays import Bools
+from drqi.core.meaning import links, order
+from drqi.core.meaning.terms import Clock, Form, Question, column_option
+from drqi.core.rows import (
+    Batches,
+    Rows,
+    Storage,
+    head,
+    mapped,
+    recomputed,
+    with_following,
+)
+
+_HOUR = 3600
+_IDS = ["serial", "episode"]
+_LEAST_EVIDENCE = 20
+# More rows or episodes than this, and than a hundredth of all, did not happen at once.
+_MOST_AT_ONCE = 10
+_IGNORE = f"If the order does not come from that column, pass {column_option('time', None)}"
+
+
+class _Course(NamedTuple):
+    """How the time moves from rows to the following ones of their episodes."""
+
+    rows: int
+    links: int
+    forward: int
+    back: int
+    first_back: int
+    furthest_back: float
+
+
+@dataclass
+class Timing:
+    """`is_used` says whether the log's order came from its clock."""
+
+    form: Form
+    clock: Clock
+    storage: Storage
+    is_used: bool = False
+    questions: list[Question] = field(default_factory=list)
+    _moves_episodes: bool = False
+
+    def of_rows(self, written: Batches) -> Batches:
+        """For a log without ids, which is one stream of rows."""
+        if order.rises(written, ["time"]):
+            self.is_used = self.clock.is_time
+            return written
+        # The file's order is not that of time, so it may be that of the outcomes: it breaks no tie.
+        timed = self.storage.sort(mapped(_with_lots, written), ["time", "lot"])
+        before, after = self._marked(written), self._marked(timed)
+        stream = _course(mapped(_as_one_episode, written))
+        course, gain = _course(before), self._gain(before, after)
+        leads_on = course.links > 0 and self._leads_on(written, timed)
+        if gain < 0 and not course.back:
+            self.is_used = self._moves_episodes = self.clock.is_time
+            return written
+        if gain < 0 or order.copies(head(written), self.form) > 1:
+            if self.clock.is_declared:
+                self._ask_about_overlap(stream.first_back)
+            return written
+        if not self.clock.is_time and not gain:
+            if not leads_on:
+                self._ask_if_it_is_one(stream.first_back)
+            return written
+        self.is_used = True
+        if not gain:
+            self._ask_about_summer_time(stream, leads_on)
+            if leads_on and not course.back and _separates_neighbours(after, course.rows):
+                self._ask_about_overlap(stream.first_back)
+        if leads_on:
+            self._ask_about_ties(after)
+        self._ask_if_coarse(timed, "rows")
+        return timed
+
+    def of_marked(self, marked: Batches) -> Batches:
+        """The result of `of_rows`, once it is known which rows open an episode."""
+        if not self._moves_episodes:
+            return marked
+        stamped = mapped(partial(_with_lots, by="opening_row"), _stamped(marked))
+        if order.rises(stamped, ["since"]):
+            return marked
+        self._ask_if_coarse(self._starts(stamped), "episodes")
+        return self.storage.sort(stamped, ["since", "lot", "place"])
+
+    def of_episodes(self, by_id: Batches, written: Batches) -> tuple[Batches, Batches | None]:
+        """The rows of `order.by_ids` in the order of time, and their `order.rival` if any."""
+        ordered = self._within_episodes(by_id)
+        if ordered is None:
+            return by_id, order.rival(by_id, written)
+        stamped = _stamped(ordered)
+        if not self.clock.is_calendar and _start_together(stamped):
+            return ordered, order.rival(ordered, written)
+        starts = self._starts(stamped)
+        follows_rows = order.rises(starts, ["row"])
+        is_coarse = _crowd(starts) is not None
+        if order.rises(stamped, ["since"]):
+            return ordered, order.rival(ordered, written) if is_coarse else None
+        if not follows_rows:
+            self._ask_if_coarse(starts, "episodes")
+        ties = ["opening_row"] if is_coarse and follows_rows else _IDS
+        return self.storage.sort(stamped, ["since", *ties, "place"]), None
+
+    def _within_episodes(self, by_id: Batches) -> Batches | None:
+        """None if the column is not taken for the time."""
+        course = _course(by_id)
+        if "step" in self.form and 20 * course.back > course.links:
+            if self.clock.is_declared:
+                cause = "goes back at the next step, as it does at many"
+                self._ask(course.first_back, f"{cause}. {_IGNORE}")
+            return None
+        if "step" in self.form or not course.back:
+            keeps_rising = not course.back and course.forward >= _enough(course.rows)
+            self.is_used = self.clock.is_time or keeps_rising
+            return by_id if self.is_used else None
+        timed = order.opening(self.storage.sort(by_id, [*_IDS, "time"]))
+        gain = self._gain(by_id, timed)
+        if not self.clock.is_declared and gain < (0 if self.clock.is_calendar else 1):
+            return None
+        self.is_used = True
+        if gain < 1:
+            self._ask_about_summer_time(course, leads_on=True)
+        self._ask_about_ties(timed)
+        return timed
+
+    def _starts(self, episodes: Batches) -> Batches:
+        return self.storage.sort(mapped(lambda rows: rows.take(rows["opens"]), episodes), ["time"])
+
+    def _marked(self, batches: Batches) -> Batches:
+        first_step = order.first_step(batches, self.form)
+        return order.by_marks(batches, self.form, 1, first_step, self.storage)
+
+    def _gain(self, written: Batches, timed: Batches) -> int:
+        """1 if the rows link up only in the order of time, -1 if far better as written, else 0."""
+        if "next_state" not in self.form and "step" not in self.form:
+            return 0
+        before, after = (
+            sum(found.rows for found in links.breaks(each, self.form)) for each in (written, timed)
+        )
+        if 2 * before < after:
+            return -1
+        return int(not after and before >= _enough(sum(map(len, written))))
+
+    def _leads_on(self, written: Batches, timed: Batches) -> bool:
+        """Whether rows are steps of trajectories, and not drawn singly."""
+        if self.form.endings == "terminated" and not self.form.has_flags:
+            return "step" in self.form
+        if "next_state" not in self.form:
+            return True
+        return any(links.mostly_linked(head(each), self.form) for each in (written, timed))
+
+    def _ask_about_ties(self, timed: Batches) -> None:
+        def is_open(rows: Rows, following: Rows) -> Bools:
+            names = ("state", "action", "reward", "next_state", "terminated", "truncated")
+            differ = np.logical_or.reduce([rows[name] != following[name] for name in names])
+            # Without ids, a row that seems to open an episode may belong before the ending.
+            are_linked = ~following["opens"] | ("episode" not in self.form)
+            return np.asarray((rows["time"] == following["time"]) & are_linked & differ)
+
+        for rows, following in with_following(timed):
+            if (found := is_open(rows, following)).any():
+                (other,) = self.form.places([int(following["row"][found.argmax()])])
+                cause = (
+                    f"is the same as at {other}, and the rows are not in the order of time, so "
+                    f"nothing says which came first. Give finer times, or {column_option('step')}"
+                )
+                self._ask(rows["row"][found.argmax()], cause, "myopic")
+                return
+
+    def _ask_if_coarse(self, timed: Batches, what: str) -> None:
+        if crowd := _crowd(timed):
+            cause = (
+                f"is the same for {crowd[1]:,} {what}, and nothing else gives their order. Give "
+                "finer times, or put the rows in the order in which they happened"
+            )
+            self._ask(crowd[0], f"{cause}. {_IGNORE}", "independent")
+
+    def _ask_about_summer_time(self, course: _Course, leads_on: bool) -> None:
+        """Rows that are drawn singly may well be written some seconds out of turn."""
+        least = 0 if leads_on else _HOUR / 2
+        is_rare = 4 * course.back <= course.links
+        if self.clock.is_local and is_rare and least < course.furthest_back <= _HOUR:
+            cause = (
+                "goes back by up to an hour after this row, as when summer time ends. Give the "
+                "times in UTC or with their offsets, or sort the rows by them if they are right"
+            )
+            self._ask(course.first_back, f"{cause}. {_IGNORE}", "independent")
+
+    def _ask_about_overlap(self, row: int) -> None:
+        cause = (
+            "goes back after this row, but to sort by it would tear apart rows that follow one "
+            "another as written. If episodes overlap in time, name them with "
+            f"{column_option('episode')}"
+        )
+        self._ask(row, f"{cause}. {_IGNORE}")
+
+    def _ask_if_it_is_one(self, row: int) -> None:
+        cause = (
+            "goes back after this row. If it says when rows happened, map it with "
+            f"{column_option('time', self.clock.name)}. If it is a duration, pass "
+            f"{column_option('time', None)}"
+        )
+        self._ask(row, cause, "independent")
+
+    def _ask(
+        self, row: int, cause: str, unless: Literal["myopic", "independent"] | None = None
+    ) -> None:
+        message = f"{self.form.at(row)}: {self.clock.name!r} {cause}"
+        self.questions.append(Question("time", message, unless))
+
+
+def _enough(rows: int) -> int:
+    return min(_LEAST_EVIDENCE, 1 + rows // 10)
+
+
+def _course(batches: Batches) -> _Course:
+    size = count = forward = back = 0
+    first_back, furthest = -1, 0.0
+    for rows, following in with_following(batches):
+        goes_on = ~following["opens"]
+        moves = (following["time"] - rows["time"])[goes_on]
+        if first_back < 0 and (moves < 0).any():
+            first_back = int(rows["row"][goes_on][np.argmax(moves < 0)])
+        size, count = size + len(rows), count + len(moves)
+        forward, back = forward + int((moves > 0).sum()), back + int((moves < 0).sum())
+        furthest = max(furthest, -moves.min(initial=0))
+    return _Course(size, count, forward, back, first_back, furthest)
+
+
+def _as_one_episode(rows: Rows) -> Rows:
+    return rows.plus(opens=np.zeros(len(rows), dtype=np.bool_))
+
+
+def _separates_neighbours(timed: Batches, size: int) -> bool:
+    """Whether a row, other than the file's last, now leads to another one than it did."""
+    for rows, following in with_following(timed):
+        has_moved = (following["row"] != rows["row"] + 1) & (rows["row"] < size - 1)
+        if (has_moved & ~following["opens"]).any():
+            return True
+    return False
+
+
+def _with_lots(rows: Rows, by: str = "row") -> Rows:
+    """A number for each row that bears no relation to its place."""
+    bits = rows[by].astype(np.uint64)
+    for _ in range(3):
+        bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
+    return rows.plus(lot=bits.view(np.int64))
+
+
+@recomputed
+def _stamped(ordered: Batches) -> Iterator[Rows]:
+    """Each row with the time and the number of its episode's first row, and its own place."""
+    carried, done = {"time": 0.0, "row": 0}, 0
+    for rows in ordered:
+        episode = np.cumsum(rows["opens"])
+        first = {
+            key: np.append(at, rows[key][rows["opens"]])[episode] for key, at in carried.items()
+        }
+        carried = {key: column[-1] for key, column in first.items()}
+        place = done + np.arange(len(rows))
+        done += len(rows)
+        yield rows.plus(since=first["time"], opening_row=first["row"], place=place)
+
+
+def _start_together(stamped: Batches) -> bool:
+    """Whether episodes overlap and begin within a few steps, as if each had a clock of its own.
+
+    A first time may then be how long the first step took, which can depend on its outcome.
+    """
+    size = episodes = 0
+    starts, spans, least, greatest = 0.0, 0.0, np.inf, -np.inf
+    for rows, following in with_following(stamped):
+        closing = rows.take(following["opens"])
+        size, episodes = size + len(rows), episodes + len(closing)
+        starts += closing["since"].sum()
+        spans += (closing["time"] - closing["since"]).sum()
+        least, greatest = min(least, rows["time"].min()), max(greatest, rows["time"].max())
+    return spans > greatest - least and starts / episodes - least <= 3 * spans / (size - episodes)
+
+
+def _crowd(timed: Batches) -> tuple[int, int] | None:
+    """A row of the largest group that shares a time, and the group's size, if that is too large."""
+    size = run = largest = row = 0
+    previous = np.nan
+    for rows in timed:
+        times, firsts, counts = np.unique(rows["time"], return_index=True, return_counts=True)
+        counts[0] += run if times[0] == previous else 0
+        if counts.max() > largest:
+            largest, row = int(counts.max()), int(rows["row"][firsts[counts.argmax()]])
+        size, run, previous = size + len(rows), int(counts[-1]), times[-1]
+    return (row, largest) if largest > max(_MOST_AT_ONCE, size / 100) else None

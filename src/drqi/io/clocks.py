@@ -1,0 +1,56 @@
+"""Which column is a log's time: the one that the user maps, or else one that is named like it."""
+
+from drqi.core.arrays import Floats
+from drqi.core.errors import InputError
+from drqi.core.meaning.terms import Clock, Question, column_option
+from drqi.io.tables.blocks import Block
+from drqi.io.tables.headers import ColumnNames, simplified
+from drqi.io.tables.table import Table
+from drqi.io.times import Times
+
+# The finest come first.
+_USUAL = (("timestamp",), ("datetime",), ("date", "time"), ("time",), ("date",))
+
+
+class Clocks:
+    """A mapped column must hold times. One that is only named so may be anything."""
+
+    def __init__(self, table: Table, chosen: ColumnNames) -> None:
+        self._is_declared = "time" in table
+        self._candidates = [Times("time")] if self._is_declared else []
+        self.questions: list[Question] = []
+        unused = {simplified(table.reader.header[at]): at for at in table.unused}
+        for names in _USUAL if "time" not in chosen and "count" not in table else ():
+            if set(names) <= set(unused):
+                self._candidates.append(Times(table.include(*(unused[name] for name in names))))
+
+    def read(self, block: Block) -> dict[str, Floats]:
+        """The first block decides among the candidates. Dates come before numbers."""
+        if self._is_declared:
+            return self._candidates[0].read(block)
+        found, errors = {}, []
+        for times in self._candidates:
+            try:
+                found[times] = times.read(block)
+            except InputError as error:
+                if times.has_dates and simplified(times.name) != "date":  # It may be of anything.
+                    errors.append(error)
+        if errors and not any(times.has_dates for times in found):
+            self._ask(errors[0])
+        self._candidates = sorted(found, key=lambda times: not times.has_dates)[:1]
+        return found[self._candidates[0]] if found else {}
+
+    def settled(self) -> tuple[str, Clock] | None:
+        """The key of the times among the rows, and what is known of them."""
+        for times in self._candidates:
+            try:
+                return times.key(), times.clock(is_declared=self._is_declared)
+            except InputError as error:
+                if self._is_declared:
+                    raise
+                self._ask(error)
+        return None
+
+    def _ask(self, error: InputError) -> None:
+        message = f"{error}. If the rows need no time, pass {column_option('time', None)}"
+        self.questions.append(Question("time", message, "independent"))
