@@ -176,7 +176,8 @@ def test_the_hour_that_comes_twice():
     assert is_in_order(shuffled(bare.assign(time=local.astype(str))))
     assert "summer time" in asked(bare.assign(time=local.tz_localize(None)))
     assert "summer time" in asked(VISITS.assign(time=local.tz_localize(None)), **SINGLE)
-    assert is_in_order(STEPS.drop(columns="episode").assign(time=local.tz_localize(None)))
+    for table in (STEPS, STEPS.drop(columns="episode")):
+        assert "summer time" in asked(table.assign(time=local.tz_localize(None)))
 
 
 def test_episodes_that_overlap_are_not_woven_together():

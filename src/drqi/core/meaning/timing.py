@@ -4,15 +4,14 @@ A bound is proved on the later rows for a policy from the earlier ones, and with
 row leads to the following one. So no order is made up: what the times leave open is a question.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from drqi.core.arrays import Bools
-from drqi.core.meaning import links, order
+from drqi.core.meaning import links, order, times
 from drqi.core.meaning.terms import Clock, Form, Question, column_option
 from drqi.core.rows import (
     Batches,
@@ -20,27 +19,13 @@ from drqi.core.rows import (
     Storage,
     head,
     mapped,
-    recomputed,
     with_following,
 )
 
 _HOUR = 3600
 _IDS = ["serial", "episode"]
 _LEAST_EVIDENCE = 20
-# More rows or episodes than this, and than a hundredth of all, did not happen at once.
-_MOST_AT_ONCE = 10
 _IGNORE = f"If the order does not come from that column, pass {column_option('time', None)}"
-
-
-class _Course(NamedTuple):
-    """How the time moves from rows to the following ones of their episodes."""
-
-    rows: int
-    links: int
-    forward: int
-    back: int
-    first_back: int
-    furthest_back: float
 
 
 @dataclass
@@ -60,10 +45,10 @@ class Timing:
             self.is_used = self.clock.is_time
             return written
         # The file's order is not that of time, so it may be that of the outcomes: it breaks no tie.
-        timed = self.storage.sort(mapped(_with_lots, written), ["time", "lot"])
+        timed = self.storage.sort(mapped(times.with_lots, written), ["time", "lot"])
         before, after = self._marked(written), self._marked(timed)
-        stream = _course(mapped(_as_one_episode, written))
-        course, gain = _course(before), self._gain(before, after)
+        stream = times.course(mapped(times.as_one_episode, written))
+        course, gain = times.course(before), self._gain(before, after)
         leads_on = course.links > 0 and self._leads_on(written, timed)
         if gain < 0 and not course.back:
             self.is_used = self._moves_episodes = self.clock.is_time
@@ -79,7 +64,7 @@ class Timing:
         self.is_used = True
         if not gain:
             self._ask_about_summer_time(stream, leads_on)
-            if leads_on and not course.back and _separates_neighbours(after, course.rows):
+            if leads_on and not course.back and times.separates_neighbours(after, course.rows):
                 self._ask_about_overlap(stream.first_back)
         if leads_on:
             self._ask_about_ties(after)
@@ -90,10 +75,13 @@ class Timing:
         """The result of `of_rows`, once it is known which rows open an episode."""
         if not self._moves_episodes:
             return marked
-        stamped = mapped(partial(_with_lots, by="opening_row"), _stamped(marked))
+        stamped = mapped(partial(times.with_lots, by="opening_row"), times.stamped(marked))
         if order.rises(stamped, ["since"]):
             return marked
         self._ask_if_coarse(self._starts(stamped), "episodes")
+        self._ask_about_summer_time(
+            times.course(mapped(times.as_one_episode, marked)), leads_on=False
+        )
         return self.storage.sort(stamped, ["since", "lot", "place"])
 
     def of_episodes(self, by_id: Batches, written: Batches) -> tuple[Batches, Batches | None]:
@@ -101,22 +89,24 @@ class Timing:
         ordered = self._within_episodes(by_id)
         if ordered is None:
             return by_id, order.rival(by_id, written)
-        stamped = _stamped(ordered)
-        if not self.clock.is_calendar and _start_together(stamped):
+        stamped = times.stamped(ordered)
+        if not self.clock.is_calendar and times.start_together(stamped):
             return ordered, order.rival(ordered, written)
         starts = self._starts(stamped)
         follows_rows = order.rises(starts, ["row"])
-        is_coarse = _crowd(starts) is not None
+        is_coarse = times.crowd(starts) is not None
         if order.rises(stamped, ["since"]):
             return ordered, order.rival(ordered, written) if is_coarse else None
         if not follows_rows:
             self._ask_if_coarse(starts, "episodes")
+            as_written = mapped(times.as_one_episode, self.storage.sort(starts, []))
+            self._ask_about_summer_time(times.course(as_written), leads_on=False)
         ties = ["opening_row"] if is_coarse and follows_rows else _IDS
         return self.storage.sort(stamped, ["since", *ties, "place"]), None
 
     def _within_episodes(self, by_id: Batches) -> Batches | None:
         """None if the column is not taken for the time."""
-        course = _course(by_id)
+        course = times.course(by_id)
         if "step" in self.form and 20 * course.back > course.links:
             if self.clock.is_declared:
                 cause = "goes back at the next step, as it does at many"
@@ -181,14 +171,14 @@ class Timing:
                 return
 
     def _ask_if_coarse(self, timed: Batches, what: str) -> None:
-        if crowd := _crowd(timed):
+        if crowd := times.crowd(timed):
             cause = (
                 f"is the same for {crowd[1]:,} {what}, and nothing else gives their order. Give "
                 "finer times, or put the rows in the order in which they happened"
             )
             self._ask(crowd[0], f"{cause}. {_IGNORE}", "independent")
 
-    def _ask_about_summer_time(self, course: _Course, leads_on: bool) -> None:
+    def _ask_about_summer_time(self, course: times.Course, leads_on: bool) -> None:
         """Rows that are drawn singly may well be written some seconds out of turn."""
         least = 0 if leads_on else _HOUR / 2
         is_rare = 4 * course.back <= course.links
@@ -224,82 +214,3 @@ class Timing:
 
 def _enough(rows: int) -> int:
     return min(_LEAST_EVIDENCE, 1 + rows // 10)
-
-
-def _course(batches: Batches) -> _Course:
-    size = count = forward = back = 0
-    first_back, furthest = -1, 0.0
-    for rows, following in with_following(batches):
-        goes_on = ~following["opens"]
-        moves = (following["time"] - rows["time"])[goes_on]
-        if first_back < 0 and (moves < 0).any():
-            first_back = int(rows["row"][goes_on][np.argmax(moves < 0)])
-        size, count = size + len(rows), count + len(moves)
-        forward, back = forward + int((moves > 0).sum()), back + int((moves < 0).sum())
-        furthest = max(furthest, -moves.min(initial=0))
-    return _Course(size, count, forward, back, first_back, furthest)
-
-
-def _as_one_episode(rows: Rows) -> Rows:
-    return rows.plus(opens=np.zeros(len(rows), dtype=np.bool_))
-
-
-def _separates_neighbours(timed: Batches, size: int) -> bool:
-    """Whether a row, other than the file's last, now leads to another one than it did."""
-    for rows, following in with_following(timed):
-        has_moved = (following["row"] != rows["row"] + 1) & (rows["row"] < size - 1)
-        if (has_moved & ~following["opens"]).any():
-            return True
-    return False
-
-
-def _with_lots(rows: Rows, by: str = "row") -> Rows:
-    """A number for each row that bears no relation to its place."""
-    bits = rows[by].astype(np.uint64)
-    for _ in range(3):
-        bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
-    return rows.plus(lot=bits.view(np.int64))
-
-
-@recomputed
-def _stamped(ordered: Batches) -> Iterator[Rows]:
-    """Each row with the time and the number of its episode's first row, and its own place."""
-    carried, done = {"time": 0.0, "row": 0}, 0
-    for rows in ordered:
-        episode = np.cumsum(rows["opens"])
-        first = {
-            key: np.append(at, rows[key][rows["opens"]])[episode] for key, at in carried.items()
-        }
-        carried = {key: column[-1] for key, column in first.items()}
-        place = done + np.arange(len(rows))
-        done += len(rows)
-        yield rows.plus(since=first["time"], opening_row=first["row"], place=place)
-
-
-def _start_together(stamped: Batches) -> bool:
-    """Whether episodes overlap and begin within a few steps, as if each had a clock of its own.
-
-    A first time may then be how long the first step took, which can depend on its outcome.
-    """
-    size = episodes = 0
-    starts, spans, least, greatest = 0.0, 0.0, np.inf, -np.inf
-    for rows, following in with_following(stamped):
-        closing = rows.take(following["opens"])
-        size, episodes = size + len(rows), episodes + len(closing)
-        starts += closing["since"].sum()
-        spans += (closing["time"] - closing["since"]).sum()
-        least, greatest = min(least, rows["time"].min()), max(greatest, rows["time"].max())
-    return spans > greatest - least and starts / episodes - least <= 3 * spans / (size - episodes)
-
-
-def _crowd(timed: Batches) -> tuple[int, int] | None:
-    """A row of the largest group that shares a time, and the group's size, if that is too large."""
-    size = run = largest = row = 0
-    previous = np.nan
-    for rows in timed:
-        times, firsts, counts = np.unique(rows["time"], return_index=True, return_counts=True)
-        counts[0] += run if times[0] == previous else 0
-        if counts.max() > largest:
-            largest, row = int(counts.max()), int(rows["row"][firsts[counts.argmax()]])
-        size, run, previous = size + len(rows), int(counts[-1]), times[-1]
-    return (row, largest) if largest > max(_MOST_AT_ONCE, size / 100) else None
