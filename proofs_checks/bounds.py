@@ -2,79 +2,48 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
 from functools import cache
-from typing import Any
+from typing import Any, overload
 
+import numpy as np
 import sympy
+from numpy.typing import ArrayLike
 
 from drqi.core import arrays
+from drqi.core.arrays import Floats
 from drqi.core.errors import InputError
+from drqi.proofs_checks import formulas
 from drqi.proofs_checks.formulas import FORMULAS, Formula
+from drqi.proofs_checks.setting import Setting, positive
 
 BOUNDS = tuple(FORMULAS)
 
 # log(N)^2 / N falls from e^2 on, and with it every bound.
 _FALLING_FROM = 8
-_MOST_SAMPLES = 10**300
+_MOST_SAMPLES = int(1e300)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Setting:
-    """What a bound depends on, besides the numbers of samples and iterations.
-
-    A bound says which of the optional attributes it needs.
-
-    Attributes:
-        concentrability: The coefficient that the bound names: C*, its clipped or robust form, or a
-            relative condition number. It may be infinite.
-        constant: A value for the constant that the source leaves open. There is no default.
-        dimension: A linear MDP's d.
-        rank: That of E[phi phi'] under the optimal policy; for a bound with a relative condition
-            number, under the data.
-        coordinates: How many features the optimal policy ever meets.
-        coverage: A linear MDP's sufficient coverage.
-        sigma: The KL radius of the robust bounds.
-        least_probability: Their Pmin.
-    """
-
-    gamma: float
-    delta: float = 0.05
-    states: int | None = None
-    actions: int | None = None
-    concentrability: float | None = None
-    constant: float | None = None
-    dimension: int | None = None
-    rank: int | None = None
-    coordinates: int | None = None
-    coverage: float | None = None
-    sigma: float | None = None
-    least_probability: float | None = None
-
-    def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
-            if value is None and name not in ("gamma", "delta"):
-                continue
-            if name in ("states", "actions", "dimension", "rank", "coordinates"):
-                arrays.whole_number(value, name)
-            elif name != "coverage" or value != 0:
-                _positive(value, name, allow_inf=name == "concentrability")
-        if self.gamma >= 1 or self.delta >= 1:
-            raise InputError("gamma and delta must be below 1")
-
-
+@overload
 def loss_bound(
     name: str, setting: Setting, samples: float, *, iterations: int | None = None
-) -> float:
+) -> float: ...
+@overload
+def loss_bound(
+    name: str, setting: Setting, samples: ArrayLike, *, iterations: int | None = None
+) -> Floats: ...
+def loss_bound(
+    name: str, setting: Setting, samples: ArrayLike, *, iterations: int | None = None
+) -> float | Floats:
     """A theorem's bound on the loss V* - V of the learned policy.
 
-    A result of 1 / (1 - gamma) or more says nothing, since no loss is larger. Only the repaired
-    Theorems 3 to 7 are guarantees: the others are as printed, or depend on `setting.constant`.
+    It is in the units of `setting.reward_range`. A result of that range's length over 1 - gamma
+    or more says nothing, since no loss is larger. Only the repaired Theorems 3 to 7 are
+    guarantees: the others are as printed, or depend on `setting.constant`.
 
     Args:
         name: One of `BOUNDS`.
         setting: The sizes and coefficients of the problem.
-        samples: The number of logged transitions.
+        samples: The number of logged transitions, or an array of such numbers.
         iterations: The number of sweeps; by default the learner has converged.
 
     Examples:
@@ -82,11 +51,14 @@ def loss_bound(
         >>> round(loss_bound("theorem-3", lake, 1e12), 2)
         14.34
     """
-    if _positive(samples, "samples") < 1 or samples > _MOST_SAMPLES:
-        raise InputError(f"samples must lie between 1 and 1e300, not {samples}")
-    bound = evaluate(_formula(name), setting, samples, iterations)
-    _require_conditions(name, setting, samples, bound)
-    return bound
+    formula, sizes = _formula(name), arrays.floats(samples, "samples")
+    found = np.empty(sizes.shape)
+    for at, size in np.ndenumerate(sizes):
+        if not 1 <= size <= _MOST_SAMPLES:
+            raise InputError(f"samples must lie between 1 and 1e300, not {size:g}")
+        found[at] = evaluate(formula, setting, float(size), iterations)
+        _require_conditions(name, setting, float(size), float(found[at]))
+    return found if sizes.ndim else float(found)
 
 
 def samples_needed(
@@ -99,7 +71,7 @@ def samples_needed(
         >>> f"{samples_needed('theorem-3', lake, 100):.3g}"
         '2.06e+10'
     """
-    formula, target = _formula(name), _positive(epsilon, "epsilon")
+    formula, target = _formula(name), positive(epsilon, "epsilon")
     evaluate(formula, setting, _FALLING_FROM, iterations)  # Names what the setting lacks.
     _require_conditions(name, setting, _MOST_SAMPLES, target)
     return invert(formula, setting, target, iterations)
@@ -110,7 +82,32 @@ def evaluate(
 ) -> float:
     steps = math.inf if iterations is None else arrays.whole_number(iterations, "iterations")
     expression = formula.statistical + formula.tail
-    return _value(expression, setting, samples=samples, iterations=steps)
+    bound = _value(formula, expression, setting, samples=samples, iterations=steps)
+    if expression.has(formulas.coverage) and samples < _covering_samples(setting):
+        bound = max(bound, 1 / (1 - setting.gamma))
+    return bound if bound == math.inf else bound * scale(formula, setting)
+
+
+def scale(formula: Formula, setting: Setting) -> float:
+    """The length of the range of rewards, which the sources take to be 1.
+
+    Shifting every reward changes no loss, unless episodes end: the ending goes on paying 0. The
+    radius of LM-DRQI is for a range that holds 0 too.
+    """
+    low, high = setting.reward_range
+    if setting.may_end or formula.statistical.has(formulas.d):
+        low, high = min(low, 0), max(high, 0)
+    return float(high - low)
+
+
+def _covering_samples(setting: Setting) -> float:
+    """From here on a log has half of its law's coverage, except with probability delta.
+
+    This is the matrix Chernoff bound, for terms whose norm is at most the leverage.
+    """
+    if setting.leverage is None or setting.dimension is None:
+        return 0
+    return 8 * setting.leverage * math.log(setting.dimension / setting.delta)
 
 
 def invert(
@@ -132,11 +129,19 @@ def invert(
     return high
 
 
-def _value(expression: Any, setting: Setting, **more: float) -> float:
+def _value(formula: Formula, expression: Any, setting: Setting, **more: float) -> float:
     known = {**vars(setting), "horizon": 1 / (1 - setting.gamma), **more}
+    for symbol, variant in formula.variants.items():
+        if known[variant] is not None:
+            known[symbol.name] = known[variant]
+    if setting.states is not None:
+        known["states"] += setting.may_end
+    if setting.leverage is not None and known["coverage"] is not None:
+        known["coverage"] /= 2
     names, function = _compiled(expression)
     if missing := [name for name in names if known[name] is None]:
-        raise InputError(f"this bound needs {' and '.join(missing)} in its setting")
+        hint = "; it is for linear MDPs" if "dimension" in missing else ""
+        raise InputError(f"this bound needs {' and '.join(missing)} in its setting{hint}")
     arguments = {name: float(known[name]) for name in names}
     if arguments.get("concentrability") == math.inf or arguments.get("coverage") == 0:
         return math.inf
@@ -147,8 +152,10 @@ def _value(expression: Any, setting: Setting, **more: float) -> float:
 
 
 def _require_conditions(name: str, setting: Setting, samples: float, bound: float) -> None:
-    for condition in FORMULAS[name].conditions:
-        if not _value(condition, setting, samples=samples, epsilon=bound):
+    formula = FORMULAS[name]
+    epsilon = bound / (scale(formula, setting) or 1)
+    for condition in formula.conditions:
+        if not _value(formula, condition, setting, samples=samples, epsilon=epsilon):
             raise InputError(f"the bound {name} is stated only for {condition}")
 
 
@@ -156,13 +163,6 @@ def _formula(name: str) -> Formula:
     if name not in FORMULAS:
         raise InputError(f"unknown bound {name!r}; choose from {', '.join(BOUNDS)}")
     return FORMULAS[name]
-
-
-def _positive(value: float, name: str, *, allow_inf: bool = False) -> float:
-    number = arrays.floats(value, name, allow_inf=allow_inf)
-    if number.ndim or number <= 0:
-        raise InputError(f"{name} must be a positive number, not {value}")
-    return float(number)
 
 
 @cache

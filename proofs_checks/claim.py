@@ -71,6 +71,13 @@ class Judgement:
     tables: Sequence[ResultTable] = ()
     plots: Sequence[Plot] = ()
 
+    @property
+    def inputs(self) -> dict[str, object]:
+        """The witness without its two sides, which the summary gives under their own names."""
+        return {
+            name: value for name, value in self.witness.items() if name not in ("left", "right")
+        }
+
 
 @dataclass
 class Claim:

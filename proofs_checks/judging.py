@@ -111,15 +111,15 @@ def open_constant(needed: Mapping[str, Mapping[float, float]], *more: ResultTabl
     """
     growth = {name: exponent(list(line), list(line.values())) for name, line in needed.items()}
     rows = [(name, list(line), list(line.values()), growth[name]) for name, line in needed.items()]
-    header = ("along", "at", "least constant", "growth exponent")
-    tables = (ResultTable("Least constant", header, rows), *more)
+    header = ("parameter", "its values", "least constant at each", "growth exponent")
+    tables = (ResultTable("The constant that the statement needs", header, rows), *more)
     name = max(growth, key=growth.__getitem__)
     if all(power <= GROWTH for power in growth.values()):
         largest = max(max(line.values()) for line in needed.values())
         return Judgement("order-only", f"the constant needed was at most {largest:.3g}", {}, tables)
     witness = {"along": name, "at": list(needed[name]), "needed": list(needed[name].values())}
     curve = (list(needed[name]), list(needed[name].values()))
-    plot = Plot("The constant that is needed", name, "least constant", {"needed": curve})
+    plot = Plot("The constant that is needed", name, "Least constant", {"needed": curve})
     summary = (
         f"the constant needed grew from {curve[1][0]:.3g} to {curve[1][-1]:.3g}, as {name} to the "
         f"power {growth[name]:.2f}"

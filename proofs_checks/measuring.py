@@ -1,25 +1,26 @@
 """A bound against the measured loss of `drqi.fit`: how often it is violated, and its exponents."""
 
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import count
 from typing import Any
 
-import numpy as np
-
-import drqi
-from drqi.core.arrays import Floats, Ints
-from drqi.proofs_checks import bounds, judging, quantities, worlds
-from drqi.proofs_checks.bounds import Setting
+from drqi.core.arrays import Floats
+from drqi.proofs_checks import bounds, judging, worlds
 from drqi.proofs_checks.claim import Judgement, Plot, ResultTable
 from drqi.proofs_checks.formulas import Formula
+from drqi.proofs_checks.learning_curves import learning_curve
+from drqi.proofs_checks.setting import Setting
+from drqi.proofs_checks.sweep import Progress
 from drqi.proofs_checks.worlds import Size, World
 
 CONFIDENT = "S (with delta = exp(-S^2/2))"
 
-# Smaller losses are the rounding error of two policy evaluations.
+# It stands for a loss of 0 where a logarithm is taken.
 _NO_LOSS = 1e-11
 # How each axis is read from a model's measured coefficients.
 _READINGS: dict[str, Callable[[Setting, Size], Any]] = {
@@ -39,51 +40,24 @@ ONE_HOT = "lm-drqi, one-hot"
 _LEAST_GAP, _GREATEST_GAP = 1e-6, 0.5
 _BISECTIONS = 10
 _FOOLED_SHARE = 0.9
+_DECISIONS = 96
 _PILOT_SEED = 10**9
+_CURVES, _PROGRESS = count(1), Progress(logging.getLogger("drqi").info)
 
 
 @dataclass(frozen=True, eq=False)
 class Runs:
-    """For each seed, the policy's loss and the lower bound that `fit` gave for its value."""
+    """For each seed, the policy's loss and the lower bound that `fit` gave for its value.
+
+    wrong_shares: how often it starts with action 1, which is the worse one in a hard model.
+    """
 
     world: World
     samples: int
+    optimum: float
     losses: Floats
     lower_bounds: Floats
-
-
-def learn(
-    method: str, world: World, counts: Ints, delta: float = DELTA, iterations: int | None = None
-) -> tuple[Ints, float | None]:
-    """The policy and its certificate, with all declared that the paper takes as known."""
-    mdp = world.mdp
-    states, actions, next_states = logged = np.nonzero(counts)
-    log = drqi.Log(
-        states,
-        actions,
-        mdp.rewards[states, actions],
-        next_states,
-        counts=counts[logged],
-        state_space=mdp.n_states,
-        action_space=mdp.n_actions,
-    )
-    known: dict[str, Any] = {"rewards": mdp.rewards, "sigma": world.sigma}
-    if method in (LINEAR, ONE_HOT):
-        method = LINEAR
-        known = {"features": world.features, "theta": world.theta, "form": "B"}
-    fit = drqi.fit(
-        log,
-        gamma=mdp.gamma,
-        reward_range=(0, 1),
-        delta=delta,
-        method=method,
-        sampling="independent",
-        start=mdp.start,
-        iterations=iterations,
-        seed=0,
-        **known,
-    )
-    return np.array([fit.policy[state] for state in range(mdp.n_states)]), fit.lower_bound
+    wrong_shares: Floats
 
 
 @cache
@@ -91,13 +65,25 @@ def runs(
     method: str,
     world: World,
     samples: int,
-    seeds: int,
+    seeds: range,
     delta: float = DELTA,
     iterations: int | None = None,
 ) -> Runs:
-    fits = [learn(method, world, world.counts(samples, s), delta, iterations) for s in range(seeds)]
-    losses = world.optimum - np.array([world.value(actions) for actions, _ in fits])
-    return Runs(world, samples, losses, np.array([bound for _, bound in fits], dtype=np.float64))
+    curve = learning_curve(
+        world.model,
+        world.pairs,
+        [samples],
+        methods=LINEAR if method == ONE_HOT else method,
+        seeds=seeds,
+        delta=delta,
+        iterations=iterations,
+        sigma=world.sigma,
+        measures={"wrong": lambda policy, _: float(world.model.start @ policy[:, 1])},
+        progress=False,
+    )
+    _PROGRESS.say(f"measured {next(_CURVES):,} points of learning curves")
+    columns = (curve.table[name].to_numpy() for name in ("loss", "lower_bound", "wrong"))
+    return Runs(world, samples, curve.optimum, *columns)
 
 
 def base_size(method: str) -> Size:
@@ -116,9 +102,9 @@ def _widest_gap(method: str, size: Size) -> float:
     fooled, noticed = _LEAST_GAP, _GREATEST_GAP
     for step in range(_BISECTIONS):
         gap = math.sqrt(fooled * noticed)
-        world = _hard(method, size, gap)
-        counts = world.counts(size.samples, _PILOT_SEED + step)
-        if world.mdp.start @ learn(method, world, counts, size.delta)[0] >= _FOOLED_SHARE:
+        seed = range(_PILOT_SEED + step, _PILOT_SEED + step + 1)
+        pilot = runs(method, _hard(method, size, gap), size.samples, seed, size.delta)
+        if pilot.wrong_shares[0] >= _FOOLED_SHARE:
             fooled = gap
         else:
             noticed = gap
@@ -152,48 +138,24 @@ def families(method: str, samples: int) -> dict[str, World]:
 
 
 @cache
-def setting_for(bound: str, world: World, delta: float = DELTA) -> Setting:
-    """The coefficients that `bound` names, with 1 for a constant that its source leaves open."""
-    mdp, best, pairs = world.mdp, world.best, world.pairs
-    known: dict[str, Any] = {"states": mdp.n_states, "actions": mdp.n_actions, "constant": 1}
-    if bound.startswith(("theorem-2", "theorem-7", "corollary-1")) and world.features is not None:
-        known |= _linear_coefficients(world, world.features, bound.startswith("corollary-1"))
-    elif world.sigma is not None:
-        known["concentrability"] = quantities.robust_concentrability(
-            mdp, best, pairs, drqi.KL(world.sigma)
-        )
-        known |= {
-            "sigma": world.sigma,
-            "least_probability": quantities.least_probability(mdp, best),
-        }
-    else:
-        clipped = bound in ("vi-lcb-bernstein", "minimax-clipped")
-        known["concentrability"] = quantities.concentrability(mdp, best, pairs, clipped=clipped)
-    return Setting(gamma=mdp.gamma, delta=delta, **known)
+def setting_for(world: World, delta: float = DELTA) -> Setting:
+    """With 1 for an open constant, and in the sources' own terms.
+
+    They take rewards to span [0, 1], and the coverage to be that of the log.
+    """
+    found = Setting.of(world.model, world.pairs, delta, sigma=world.sigma, constant=1)
+    return replace(found, reward_range=(0, 1), leverage=None)
 
 
-def _linear_coefficients(world: World, features: Floats, rank_of_data: bool) -> dict[str, Any]:
-    given = (world.mdp, world.best, world.pairs, features)
-    target = quantities.root_moment(quantities.occupancy(world.mdp, world.best), features)
-    ranked = quantities.root_moment(world.pairs, features) if rank_of_data else target
-    return {
-        "dimension": features.shape[-1],
-        "rank": int(np.linalg.matrix_rank(ranked)),
-        "coordinates": int(target.any(axis=0).sum()),
-        "coverage": quantities.sufficient_coverage(*given, by_coordinate=True),
-        "concentrability": quantities.relative_condition_number(*given, by_coordinate=True),
-    }
-
-
-def seeds(quick: bool) -> int:
+def seeds(quick: bool) -> range:
     """Four violations in four runs are the fewest that reject a level of 0.1."""
-    return 4 if quick else 50
+    return range(4 if quick else 50)
 
 
 def family_runs(quick: bool, method: str) -> dict[str, list[Runs]]:
     powers, repeats = range(3, 13, 3 if quick else 1), seeds(quick)
     if method == "likelihood":  # Its fits take twenty times as long as the others.
-        powers, repeats = (range(6, 10, 3), repeats) if quick else (powers, repeats // 10)
+        powers, repeats = (range(6, 10, 3), repeats) if quick else (powers, repeats[:5])
     measured = defaultdict(list)
     for samples in (10**power for power in powers):
         for family, world in families(method, samples).items():
@@ -202,46 +164,50 @@ def family_runs(quick: bool, method: str) -> dict[str, list[Runs]]:
 
 
 def against_loss(
-    name: str,
-    formula: Formula,
-    measured: Mapping[str, Iterable[Runs]],
-    iterations: int | None = None,
+    formula: Formula, measured: Mapping[str, Iterable[Runs]], iterations: int | None = None
 ) -> Judgement:
-    """A bound of H or more cannot be violated, so such runs count for nothing."""
+    """A bound of H or more cannot be violated, so such runs count for nothing.
+
+    An open constant is taken to be 1, so its table shows no violations but the factor needed.
+    """
     rows, informative, crossings = [], [], []
     curves: dict[str, tuple[list[float], list[float]]] = {}
     limits: dict[str, list[float]] = {}
     for family, cells in measured.items():
         curves[family], limits[family] = ([], []), []
         for cell in cells:
-            world, setting = cell.world, setting_for(name, cell.world)
+            world, setting = cell.world, setting_for(cell.world)
             bound = bounds.evaluate(formula, setting, cell.samples, iterations)
-            worst = float(cell.losses.max()) if cell.losses.max() > _NO_LOSS else 0.0
-            violations, count = int((cell.losses > bound).sum()), len(cell.losses)
-            outcome: tuple[Any, Any] = ("vacuous", None)
+            worst, violations = float(cell.losses.max()), int((cell.losses > bound).sum())
+            outcome = "none possible: the bound is above H"
             if bound < world.horizon:
                 inputs = {"model": family, "N": cell.samples, "bound": bound, "loss": worst}
-                informative.append((violations, count, inputs))
-                outcome = (f"{violations} of {count}", judging.rate_interval(violations, count))
-            ratio = bound / worst if worst else math.inf
-            rows.append((family, cell.samples, bound, worst, ratio, *outcome))
+                informative.append((violations, len(cell.losses), inputs))
+                outcome = f"{violations} of {len(cell.losses)} runs"
+            rows.append((family, cell.samples, bound, worst, worst / bound, outcome))
             curves[family][0].append(cell.samples)
             curves[family][1].append(worst / world.horizon)
             limits[family].append(bound / world.horizon)
-        targets = (world.horizon, world.optimum)
+        targets = (world.horizon, cell.optimum)
         needed = [float(bounds.invert(formula, setting, target, iterations)) for target in targets]
         crossings.append((family, *targets, *needed))
-    header = ("model", "N", "bound", "worst loss", "bound / loss", "violations", "rate, 99.9%")
+    header: tuple[str, ...] = ("model", "N", "bound", "worst loss", "loss / bound", "violations")
+    shown: list[tuple[Any, ...]] = list(rows)
+    taken = ", with its open constant set to 1" if formula.is_open else ""
+    if formula.is_open and iterations is None:
+        header, shown = (*header[:4], "factor that it needs"), [row[:5] for row in rows]
+    reaching = ("model", "H", "V*", "N to fall below H", "N to fall below V*")
     tables = [
-        ResultTable("The bound against the loss", header, rows),
-        ResultTable(
-            "The N that it needs", ("model", "H", "V*", "to reach H", "to reach V*"), crossings
-        ),
+        ResultTable(f"The bound against the loss{taken}", header, shown),
+        ResultTable(f"Where the bound begins to say something{taken}", reaching, crossings),
     ]
-    title = "Worst loss (solid, absent where 0) and bound (dashed)"
-    plot = Plot(title, "N", "share of H", curves, ("vacuous above", 1), limits)
+    title = f"Worst measured loss and the bound{taken}"
+    labels = ("Number of transitions N", "Suboptimality / H")
+    plot = Plot(title, *labels, curves, ("Greatest possible loss", 1), limits)
     found = judging.violation_rate(informative, formula.failures * DELTA)
-    return replace(found, tables=tables, plots=[plot] if len(rows) > 1 else [])
+    if len(rows) == 1:
+        return replace(found, tables=tables[:1])
+    return replace(found, tables=tables, plots=[plot])
 
 
 def axes(quick: bool, base: Size, linear: bool = False) -> dict[str, list[Size]]:
@@ -277,17 +243,19 @@ def exponents(
     if lower and found.verdict == "order-only":
         share = 1 / max(max(line.values()) for line in needed.values())
         found = replace(found, summary=f"here any method loses {share:.2g} times the rate")
-    header = ("along", "at", "loss", "fitted exponent", "the bound's")
+    header = ("parameter", "its values", "loss", "fitted exponent", "the bound's exponent")
     return replace(found, tables=[ResultTable("On the hard family", header, rows), *found.tables])
 
 
 def hard_exponents(
-    quick: bool, name: str, formula: Formula, method: str, lines: Mapping[str, Iterable[Size]]
+    quick: bool, formula: Formula, method: str, lines: Mapping[str, Iterable[Size]]
 ) -> Judgement:
     def point(size: Size) -> tuple[Size, Setting, float]:
         world = hardest(method, size)
-        losses = runs(method, world, size.samples, 2 if quick else 10, size.delta).losses
-        return size, setting_for(name, world, size.delta), max(float(losses.max()), _NO_LOSS)
+        # Each state decides for itself, so the loss of a small model varies more between logs.
+        repeats = max(2, _DECISIONS // size.states) * (1 if quick else 5)
+        losses = runs(method, world, size.samples, range(repeats), size.delta).losses
+        return size, setting_for(world, size.delta), max(float(losses.max()), _NO_LOSS)
 
     return exponents(
         formula, {axis: [point(size) for size in line] for axis, line in lines.items()}

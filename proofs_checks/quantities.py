@@ -5,9 +5,6 @@ With d the policy's occupancy and mu the distribution of the logged pairs,
     C* = max d / mu        clipped: max min(d, 1/S) / mu        robust: also over the ball
 
 where 0 / 0 is 0, and a pair that the policy can reach but the data never show gives infinity.
-
-In a linear MDP with features phi(s, a), Sigma is E[phi phi'] under the policy's occupancy, Sigma_i
-keeps only its entry (i, i), and Lambda is E[phi phi'] under the data.
 """
 
 from collections.abc import Mapping
@@ -23,20 +20,22 @@ from drqi.core import arrays, lowering, policy as policies
 from drqi.core.arrays import Bools, Csr, Floats
 from drqi.core.balls import Ball
 from drqi.core.errors import InputError, SolverError
+from drqi.core.linear import LinearMDP
 from drqi.core.mdp import MDP
 from drqi.core.problem import Backend, Problem
+from drqi.simulate import counts, worlds
 
 # Action indices, (S, A) probabilities, or a mapping by state.
-_Policy: TypeAlias = ArrayLike | Mapping[Any, Any]
+Policy: TypeAlias = ArrayLike | Mapping[Any, Any]
+Model: TypeAlias = MDP | LinearMDP
 
 _ROUNDING = 1e-12
 _TIGHT_TOL = 1e-12
 _ACCURACY = 1e-6
-# Singular values below this share of the largest are rounding error.
-_NULL = 1e-12
+_BETWEEN = 1.5  # The totals of a law and of a policy for two states.
 
 
-def occupancy(mdp: MDP, policy: _Policy) -> Floats:
+def occupancy(mdp: Model, policy: Policy) -> Floats:
     """The discounted share of time that a policy spends in each state-action pair.
 
     That is d(s, a) = (1 - gamma) sum over t of gamma^t Pr(s_t = s, a_t = a), from `mdp.start`.
@@ -47,6 +46,8 @@ def occupancy(mdp: MDP, policy: _Policy) -> Floats:
         [[0.5], [0.5]]
     """
     weights = _weights(mdp, policy)
+    if isinstance(mdp, LinearMDP):
+        return _linear_occupancy(mdp, weights)
     moves = _moves(mdp, weights)
     reached = _reached(mdp, moves)
     flow = sparse.eye_array(int(reached.sum())) - mdp.gamma * moves[reached][:, reached].T
@@ -55,13 +56,16 @@ def occupancy(mdp: MDP, policy: _Policy) -> Floats:
     return _by_pair(states, reached, weights)
 
 
-def concentrability(mdp: MDP, policy: _Policy, pairs: ArrayLike, *, clipped: bool = False) -> float:
+def concentrability(
+    mdp: Model, policy: Policy, pairs: ArrayLike, *, clipped: bool = False
+) -> float:
     """The single-policy concentrability C*: the greatest ratio of occupancy to share of the data.
 
     Args:
         mdp: A model with gamma below 1.
         policy: The policy to cover, usually an optimal one.
-        pairs: The (S, A) distribution of the logged pairs.
+        pairs: The (S, A) distribution of the logged pairs. If episodes can end it may sum to less
+            than 1, as an occupancy does, and is scaled up: no row is logged after an ending.
         clipped: Count no occupancy above 1/S.
 
     Examples:
@@ -70,10 +74,11 @@ def concentrability(mdp: MDP, policy: _Policy, pairs: ArrayLike, *, clipped: boo
         (4.0, inf)
     """
     visits = occupancy(mdp, policy)
-    return _largest_ratio(np.minimum(visits, 1 / mdp.n_states) if clipped else visits, pairs)
+    counted = np.minimum(visits, 1 / mdp.n_states) if clipped else visits
+    return _largest_ratio(counted, pair_distribution(mdp, pairs))
 
 
-def robust_concentrability(mdp: MDP, policy: _Policy, pairs: ArrayLike, ball: Ball) -> float:
+def robust_concentrability(mdp: Model, policy: Policy, pairs: ArrayLike, ball: Ball) -> float:
     """The clipped concentrability, maximised over all models whose rows lie in `ball`.
 
     The greatest occupancy of a state is the best-case value of a reward paid there alone, so the
@@ -81,6 +86,8 @@ def robust_concentrability(mdp: MDP, policy: _Policy, pairs: ArrayLike, ball: Ba
     """
     from drqi.fast import backend
 
+    mdp = mdp.tabular() if isinstance(mdp, LinearMDP) else mdp
+    shares = pair_distribution(mdp, pairs)
     weights, problem = _weights(mdp, policy), lowering.problem_of(mdp, ball)
     best_case = replace(problem.unpaid(), optimistic=True)
     reached = _reached(mdp, _moves(mdp, weights) + _possible_moves(backend, best_case, weights))
@@ -91,13 +98,13 @@ def robust_concentrability(mdp: MDP, policy: _Policy, pairs: ArrayLike, ball: Ba
             point = backend.fixed_point(replace(best_case, pair_rewards=paid), weights, tol)
             ends[:, state] = mdp.start @ point.values + np.array([-1, 1]) * point.error_bound
         visits = [_by_pair((1 - mdp.gamma) * end, reached, weights) for end in ends]
-        low, high = (_largest_ratio(np.minimum(each, 1 / mdp.n_states), pairs) for each in visits)
+        low, high = (_largest_ratio(np.minimum(each, 1 / mdp.n_states), shares) for each in visits)
         if high <= low * (1 + _ACCURACY):
             return (low + high) / 2
     raise SolverError(f"a pair is too rare to place the coefficient within [{low:g}, {high:g}]")
 
 
-def least_probability(mdp: MDP, policy: _Policy) -> float:
+def least_probability(mdp: Model, policy: Policy) -> float:
     """Pmin: the least positive transition probability of a pair that the policy uses.
 
     Every state counts, whether or not the policy reaches it from the start.
@@ -106,23 +113,74 @@ def least_probability(mdp: MDP, policy: _Policy) -> float:
         >>> least_probability(MDP([[[0.2, 0.8]], [[0, 1]]], [[0], [0]], 0.5), [0, 0])
         0.2
     """
-    used = mdp.transitions[_weights(mdp, policy).ravel() > 0]
-    return float(used.data.min(initial=1))
+    is_used = _weights(mdp, policy) > 0
+    if isinstance(mdp, LinearMDP):
+        rows = (phi @ mdp.measures for phi in mdp.features[is_used])
+        return min(float(row.min(initial=1, where=row > 0)) for row in rows)
+    used = mdp.transitions[is_used.ravel()].data
+    return float(used.min(initial=1, where=used > 0))
 
 
-def _pair_distribution(pairs: ArrayLike, shape: tuple[int, ...], name: str) -> Floats:
-    shares = arrays.floats(pairs, name)
+def checked(model: Model) -> Model:
+    if not isinstance(model, MDP | LinearMDP):
+        raise InputError(f"the model must be an MDP or a linear MDP, not {type(model).__name__}")
+    if not model.allowed.any():
+        raise InputError("the model has no allowed action")
+    return model
+
+
+def pair_distribution(model: Model, pairs: ArrayLike) -> Floats:
+    shares, shape = arrays.floats(pairs, "pairs"), model.allowed.shape
     if shares.shape != shape:
-        raise InputError(f"{name} must have shape {shape}, not {shares.shape}")
-    return arrays.distribution(shares.ravel(), shares.size, name).reshape(shape)
+        raise InputError(f"pairs must have shape {shape}, not {shares.shape}")
+    if 0 < shares.sum() < 1 and counts.may_end(model):
+        shares = shares / shares.sum()
+    return arrays.distribution(shares.ravel(), shares.size, "pairs").reshape(shape)
 
 
-def _weights(mdp: MDP, policy: _Policy) -> Floats:
-    if mdp.gamma == 1:
-        raise InputError("the coverage coefficients need gamma below 1")
+def is_behaviour(model: Model, pairs: Any) -> bool:
+    """Whether `pairs` is a policy. Its probabilities sum to 1 in each state, and a law's in all."""
+    if pairs is None or isinstance(pairs, Mapping) or policies.is_mapping_per_step(pairs):
+        return True
+    given = arrays.floats(pairs, "pairs")
+    if given.shape != model.allowed.shape:
+        return given.shape[::-1] != model.allowed.shape or given.sum() > _BETWEEN
+    totals = given.sum(axis=1)[model.allowed.any(axis=1)]
+    return bool(np.abs(totals - 1).max() <= arrays.SUM_TOLERANCE)
+
+
+def logged_law(model: Model, pairs: Any) -> Floats:
+    """The law of the pairs that a log holds, from such a law or from a behaviour policy."""
+    if is_behaviour(model, pairs):
+        shares = occupancy(model, worlds.uniform_behaviour(model) if pairs is None else pairs)
+    else:
+        shares = pair_distribution(model, pairs) * model.allowed
+    if not shares.any():
+        raise InputError("no pair that the model allows is ever logged")
+    return np.asarray(shares / shares.sum())
+
+
+def _weights(mdp: Model, policy: Policy) -> Floats:
+    if checked(mdp).gamma == 1:
+        raise InputError("an occupancy, and so every coverage coefficient, needs gamma below 1")
     weights = policies.probabilities(policy, mdp.state_space, mdp.action_space, None)
     policies.check_allowed(weights, mdp.allowed, mdp.name_row)
     return weights * mdp.allowed
+
+
+def _linear_occupancy(model: LinearMDP, weights: Floats) -> Floats:
+    """By way of the occupancy of the d features, so that no (S, S) matrix is formed."""
+    mixed = np.einsum("sa,sad->sd", weights, model.features)
+    flow = np.eye(model.dimension) - model.gamma * (model.measures @ mixed).T
+    features = np.linalg.solve(flow, (1 - model.gamma) * model.start @ mixed)
+    states = (1 - model.gamma) * model.start + model.gamma * features @ model.measures
+    reached = model.start > 0
+    while model.gamma > 0:
+        further = reached | model.measures[mixed[reached].any(axis=0)].any(axis=0)
+        if (further == reached).all():
+            break
+        reached = further
+    return _by_pair(states, reached, weights)
 
 
 def _moves(mdp: MDP, weights: Floats) -> Csr:
@@ -166,79 +224,6 @@ def _by_pair(states: Floats, reached: Bools, weights: Floats) -> Floats:
     return np.where(reached[:, None] & (weights > 0), visits, 0.0)
 
 
-def _largest_ratio(visits: Floats, pairs: ArrayLike) -> float:
-    shares = _pair_distribution(pairs, visits.shape, "pairs")
+def _largest_ratio(visits: Floats, shares: Floats) -> float:
     with np.errstate(divide="ignore"):
         return float((visits[visits > 0] / shares[visits > 0]).max(initial=0))
-
-
-def sufficient_coverage(
-    mdp: MDP, policy: _Policy, pairs: ArrayLike, features: ArrayLike, *, by_coordinate: bool = False
-) -> float:
-    """The greatest C with Lambda >= C Sigma; 0 if the data miss a direction that the policy needs.
-
-    Args:
-        mdp: A model with gamma below 1.
-        policy: The policy whose occupancy gives Sigma = E[phi phi'].
-        pairs: The (S, A) shares of the log. They give Lambda, the paper's Lambda_N - I/N.
-        features: phi, of shape (S, A, d).
-        by_coordinate: Ask for Lambda >= C d Sigma_i for every i, as the paper's Assumption 2 does.
-
-    Examples:
-        >>> bandit, one_hot = MDP([[[1], [1]]], [[1, 0]], 0.5), [[[1, 0], [0, 1]]]
-        >>> sufficient_coverage(bandit, [0], [[0.25, 0.75]], one_hot)
-        0.25
-    """
-    target, data = _roots(mdp, policy, pairs, features)
-    parts = _coordinates(target)[:, None, :] if by_coordinate else target[None]
-    worst = max(largest_quotient(part, data) for part in parts)
-    return 1 / worst if worst else np.inf
-
-
-def relative_condition_number(
-    mdp: MDP, policy: _Policy, pairs: ArrayLike, features: ArrayLike, *, by_coordinate: bool = False
-) -> float:
-    """The greatest x' Sigma x / x' Lambda x, with the arguments of `sufficient_coverage`.
-
-    With `by_coordinate`, Sigma is d times the sum of all Sigma_i, as in the paper's Lemma 10. Both
-    forms are infinite where the data miss a direction that the policy needs.
-
-    Examples:
-        >>> bandit, one_hot = MDP([[[1], [1]]], [[1, 0]], 0.5), [[[1, 0], [0, 1]]]
-        >>> relative_condition_number(bandit, [0], [[0.25, 0.75]], one_hot)
-        4.0
-    """
-    target, data = _roots(mdp, policy, pairs, features)
-    return largest_quotient(_coordinates(target) if by_coordinate else target, data)
-
-
-def root_moment(shares: Floats, features: Floats) -> Floats:
-    """A matrix R with R'R = E[phi phi'], with one row for each pair of positive share."""
-    return np.asarray(np.sqrt(shares[shares > 0])[:, None] * features[shares > 0])
-
-
-def largest_quotient(top: Floats, bottom: Floats) -> float:
-    """The greatest |top x|^2 / |bottom x|^2."""
-    _, sizes, directions = np.linalg.svd(bottom, full_matrices=False)
-    kept = sizes > _NULL * sizes.max()
-    seen = top @ directions[kept].T
-    # Row by row, so that a direction counts however rarely the policy takes it.
-    missed = np.abs(top - seen @ directions[kept]).max(axis=1)
-    if (missed > np.sqrt(_NULL) * np.abs(top).max(axis=1)).any():
-        return np.inf
-    return float(np.linalg.norm(seen / sizes[kept], 2) ** 2) if seen.size else 0.0
-
-
-def _coordinates(root: Floats) -> Floats:
-    """Row i is a root of d Sigma_i."""
-    return np.diag(np.sqrt(root.shape[1] * (root**2).sum(axis=0)))
-
-
-def _roots(
-    mdp: MDP, policy: _Policy, pairs: ArrayLike, features: ArrayLike
-) -> tuple[Floats, Floats]:
-    phi = arrays.floats(features, "features")
-    if phi.shape[:-1] != mdp.allowed.shape or not phi.size:
-        raise InputError(f"features must have shape (S, A, d), not {phi.shape}")
-    shares = _pair_distribution(pairs, mdp.allowed.shape, "pairs")
-    return root_moment(occupancy(mdp, policy), phi), root_moment(shares, phi)

@@ -1,6 +1,7 @@
 """All claims, and running them."""
 
 import difflib
+import logging
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -12,6 +13,7 @@ import numpy as np
 
 from drqi.core.errors import InputError
 from drqi.proofs_checks.claim import SOURCES, Claim, Judgement
+from drqi.proofs_checks.sweep import Progress
 
 FORMAT_VERSION = 1
 
@@ -53,7 +55,14 @@ def run(claim_id: str | None, quick: bool) -> Iterator[ClaimResult]:
     else:
         claim = _named(claim_id)
         chosen = [claim, CLAIMS[claim.repair]] if claim.repair else [claim]
-    return (ClaimResult(claim, claim.judge(quick)) for claim in chosen)
+    return _checked(chosen, quick)
+
+
+def _checked(claims: list[Claim], quick: bool) -> Iterator[ClaimResult]:
+    progress = Progress(logging.getLogger("drqi").info)
+    for done, claim in enumerate(claims):
+        progress.say(f"checked {done} of {len(claims)} claims; next is {claim.id}")
+        yield ClaimResult(claim, claim.judge(quick))
 
 
 def related(claim: Claim) -> list[str]:

@@ -9,8 +9,11 @@ import jinja2
 from matplotlib.figure import Figure
 
 from drqi.io import outputs
+from drqi.proofs_checks import figures
 from drqi.proofs_checks.claim import MEANINGS, Plot, shown
 from drqi.proofs_checks.registry import FORMAT_VERSION, ClaimResult
+
+_MOST_MARKERS = 20
 
 
 def check_output(path: Path) -> None:
@@ -31,30 +34,45 @@ def write_report(results: Sequence[ClaimResult], quick: bool, path: Path) -> Non
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters |= {"shown": shown, "png": _png}
+    templates.filters |= {"shown": shown, "pictures": _pictures}
     page = templates.get_template("report.html").render(
-        results=results, quick=quick, meanings=MEANINGS, format_version=FORMAT_VERSION
+        results=results,
+        quick=quick,
+        meanings=MEANINGS,
+        format_version=FORMAT_VERSION,
+        version=figures.VERSION,
     )
     with outputs.atomic_path(path) as draft:
         draft.write_text(page, encoding="utf-8")
 
 
-def _png(plot: Plot) -> str:
-    """The picture, in Base64."""
-    figure = Figure(figsize=(6, 3.8))
-    figure.subplots_adjust(left=0.13, right=0.97, bottom=0.14, top=0.91)
-    axes = figure.subplots()
-    for name, (x, y) in plot.curves.items():
-        (line,) = axes.plot(x, y, marker="o" if len(x) < 20 else None, markersize=4, label=name)
+def figure(plot: Plot) -> Figure:
+    drawn = Figure(figsize=(7.4, 3.8), layout="constrained")
+    axes = drawn.subplots()
+    for position, (name, (x, y)) in enumerate(plot.curves.items()):
+        look = figures.style(position)
+        if len(x) > _MOST_MARKERS:
+            look["marker"] = None
+        axes.plot(x, y, label=name, **look)
         if name in plot.bounds:
-            axes.plot(x, plot.bounds[name], color=line.get_color(), linestyle="--")
+            look |= {"linestyle": "--", "marker": None}
+            axes.plot(x, plot.bounds[name], label=f"{name}: the bound", **look)
     if plot.level:
-        axes.axhline(plot.level[1], color="black", linestyle=":", label=plot.level[0])
-    axes.set_xscale("log")
-    axes.set_yscale("log", nonpositive="mask")
-    axes.minorticks_off()
-    axes.set(title=plot.title, xlabel=plot.x_label, ylabel=plot.y_label)
-    axes.legend(fontsize="small")
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=120, metadata={"Software": None})
-    return base64.b64encode(picture.getvalue()).decode()
+        figures.level(axes, plot.level[1], plot.level[0])
+    figures.logarithmic(axes, "x")
+    figures.logarithmic(axes, "y")
+    axes.set(xlabel=plot.x_label, ylabel=plot.y_label)
+    axes.set_title(plot.title, fontsize="medium", loc="left")
+    axes.grid(alpha=0.3)
+    drawn.legend(fontsize="small", frameon=False, loc="outside right center")
+    figures.sign(drawn)
+    return drawn
+
+
+def _pictures(plot: Plot) -> dict[str, str]:
+    """As PNG and as PDF, in Base64."""
+    drawn, found = figure(plot), {}
+    for kind in ("png", "pdf"):
+        figures.write(drawn, picture := io.BytesIO(), kind)
+        found[kind] = base64.b64encode(picture.getvalue()).decode()
+    return found

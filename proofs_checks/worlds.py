@@ -3,54 +3,31 @@
 All are in the paper's form: rewards in [0, 1] are known for each pair, and no episode ends.
 """
 
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 import drqi
-from drqi.core.arrays import Floats, Ints
+from drqi.core.arrays import Floats
+from drqi.core.linear import LinearMDP
 from drqi.core.mdp import MDP
-from drqi.proofs_checks.quantities import occupancy
+from drqi.proofs_checks.quantities import Model, logged_law
 from drqi.simulate import worlds
 from drqi.simulate.linear import random_linear_mdp
 
 
 @dataclass(frozen=True, eq=False)
 class World:
-    """`best` is an optimal policy. With a `sigma`, values are worst cases over that KL radius."""
+    """With a `sigma`, values are worst cases over that KL radius."""
 
-    mdp: MDP
+    model: Model
     pairs: Floats
-    best: Ints
-    features: Floats | None = None
-    theta: Floats | None = None
     sigma: float | None = None
 
     @property
     def horizon(self) -> float:
-        return 1 / (1 - self.mdp.gamma)
-
-    @cached_property
-    def rows(self) -> Floats:
-        return self.mdp.transitions.toarray().reshape(*self.pairs.shape, -1)
-
-    @cached_property
-    def optimum(self) -> float:
-        return self.value(self.best)
-
-    def value(self, actions: Ints) -> float:
-        mdp, states = self.mdp, np.arange(self.mdp.n_states)
-        if self.sigma is not None:
-            return drqi.evaluate(mdp, actions, drqi.KL(self.sigma)).start_value
-        flow = np.eye(mdp.n_states) - mdp.gamma * self.rows[states, actions]
-        return float(mdp.start @ np.linalg.solve(flow, mdp.rewards[states, actions]))
-
-    def counts(self, samples: int, seed: int) -> Ints:
-        """N(s, a, s') for independent pairs, at a cost that does not depend on `samples`."""
-        rng = np.random.default_rng([samples, seed])
-        visits = rng.multinomial(samples, self.pairs.ravel()).reshape(self.pairs.shape)
-        return rng.multinomial(visits, self.rows)
+        return 1 / (1 - self.model.gamma)
 
 
 @dataclass(frozen=True)
@@ -69,29 +46,26 @@ class Size:
         return 1 - 1 / self.horizon
 
 
-def _with_paper_behaviour(mdp: MDP) -> tuple[MDP, Floats, Ints]:
-    best = drqi.solve(mdp).policy.astype(np.int64)
-    return mdp, occupancy(mdp, worlds.paper_behaviour(mdp, best)), best
+def _with_paper_behaviour(model: Model) -> World:
+    best = drqi.solve(model.tabular() if isinstance(model, LinearMDP) else model).policy
+    return World(model, logged_law(model, worlds.paper_behaviour(model, best)))
 
 
 @cache
 def frozenlake() -> World:
     """Holes and the goal absorb, instead of ending the episode."""
     lake = worlds.frozenlake(0.99)
-    return World(
-        *_with_paper_behaviour(MDP(lake.transitions, lake.rewards, 0.99, start=lake.start))
-    )
+    return _with_paper_behaviour(MDP(lake.transitions, lake.rewards, 0.99, start=lake.start))
 
 
 @cache
 def random() -> World:
-    return World(*_with_paper_behaviour(worlds.random_mdp(12, 3, 4, 0.9, seed=0)))
+    return _with_paper_behaviour(worlds.random_mdp(12, 3, 4, 0.9, seed=0))
 
 
 @cache
 def linear() -> World:
-    model = random_linear_mdp(20, 3, 4, 0.9, seed=0)
-    return World(*_with_paper_behaviour(model.tabular()), model.features, model.theta)
+    return _with_paper_behaviour(random_linear_mdp(20, 3, 4, 0.9, seed=0))
 
 
 def lifetimes(gamma: float, deaths: Floats, start: Floats | None = None) -> MDP:
@@ -111,7 +85,7 @@ def hard(size: Size, gap: float) -> World:
     alive = 1 / (1 + size.gamma)  # The occupancy of all living states under action 0.
     pairs = np.tile([alive / size.shift, 1 - 1 / size.shift], (size.states, 1)) / (size.states - 1)
     pairs[-1] = (1 - alive) / size.shift, 0
-    return World(mdp, pairs, np.zeros(size.states, dtype=np.int64), sigma=size.sigma)
+    return World(mdp, pairs, size.sigma)
 
 
 def hard_linear(size: Size, gap: float) -> World:
@@ -128,16 +102,18 @@ def hard_linear(size: Size, gap: float) -> World:
     measures = np.pad(np.stack((1 - deaths, deaths), axis=1), ((0, 0), (0, many)))
     theta = 1 - dead.sum(axis=0)
     start = np.eye(size.states)[0]
-    mdp = MDP(features @ measures, np.minimum(features @ theta, 1), size.gamma, start=start)
     pairs = np.full((size.states, 2), 1 / (2 * many * size.shift))
     pairs[:2] = [[0, 1 - 1 / size.shift], [0, 0]]
-    return World(mdp, pairs, np.zeros(size.states, dtype=np.int64), features, theta)
+    return World(LinearMDP(features, measures, theta, size.gamma, start=start), pairs)
 
 
 def one_hot(world: World) -> World:
     """The same model as a linear MDP with one feature for each pair."""
     features = np.eye(world.pairs.size).reshape(*world.pairs.shape, -1)
-    return replace(world, features=features, theta=world.mdp.rewards.ravel())
+    mdp = world.model
+    assert isinstance(mdp, MDP)
+    measures, theta = mdp.transitions.toarray(), mdp.rewards.ravel()
+    return World(LinearMDP(features, measures, theta, mdp.gamma, start=mdp.start), world.pairs)
 
 
 @cache
@@ -150,4 +126,4 @@ def delayed(sweeps: int) -> World:
     rewards[0, 0], rewards[sweeps] = gamma**sweeps / 100, 1
     mdp = MDP(np.eye(states)[following], rewards, gamma, start=np.eye(states)[0])
     uniform = np.full((states, 2), 1 / (2 * states))
-    return one_hot(World(mdp, uniform, np.ones(states, dtype=np.int64)))
+    return one_hot(World(mdp, uniform))

@@ -22,7 +22,7 @@ def check_certificate(quick: bool, *, group: str, inflation: float = 1) -> Judge
     for method in _METHODS[group]:
         for family, cells in measuring.family_runs(quick, method).items():
             for cell in cells:
-                values, bounds = cell.world.optimum - cell.losses, inflation * cell.lower_bounds
+                values, bounds = cell.optimum - cell.losses, inflation * cell.lower_bounds
                 too_high, stated = int((bounds > values + ROUNDING).sum()), int((bounds > 0).sum())
                 inputs = {"method": method, "model": family, "N": cell.samples}
                 if stated:

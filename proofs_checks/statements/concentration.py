@@ -202,7 +202,8 @@ CLAIMS = [
         _DRAWS,
         check_add_one_once,
         "unstated-hypothesis",
-        remark="It needs N >= 2, since log 1 is 0. The rate is not affected.",
+        remark="The paper restates this from Bhattacharyya et al. It needs N >= 2, since log 1 is "
+        "0. Proposition 3 goes on to the total log N, and is not affected.",
     ),
     claim.enumerated(
         "lemma-4-repaired",
@@ -237,7 +238,8 @@ CLAIMS = [
         check_euclidean_transport,
         "fails",
         repair="coverage-wasserstein",
-        remark="Under the discrete metric of Section 3 the same witness is at distance 1. The "
-        "paper applies the lemma only to finitely many states, where its rate is right.",
+        remark="The verdict is on the paper's restatement of Lei's Corollary 5.2, not on that "
+        "source. Under the discrete metric of Section 3 the same witness is at distance 1. "
+        "Proposition 2 and Theorem 4 need only finitely many points, and are not affected.",
     ),
 ]

@@ -218,11 +218,11 @@ def check_ratios(quick: bool, *, ratios: dict[tuple[str, str], Any]) -> Judgemen
 
 
 def _comparison(
-    claim_id: str, source: str, words: str, ratios: dict[tuple[str, str], Any]
+    claim_id: str, source: str, words: str, ratios: dict[tuple[str, str], Any], remark: str = ""
 ) -> claim.Claim:
     hypotheses = "Constants and logarithms are dropped, and the coefficients are taken as equal."
     check = partial(check_ratios, ratios=ratios)
-    return claim.symbolic(claim_id, words, hypotheses, check, source=source)
+    return claim.symbolic(claim_id, words, hypotheses, check, source=source, remark=remark)
 
 
 CLAIMS = [
@@ -249,7 +249,7 @@ CLAIMS = [
         "gap",
         repair="theorem-1-repaired",
         remark="Theorem 3 gives S max(S, 2 log(2SA/delta)), which is larger only where "
-        "log(1/delta) exceeds S. Its constant is 4096 gamma^2, and the paper's O() allows 100.",
+        "2 log(2SA/delta) exceeds S. Its constant is 4096 gamma^2, and the paper's O() allows 100.",
     ),
     claim.symbolic(
         "derivation-samples",
@@ -286,6 +286,7 @@ CLAIMS = [
             ("theorem-2", "linear-reward-pessimism"): 1 / sqrt(d),
             ("corollary-1", "linear-model-pessimism"): 1,
         },
+        "The paper takes the coefficients as equal by Lemmas 11 and 12, which are vacuous.",
     ),
     _comparison(
         "slides-comparison",

@@ -22,6 +22,8 @@ from drqi.proofs_checks.claim import Judgement, ResultTable
 from drqi.proofs_checks.judging import Instance
 from drqi.proofs_checks.multinomial import DIVERGENCES, estimate
 from drqi.proofs_checks.quantities import occupancy
+from drqi.proofs_checks.study import Study
+from drqi.proofs_checks.truth import Truth
 from drqi.proofs_checks.worlds import World
 from drqi.simulate.worlds import random_mdp
 
@@ -41,42 +43,49 @@ _STEPS = (
 )
 
 
-def _on_one_log(world: World, counts: Ints, sweeps: int, visited: Floats) -> list[float]:
+def _on_one_log(study: Study, seed: int, best: Ints, visited: Floats) -> list[float]:
     """The loss and the right sides up to Eq. (17). `visited` is the occupancy of the states."""
-    mdp, horizon = world.mdp, world.horizon
-    tail = 2 * mdp.gamma ** (sweeps + 1) * horizon**2
+    mdp = study.truth.tabular
+    horizon, log = 1 / (1 - mdp.gamma), study.draw(_SAMPLES, seed)[0]
+    optimum = horizon * float(visited @ mdp.rewards[np.arange(mdp.n_states), best])
+    tail = 2 * mdp.gamma ** ((study.iterations or 0) + 1) * horizon**2
+    counts = np.zeros((*mdp.allowed.shape, mdp.n_states))
+    counts[log.state_indices, log.action_indices, log.next_indices] = log.counts
     visits = counts.sum(axis=2)
     centres = estimate(counts + (visits == 0)[..., None] * 1.0)
     radius = tv_radius(visits, mdp.n_states, measuring.DELTA / visits.size)
     model, ball = MDP(centres, mdp.rewards, mdp.gamma, start=mdp.start), drqi.TV(radius)
-    actions, _ = measuring.learn("tv", world, counts, iterations=sweeps)
+    policy = study.learn({"method": "tv"}, log, seed).policy
     robust = drqi.solve(model, ball, tol=_TOL)
-    used = (np.arange(mdp.n_states), world.best)
+    used = (np.arange(mdp.n_states), best)
     worst = drqi.worst_case(centres[used], robust.values, drqi.TV(radius[used])).value
+    expected = np.asarray(mdp.transitions @ robust.values).reshape(visits.shape)[used]
 
     def unrolled(per_state: Floats) -> float:
         return float(mdp.gamma * horizon * visited @ per_state) + tail
 
     return [
-        world.optimum - world.value(actions),
-        world.optimum - drqi.evaluate(model, actions, ball).start_value,
-        world.optimum - robust.start_value + tail,
-        unrolled(world.rows[used] @ robust.values - worst),
+        study.truth.loss(policy),
+        optimum - drqi.evaluate(model, policy, ball).start_value,
+        optimum - robust.start_value + tail,
+        unrolled(expected - worst),
         unrolled(2 * horizon * radius[used] + centres[used] @ robust.values - worst),
         unrolled(4 * horizon * radius[used]),
     ]
 
 
 def _chain(world: World, logs: int, moment: float) -> list[float]:
-    mdp, horizon = world.mdp, world.horizon
+    mdp, horizon = world.model, world.horizon
     sweeps = math.ceil(horizon * math.log(1e6 * horizon**2))
-    visited = occupancy(mdp, world.best).sum(axis=1)
-    drawn = [_on_one_log(world, world.counts(_SAMPLES, s), sweeps, visited) for s in range(logs)]
-    setting = measuring.setting_for("theorem-3", world)
+    study = Study(Truth(mdp), world.pairs, iterations=sweeps)
+    best = study.truth.best_logged(world.pairs)
+    visited = occupancy(mdp, best).sum(axis=1)
+    drawn = [_on_one_log(study, seed, best, visited) for seed in range(logs)]
+    setting = measuring.setting_for(world)
     spread = max(mdp.n_states, 2 * math.log(2 * world.pairs.size / measuring.DELTA))
     scale = 4 * moment * mdp.gamma * horizon**2 * math.sqrt(spread / _SAMPLES)
     tail = 2 * mdp.gamma ** (sweeps + 1) * horizon**2
-    shares = world.pairs[np.arange(mdp.n_states), world.best]
+    shares = world.pairs[np.arange(mdp.n_states), best]
     return [
         *np.mean(drawn, axis=0).tolist(),
         scale * float(visited[visited > 0] @ shares[visited > 0] ** -0.5) + tail,
@@ -126,40 +135,29 @@ def _objective(eta: float, q: Floats, v: Floats, rho: float) -> float:
     return float(q @ np.maximum(eta - v, 0) - eta + rho * max(eta - v.min(), 0))
 
 
-def check_dual_value(quick: bool, *, printed_range: bool, sign: int = -1) -> Judgement:
+def check_dual_value(quick: bool, *, sign: int = -1) -> Judgement:
     """The objective is piecewise linear, so its least value is at a kink or at an end."""
     cases = []
-    for q, v, radius in _rows(quick):
-        for rho in (radius,) if printed_range else (radius, 0.0):
-            ends = [0, 2 * _HORIZON / rho] if printed_range else []
-            dual = sign * min(_objective(eta, q, v, rho) for eta in [*v, *ends])
-            inputs = {"q": q.tolist(), "V": v.tolist(), "rho": rho}
-            cases.append(Instance(dual, float(drqi.worst_case(q, v, drqi.TV(rho)).value), inputs))
+    for q, v, rho in _rows(quick):
+        dual = sign * min(_objective(eta, q, v, rho) for eta in [*v, 0, 2 * _HORIZON / rho])
+        inputs = {"q": q.tolist(), "V": v.tolist(), "rho": rho}
+        cases.append(Instance(dual, float(drqi.worst_case(q, v, drqi.TV(rho)).value), inputs))
     return judging.equality(cases, "the dual's value", "the worst case")
 
 
-def check_curvature(quick: bool, *, concave: bool) -> Judgement:
+def check_curvature(quick: bool, *, sign: int = -1) -> Judgement:
     cases = []
     for q, v, rho in _rows(quick):
         etas = (v.min(), v.max(), 2 * v.max() - v.min())
-        low, middle, high = (_objective(eta, q, v, rho) for eta in etas)
-        sides = ((low + high) / 2, middle) if concave else (middle, (low + high) / 2)
-        cases.append(Instance(*sides, {"q": q.tolist(), "V": v.tolist(), "rho": rho, "eta": etas}))
-        if concave:
-            break
-    names = ("the objective at a midpoint", "its chord")
-    return judging.inequality(cases, *(names[::-1] if concave else names))
-
-
-def check_dual_repaired(quick: bool) -> Judgement:
-    return judging.all_of(
-        check_dual_value(quick, printed_range=False), check_curvature(quick, concave=False)
-    )
+        low, middle, high = (sign * _objective(eta, q, v, rho) for eta in etas)
+        inputs = {"q": q.tolist(), "V": v.tolist(), "rho": rho, "eta": etas}
+        cases.append(Instance((low + high) / 2, middle, inputs))
+    return judging.inequality(cases, "the chord", "the function at its midpoint")
 
 
 def check_sweeps(quick: bool, *, tail: Any) -> Judgement:
     bound = sympy.lambdify([formulas.gamma, formulas.H, formulas.K], tail, "math")
-    models = [(f"delayed reward {k}", worlds.delayed(k).mdp, 1e-6) for k in (1, 2)]
+    models = [(f"delayed reward {k}", Truth(worlds.delayed(k).model).tabular, 1e-6) for k in (1, 2)]
     for seed in range(4 if quick else 100):
         gamma = (0.1, 0.5, 0.9)[seed % 3]
         models.append((f"random {seed}", random_mdp(6, 3, 2, gamma, seed), 0.1 * (seed % 2)))
@@ -209,24 +207,14 @@ CLAIMS = [
         f"The worst case over a total variation ball is minus the least value of {_EQ_10}, for eta "
         "in [0, 2H/rho].",
         f"{_VALUES}, and rho > 0: at 0 the range is undefined.",
-        partial(check_dual_value, printed_range=True),
+        check_dual_value,
     ),
     claim.tested(
         "eq-10-concave",
-        f"{_EQ_10} is concave in eta: its chord lies below its midpoint.",
+        f"Eq. (10) is a concave optimisation: minus ({_EQ_10}) is concave in eta.",
         f"{_VALUES}.",
-        partial(check_curvature, concave=True),
-        "misprint",
+        check_curvature,
         source="Eq. (10), the text below it",
-        repair="eq-10-repaired",
-        remark="It is a convex minimisation, and so a concave maximisation of the negative. Either "
-        "way it is tractable, which is the paper's point.",
-    ),
-    claim.tested(
-        "eq-10-repaired",
-        "The objective is convex, and it suffices to search eta in [min V, max V].",
-        "rho >= 0.",
-        check_dual_repaired,
     ),
     claim.tested(
         "eq-14",
@@ -236,8 +224,8 @@ CLAIMS = [
         partial(check_sweeps, tail=formulas.PRINTED_TAIL),
         "fails",
         source="Eq. (14), step (b)",
-        remark="The term is too small only for gamma below 1/3. From there on it is at least the "
-        "repaired one, and 2 gamma^K H^2 is right for every gamma.",
+        remark="One exponent is off by one: 2 gamma^K H^2 is right. The printed term is right for "
+        "gamma >= 1/3, and vanishes as K grows, so no rate in N changes.",
     ),
     claim.tested(
         "eq-14-repaired",

@@ -15,7 +15,7 @@ from drqi.core.arrays import Floats
 from drqi.proofs_checks import claim
 from drqi.proofs_checks.claim import Judgement
 from drqi.proofs_checks.judging import open_constant
-from drqi.proofs_checks.quantities import largest_quotient, root_moment
+from drqi.proofs_checks.linear_quantities import largest_quotient, root_moment
 
 _DELTA, _HORIZON, _STATES = 0.05, 10, 40
 

@@ -13,7 +13,7 @@ from drqi.core.mdp import MDP
 from drqi.proofs_checks import claim
 from drqi.proofs_checks.claim import Judgement, ResultTable
 from drqi.proofs_checks.judging import Instance, identities, inequality
-from drqi.proofs_checks.quantities import root_moment, sufficient_coverage
+from drqi.proofs_checks.linear_quantities import root_moment, sufficient_coverage
 
 _MIXED = 3
 _WITNESS = (np.array([[0.5, 0.5], [1, 0], [0, 1]]), np.array([1.0, 0, 0]), np.array([0, 50, 50]))
@@ -150,7 +150,7 @@ CLAIMS = [
     claim.symbolic(
         "assumption-1-repaired",
         "Each Sigma^i is positive semidefinite anyway, and for i != j, Sigma^(i,j) is so only if "
-        "it is 0. The condition can be deleted: the repaired Lemma 9 does not use it.",
+        "it is 0. The condition for i != j can be deleted: the repaired Lemma 9 does not use it.",
         _SIMPLEX,
         check_moment_spectra,
     ),
@@ -160,6 +160,8 @@ CLAIMS = [
         f"{_SIMPLEX} Sigma^i = Sigma^j for all i and j.",
         partial(check_class, crossed=False),
         "vacuous",
+        remark="Sigma^i has only the entry (i, i), so for any d >= 2 the hypothesis makes all of "
+        "them 0. Section 1.2's gain of sqrt(d) over Jin et al. rests on this lemma.",
     ),
     claim.symbolic(
         "lemma-12",

@@ -98,7 +98,7 @@ def check_bilinear(quick: bool, *, same: bool) -> Judgement:
         inputs = {"A": matrix.tolist(), "x": x.tolist(), "y": y.tolist()}
         bound = float(np.linalg.norm(matrix, 2) * x @ y)
         cases.append(Instance(float(x @ matrix @ y), bound, inputs))
-    return inequality(cases, "x'Ay", "|A| x'y")
+    return inequality(cases, "the form x'Ay", "its bound |A| x'y")
 
 
 _LINEAR = "A linear MDP with features in the simplex and theta in [0, 1]^d."
@@ -112,8 +112,9 @@ CLAIMS = [
         partial(check_weights, power=0),
         "gap",
         source="Eq. (11), as used in Eq. (24)",
-        remark="The paper does not state this, but steps (g) and (h) of Eq. (24) use it. The "
-        "witness has one-hot features, so it meets Assumption 1.",
+        remark="The paper does not state this, but Eq. (24) needs the robust value in the "
+        "class. In the witness that is the optimal value, and the features are one-hot. A wider "
+        "class must clip its values to [0, H], which Proposition 5 uses.",
     ),
     claim.tested(
         "eq-11-repaired",
@@ -125,10 +126,10 @@ CLAIMS = [
         "eq-11-empty",
         "Some distribution is within the radius of each estimated measure, so that the algorithm "
         "is defined on every log.",
-        "The ridge estimate is signed. The witness is a possible but very unlikely log.",
+        "The ridge estimate is signed. The witness is a log of probability at most 2^(-N/2).",
         check_nonempty,
         "unstated-hypothesis",
-        source="Eqs. (11) and (13)",
+        source="The empirical set, below Eq. (20)",
         remark="On the event of Proposition 5 no set is empty, so no theorem is affected. An "
         "implementation must still decide what to do on other logs.",
     ),

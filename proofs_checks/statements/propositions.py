@@ -157,7 +157,7 @@ CLAIMS = [
         repair="coverage-chi2",
         remark="The proof applies Lemma 5 at the level delta/(SA), which needs L = log(SA/delta). "
         "With L = log(1/delta) the radius needs one more logarithm, which matters only where log A "
-        "exceeds S.",
+        "exceeds about S log(1/delta). The check has A from 1e32 to 1e256.",
     ),
     _level_claim(1, "tv", "sqrt(max(S, 2 log(2/delta)) / n)", check_tv_level),
     *(

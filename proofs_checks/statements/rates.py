@@ -16,12 +16,13 @@ import drqi
 from drqi.core.arrays import Floats, Ints
 from drqi.core.mdp import MDP
 from drqi.proofs_checks import bounds, claim, measuring, worlds
-from drqi.proofs_checks.bounds import Setting
 from drqi.proofs_checks.claim import Judgement
 from drqi.proofs_checks.formulas import FORMULAS
 from drqi.proofs_checks.judging import Instance, inequality, open_constant
 from drqi.proofs_checks.multinomial import DIVERGENCES, estimate
 from drqi.proofs_checks.quantities import concentrability, occupancy, robust_concentrability
+from drqi.proofs_checks.setting import Setting
+from drqi.proofs_checks.truth import Truth
 from drqi.proofs_checks.worlds import Size, World
 from drqi.simulate.worlds import random_mdp
 
@@ -47,7 +48,7 @@ _COEFFICIENTS = {
 def check_upper(quick: bool, *, name: str, factor: Any = 1) -> Judgement:
     method, base = _UPPER[name]
     formula = FORMULAS[name].times(factor)
-    return measuring.hard_exponents(quick, name, formula, method, measuring.axes(quick, base))
+    return measuring.hard_exponents(quick, formula, method, measuring.axes(quick, base))
 
 
 def _twins(rate: float, share: float, samples: int) -> tuple[list[float], float]:
@@ -67,7 +68,7 @@ def _world(mdp: MDP, deciding: int, share: float, sigma: float | None = None) ->
     pairs = np.zeros((mdp.n_states, 2))
     absorbing = 1 if sigma is None else 2
     pairs[:deciding], pairs[-absorbing:, 0] = share, (1 - 2 * deciding * share) / absorbing
-    return World(mdp, pairs, np.zeros(mdp.n_states, dtype=np.int64), sigma=sigma)
+    return World(mdp, pairs, sigma)
 
 
 def _lifetimes(size: Size, *, one_start: bool) -> tuple[World, float]:
@@ -77,7 +78,7 @@ def _lifetimes(size: Size, *, one_start: bool) -> tuple[World, float]:
     start = (np.arange(living) < deciding) / deciding
     mdp = worlds.lifetimes(size.gamma, np.tile(deaths, (living, 1)), start)
     world = _world(mdp, deciding, share)
-    return world, error * (world.optimum - world.value(1 - world.best))
+    return world, error * Truth(mdp).loss(np.tile([0.0, 1.0], (size.states, 1)))
 
 
 def _one_gamble(size: Size) -> tuple[World, float]:
@@ -107,7 +108,7 @@ def check_lower(quick: bool, *, name: str, factor: Any = 1) -> Judgement:
 
     def point(size: Size) -> tuple[Size, Setting, float]:
         world, risk = build(size)
-        setting = measuring.setting_for(name, world)
+        setting = measuring.setting_for(world)
         bounds.loss_bound(name, setting, size.samples)  # Refuses a model outside the conditions.
         return size, setting, risk
 

@@ -6,18 +6,28 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from sympy import log, sqrt
 
+import drqi
 from drqi.core.mdp import MDP
-from drqi.proofs_checks import bounds, claim, formulas, measuring, worlds
+from drqi.proofs_checks import bounds, claim, measuring, worlds
 from drqi.proofs_checks.claim import Judgement, Verdict
-from drqi.proofs_checks.formulas import FORMULAS, THEOREMS
+from drqi.proofs_checks.formulas import FORMULAS, THEOREMS, A, S, delta
 from drqi.proofs_checks.judging import Instance, all_of, inequality, with_evidence
 from drqi.proofs_checks.measuring import LINEAR, ONE_HOT
 from drqi.proofs_checks.multinomial import chances, compositions
+from drqi.proofs_checks.quantities import concentrability
+from drqi.proofs_checks.study import Study
+from drqi.proofs_checks.truth import Truth
 from drqi.proofs_checks.worlds import Size, World
+from drqi.simulate.counts import Table
 
 _METHODS = {"theorem-1": "tv", **{name: ball for ball, name in THEOREMS.items()}}
 _HUGE_LOG = 10**15
+# The radius in use has the logarithm that Proposition 4 lacks.
+_CHI2_WIDENING = sqrt(log(S**2 * A / delta) / log(1 / delta))
+_GREATEST_CONSTANT = 100  # By the paper's definition of O().
 
 
 def _method(name: str) -> str:
@@ -30,52 +40,84 @@ def check_converged(quick: bool, *, name: str, factor: Any = 1) -> Judgement:
     """The exponents decide if the bound has an open constant, and otherwise the violations."""
     formula, method = FORMULAS[name].times(factor), _method(name)
     lines = measuring.axes(quick, measuring.base_size(method), linear=method in (LINEAR, ONE_HOT))
-    if name.startswith("theorem-1"):
+    if name == "theorem-1-repaired":
         sizes = [Size(states=states, delta=math.exp(-(states**2) / 2)) for states in (16, 24, 36)]
         lines[measuring.CONFIDENT] = sizes
-    violations = measuring.against_loss(name, formula, measuring.family_runs(quick, method))
-    growth = measuring.hard_exponents(quick, name, formula, method, lines)
-    is_open = formula.statistical.has(formulas.c)
-    return with_evidence(growth if is_open else violations, violations, growth)
+    violations = measuring.against_loss(formula, measuring.family_runs(quick, method))
+    judged = formula.times(_CHI2_WIDENING) if name == "theorem-6" else formula
+    growth = measuring.hard_exponents(quick, judged, method, lines)
+    return with_evidence(growth if formula.is_open else violations, violations, growth)
 
 
 def check_stopped_early(quick: bool, *, name: str) -> Judgement:
     """With so much data only the term in K is left, whatever the constant."""
-    stopped = measuring.runs(_method(name), worlds.delayed(1), _HUGE_LOG, 8, iterations=1)
+    stopped = measuring.runs(_method(name), worlds.delayed(1), _HUGE_LOG, range(8), iterations=1)
     model = "a delayed reward, gamma = 0.1, K = 1"
-    return measuring.against_loss(name, FORMULAS[name], {model: [stopped]}, 1)
+    return measuring.against_loss(FORMULAS[name], {model: [stopped]}, 1)
+
+
+def check_inherited(quick: bool, *, name: str) -> Judgement:
+    found = check_stopped_early(quick, name=name)
+    if found.verdict != "fails":
+        return found
+    return replace(found, summary=f"it inherits the slip of eq-14: {found.summary}")
+
+
+def check_first(quick: bool, *, states: int = 1002) -> Judgement:
+    """From each first state, one action is worth 1 a step later and the other a little less now.
+
+    All moves are certain, so only the radius of Eq. (9) decides. It is taken at counts 2% above
+    their mean, which no log of this size reaches but by a vanishing chance. Delta would underflow.
+    """
+    first, samples, gamma, ln_inverse = states - 2, 1e16, 0.5, states**2 / 2
+    pairs = np.full((states, 2), 0.5 / (states + 1))
+    pairs[:first, 0], pairs[first, 0] = 1 / (4 * first), 1 / 4
+    radii = np.sqrt(max(states, 2 * (math.log(4 * states) + ln_inverse)) / (1.02 * samples * pairs))
+    following = np.vstack((np.tile([first, first + 1], (first, 1)), [[first] * 2, [first + 1] * 2]))
+    moves = (np.ones(pairs.size), following.ravel(), np.arange(pairs.size + 1))
+    rewards = np.vstack((np.tile([0, 1 - 0.999 * radii[0, 0]], (first, 1)), [[1, 1], [0, 0]]))
+    start = (np.arange(states) < first) / first
+    mdp = MDP(sparse.csr_array(moves, shape=(pairs.size, states)), rewards, gamma, start=start)
+    learned = drqi.solve(mdp, drqi.TV(radii)).policy
+    c_star = concentrability(mdp, np.zeros(states), pairs)
+    width = max(states**2, 2 * (math.log(4 * states**2) + ln_inverse))
+    epsilon = math.sqrt(_GREATEST_CONSTANT * c_star * width / samples) / (1 - gamma) ** 2
+    inputs = {"S": states, "A": 2, "gamma": gamma, "log(1/delta)": ln_inverse, "N": samples}
+    case = Instance(
+        Truth(mdp).loss(np.eye(2)[learned.astype(np.int64)]), epsilon, {**inputs, "C*": c_star}
+    )
+    return inequality([case], "the loss", "the epsilon that a constant of 100 promises")
 
 
 def check_repaired(quick: bool, *, name: str) -> Judgement:
     converged, early = check_converged(quick, name=name), check_stopped_early(quick, name=name)
-    return all_of(converged, replace(early, tables=early.tables[:1]))
+    return all_of(converged, early)
 
 
 def check_experiment(quick: bool) -> Judgement:
     sizes = (1_000, 4_000, 10_000, 100_000)
     cells = [measuring.runs("tv", worlds.frozenlake(), n, measuring.seeds(quick)) for n in sizes]
-    return measuring.against_loss("theorem-3", FORMULAS["theorem-3"], {"FrozenLake": cells})
+    return measuring.against_loss(FORMULAS["theorem-3"], {"FrozenLake": cells})
 
 
 def check_expectation(quick: bool) -> Judgement:
     """A worse action that gets a few draws, however large N is, is lucky with a fixed chance."""
-    draws, delta, samples = 40, 0.5, 1e40
+    draws, level, samples = 40, 0.5, 1e40
     rows = np.array([[[0, 0.5, 0.5], [0, 0.49, 0.51]], [[0, 1, 0]] * 2, [[0, 0, 1]] * 2])
     mdp = MDP(rows, [[0, 0], [1, 1], [0, 0]], 0.5, start=[1, 0, 0])
     pairs = np.array([[0.2, draws / samples], [0.2, 0.2], [0.2, 0.2]])
-    world = World(mdp, pairs, np.zeros(3, dtype=np.int64))
+    study, losses = Study(Truth(mdp), pairs, delta=level), []
     # The other pairs' radii are already far below the margin of a lucky draw.
     counts, outcomes = (rows * _HUGE_LOG).astype(np.int64), compositions(draws, 2)[-draws // 4 :]
-    losses = []
     for lucky in outcomes:
         counts[0, 1, 1:] = lucky
-        losses.append(world.optimum - world.value(measuring.learn("tv", world, counts, delta)[0]))
+        states, actions, reached = logged = np.nonzero(counts)
+        table = Table(mdp, 2 * states + actions, mdp.rewards[logged[:2]], reached, counts[logged])
+        losses.append(study.truth.loss(study.learn({"method": "tv"}, table.log(), 0).policy))
     exactly_so_many = math.exp(draws * math.log(draws) - draws - math.lgamma(draws + 1))
-    expected = (1 - delta) * exactly_so_many * float(chances(outcomes, rows[0, 1, 1:]) @ losses)
-    bound = bounds.loss_bound(
-        "theorem-3", measuring.setting_for("theorem-3", world, delta), samples
-    )
-    inputs = {"N": samples, "delta": delta, "success rates": (0.5, 0.49), "mean draws": draws}
+    expected = (1 - level) * exactly_so_many * float(chances(outcomes, rows[0, 1, 1:]) @ losses)
+    bound = bounds.loss_bound("theorem-3", measuring.setting_for(World(mdp, pairs), level), samples)
+    inputs = {"N": samples, "delta": level, "success rates": (0.5, 0.49), "mean draws": draws}
     return inequality([Instance(expected, bound, inputs)], "the mean loss", "the bound")
 
 
@@ -117,22 +159,25 @@ def _claim(
         )
         learner += ", and the coverage is that of Assumption 2"
     if claim_id == "theorem-6-converged":
-        learner += ", which is wider than the printed one by a logarithm (see proposition-4)"
+        learner += (
+            ". That is wider than the printed one by log(S^2 A/delta) / log(1/delta), as "
+            "proposition-4 explains, so the exponents are judged with that factor"
+        )
     return claim.simulated(
         claim_id,
         statement,
-        f"Independent pairs and known rewards; {learner}. Tables set an open constant to 1.",
+        f"Independent pairs and known rewards; {learner}.",
         check,
         recorded,
         source=", ".join([f"{kind.title()} {number}", *variant]),
-        repair=f"{name}-repaired" if recorded in (*claim.FAULTS, "inconclusive") else None,
+        repair=f"{name}-repaired" if recorded in claim.FAULTS else None,
         remark=remark,
     )
 
 
-def _converged(claim_id: str, statement: str, recorded: Verdict, remark: str = "") -> claim.Claim:
+def _converged(claim_id: str, statement: str, recorded: Verdict) -> claim.Claim:
     check = partial(check_converged, name=claim_id.removesuffix("-converged"))
-    return _claim(claim_id, statement, check, recorded, remark)
+    return _claim(claim_id, statement, check, recorded)
 
 
 def _in_the_limit(name: str, recorded: Verdict) -> claim.Claim:
@@ -146,21 +191,29 @@ def _repaired(name: str, statement: str, recorded: Verdict = "holds") -> claim.C
 
 
 CLAIMS = [
-    _converged(
+    claim.enumerated(
         "theorem-1",
-        _DRQI_ORDER.format("max(S^2, 2 log(2 S^2 A/delta))"),
-        "inconclusive",
-        "The constant grows only where log(1/delta) is of the order S^2. The check goes down to "
-        "delta = exp(-648), and stays far below the 100 that the paper's O() allows.",
+        "DRQI loses at most epsilon from N = c C* H^4 max(S^2, 2 log(2 S^2 A/delta)) / epsilon^2 "
+        "on, with probability 1 - delta, for some c below 100.",
+        "Independent pairs, known rewards, the radius of Eq. (9), and a large K.",
+        check_first,
+        "unstated-hypothesis",
+        remark="It holds wherever log(2SA/delta) <= 6 S, by the repaired Theorem 3. Beyond that a "
+        "factor S is missing from the logarithmic term. The witness needs about 1,000 states and "
+        "log(1/delta) near 500,000. The rate in Table 1 is not affected.",
     ),
     _converged(
         "theorem-1-repaired", _DRQI_ORDER.format("S max(S, 2 log(2SA/delta))"), "order-only"
     ),
     _converged(
-        "theorem-2",
-        _LINEAR_ORDER.format("rank(Sigma)") + ".",
-        "order-only",
-        "The theorem leaves out that K must be large.",
+        "theorem-2", _LINEAR_ORDER.format("rank(Sigma)") + ", at convergence.", "order-only"
+    ),
+    _claim(
+        "theorem-2-sweeps",
+        "Theorem 2's bound holds after any number K of sweeps.",
+        partial(check_stopped_early, name="theorem-2"),
+        "unstated-hypothesis",
+        "It needs a sufficiently large K, as Theorem 1 says. Theorem 7 has the term in K.",
     ),
     _converged("theorem-2-repaired", f"{_LINEAR_ORDER.format('k')}; {_COORDINATES}.", "order-only"),
     *(
@@ -168,7 +221,7 @@ CLAIMS = [
             name,
             f"After K sweeps the loss is at most {bound} + 2 gamma^(K+1) H^2, with probability "
             "1 - delta.",
-            partial(check_stopped_early, name=name),
+            partial(check_inherited, name=name),
             "fails",
             "Only the term in K is at fault, and only for gamma below 1/3: see eq-14. The first "
             "sweep gives Q = r whatever the set, so the witness holds for any radius and "
@@ -186,7 +239,7 @@ CLAIMS = [
     ),
     _repaired(
         "theorem-7",
-        "With probability 1 - delta the loss after K sweeps is at most gamma H^2 (2 R sqrt(k / "
+        "With probability 1 - 2 delta the loss after K sweeps is at most gamma H^2 (2 R sqrt(k / "
         "(coverage N)) + 1/N) + gamma^K H, where R = sqrt(d) + sqrt((d log N + log(2d/delta))/2) "
         f"+ 1/2 and {_COORDINATES}.",
     ),
@@ -200,9 +253,12 @@ CLAIMS = [
     *(_in_the_limit(f"theorem-{number}", "order-only") for number in (4, 5, 6, 7)),
     _claim(
         "theorem-3-experiment",
-        "The bound limits the loss in the paper's own experiment: FrozenLake, up to 100,000 rows.",
+        "Theorem 3's bound at the sizes of the paper's experiment: FrozenLake, up to 100,000 rows.",
         check_experiment,
         "vacuous",
+        "This is drqi's observation: the paper does not claim that the bound is informative at "
+        "these sizes. The check has gamma = 0.99, and the bound exceeds H for any gamma from 1/4 "
+        "on.",
     ),
     replace(
         _claim(
@@ -211,9 +267,9 @@ CLAIMS = [
             "Theorems 1 to 7 says.",
             check_expectation,
             "gap",
-            "The theorems put both E_D and a probability on the loss. Eq. (18) averages a bound "
-            "that holds only with probability 1 - delta, so it leaves out delta H. The repair "
-            "proves the bound with high probability, and without E_D.",
+            "With E_D the left side is not random, so a probability of 1 - delta has no meaning. "
+            "The other claims read the theorems without E_D. Read with it, Theorem 3 is false "
+            "unless delta H is added, which Eq. (18) leaves out.",
         ),
         method="exact enumeration",
     ),

@@ -2,15 +2,18 @@
 
 import csv
 import json
+from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 import drqi
-from drqi.experiments import named
+from drqi.experiments import named, report
 from drqi.experiments.frozenlake import as_in_the_notebook
+from drqi.experiments.sweep import Measurement, SeededRun
 from drqi.simulate.worlds import frozenlake
 
 LAKE_OPTIMUM = 0.542025932
@@ -36,8 +39,11 @@ def test_the_command_writes_a_figure_the_runs_and_the_settings(cli, tmp_path):
     losses = [float(row["y"]) for row in rows if (row["method"], row["x"]) == ("drvi", "100")]
     assert len(set(losses)) == 2
     assert f"{np.mean(losses):.4f}" in table
-    status, again, progress = cli(*command)
-    assert (status, again) == (0, table)
+    assert (tmp_path / "new" / "gambler.pdf").read_bytes().startswith(b"%PDF")
+    status, again, progress = cli(*command, "--method", "drvi")
+    assert (status, "drvi-lcb" in table, "drvi-lcb" in again) == (0, True, False)
+    assert f"{np.mean(losses):.4f}" in again
+    assert "drvi, sigma 0.2" in again
     assert "8 runs, 8 of them already finished" in progress
 
 
@@ -46,6 +52,7 @@ def test_the_command_writes_a_figure_the_runs_and_the_settings(cli, tmp_path):
     [
         (["taxi"], "frozenlake, gambler, linear, sepsis"),
         (["gambler", "--workers", 2, "--scheduler", "unused"], "--workers or --scheduler"),
+        (["gambler", "--method", "tv"], "--method must be one of 'drvi'"),
         (["gambler", "--workers", 0], "--workers"),
     ],
 )
@@ -60,6 +67,33 @@ def test_an_output_that_is_a_file_is_refused_and_kept(cli, tmp_path):
     assert (status, "notes" in error, (tmp_path / "notes").read_text()) == (2, True, "mine")
 
 
+def test_it_replaces_the_figure_of_the_first_release(tmp_path):
+    experiment = replace(named("gambler"), panels={"loss": named("gambler").panels["loss"]})
+    Figure(figsize=(11.4, 4.0)).savefig(tmp_path / "gambler.png", dpi=90)
+    results = {SeededRun("loss", 1, 0): [Measurement("loss", "drvi", 1, 0.5)]}
+    report.write(experiment, {"seeds": 1}, results, tmp_path)
+    assert imread(tmp_path / "gambler.png").shape[1] == 2280
+
+
+def test_the_frozenlake_figure_names_its_methods_and_keeps_its_bands_possible():
+    experiment = named("frozenlake")
+    results = {
+        SeededRun("partial", n, seed): [
+            Measurement(panel, method, n, loss)
+            for panel in experiment.panels
+            for method in ("tv", "evi")
+        ]
+        for n in (100, 1000)
+        for seed, loss in enumerate((0, LAKE_OPTIMUM, LAKE_OPTIMUM))
+    }
+    figure = report.figure(experiment, {"seeds": 3}, results, ["tv"])
+    assert [text.get_text() for text in figure.legends[0].texts] == ["DRQI (TV)"]
+    assert drqi.__version__ in figure.get_supxlabel()
+    for axes in figure.axes:
+        heights = axes.collections[0].get_paths()[0].vertices[:, 1]
+        assert (heights.min(), heights.max()) == pytest.approx((0, LAKE_OPTIMUM), abs=1e-6)
+
+
 def test_evi_fails_on_frozenlake_only_when_holes_lead_anywhere():
     loss = measured("frozenlake", "partial", 32_000)
     assert loss["text-partial", "evi", 32_000] < 0.1 < 0.3 < loss["notebook-partial", "evi", 32_000]
@@ -71,9 +105,14 @@ def test_evi_fails_on_frozenlake_only_when_holes_lead_anywhere():
 def test_the_notebooks_methods_are_optimal_with_endless_data():
     lake, settings = frozenlake(0.99), named("frozenlake").settings["notebook"]
     counts = np.round(lake.transitions.toarray() * 3e13).reshape(16, 4, 16)
+    states, actions, reached = counts.nonzero()
+    log = drqi.Log(states, actions, 0 * states, reached, counts=counts[counts > 0])
+    policies = {
+        method: as_in_the_notebook(method, settings, log, 0.99, 0.05)
+        for method in named("frozenlake").labels
+    }
     values = {
-        method: drqi.evaluate(lake, policy).start_value
-        for method, policy in as_in_the_notebook(settings, 0.99, counts)
+        method: drqi.evaluate(lake, policy).start_value for method, policy in policies.items()
     }
     assert values.pop("clone") == pytest.approx(0, abs=1e-7)
     assert values == pytest.approx(dict.fromkeys(values, LAKE_OPTIMUM), abs=1e-7)

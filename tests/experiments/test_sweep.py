@@ -4,19 +4,17 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
-from scipy import stats
 from tests.experiments.toy import TOY, run
 
 from drqi import InputError
 from drqi.experiments import report
-from drqi.experiments.sweep import sweep
+from drqi.experiments.sweep import reproduce
 
 
 @pytest.fixture
 def serial(tmp_path):
-    return sweep(TOY, TOY.settings, tmp_path / "serial")
+    return reproduce(TOY, TOY.settings, tmp_path / "serial")
 
 
 def counting(made, limit=None):
@@ -36,39 +34,26 @@ def test_every_run_has_a_seed_of_its_own(serial):
 
 
 def test_a_run_does_not_depend_on_the_other_runs(serial, tmp_path):
-    larger = sweep(TOY, {**TOY.settings, "seeds": 4, "sizes": [5, 10, 1]}, tmp_path)
+    larger = reproduce(TOY, {**TOY.settings, "seeds": 4, "sizes": [5, 10, 1]}, tmp_path)
     assert serial.items() <= larger.items()
-
-
-def test_two_workers_give_the_same_results(serial, tmp_path):
-    assert list(sweep(TOY, TOY.settings, tmp_path, workers=2).items()) == list(serial.items())
-
-
-def test_a_dask_cluster_gives_the_same_results(serial, tmp_path):
-    distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
-        results = sweep(TOY, TOY.settings, tmp_path, scheduler=cluster.scheduler_address)
-        assert cluster.scheduler.n_tasks >= 6
-    assert list(results.items()) == list(serial.items())
 
 
 def test_an_interrupted_sweep_makes_only_the_missing_runs(serial, tmp_path, caplog):
     before, after = [], []
     with pytest.raises(KeyboardInterrupt):
-        sweep(counting(before, limit=4), TOY.settings, tmp_path)
+        reproduce(counting(before, limit=4), TOY.settings, tmp_path)
     with caplog.at_level(logging.INFO, "drqi"):
-        assert sweep(counting(after), TOY.settings, tmp_path) == serial
+        assert reproduce(counting(after), TOY.settings, tmp_path) == serial
     assert (len(before), before + after) == (4, [run.seed for run in serial])
     assert "4 of them already finished" in caplog.text
     assert "6 of 6 runs" in caplog.text
 
 
 def test_runs_with_other_settings_are_neither_used_nor_lost(tmp_path):
-    first = sweep(TOY, TOY.settings, tmp_path)
-    shifted = sweep(TOY, {**TOY.settings, "mean": 100}, tmp_path)
+    first = reproduce(TOY, TOY.settings, tmp_path)
+    shifted = reproduce(TOY, {**TOY.settings, "mean": 100}, tmp_path)
     assert min(points[0].y for points in shifted.values()) > 90
-    assert sweep(counting([], limit=0), TOY.settings, tmp_path) == first
+    assert reproduce(counting([], limit=0), TOY.settings, tmp_path) == first
 
 
 @pytest.mark.parametrize(
@@ -76,25 +61,18 @@ def test_runs_with_other_settings_are_neither_used_nor_lost(tmp_path):
     [(json.dumps({"format_version": 99}), "format version 99"), ('{"format', "not a finished run")],
 )
 def test_a_record_that_cannot_be_read_is_refused_and_kept(tmp_path, text, message):
-    sweep(TOY, TOY.settings, tmp_path)
+    reproduce(TOY, TOY.settings, tmp_path)
     record = next(tmp_path.glob("toy-runs/*/*.json"))
     record.write_text(text)
     with pytest.raises(InputError, match=message):
-        sweep(TOY, TOY.settings, tmp_path)
+        reproduce(TOY, TOY.settings, tmp_path)
     assert record.read_text() == text
-
-
-def test_a_band_is_the_t_interval_of_the_mean():
-    samples = [0.3, 0.1, 0.7, 0.4]
-    mean, margin = report.estimate(samples)
-    expected = stats.ttest_1samp(samples, 0).confidence_interval(0.95)
-    np.testing.assert_allclose([mean - margin, mean + margin], expected)
 
 
 def test_a_sweep_of_the_first_release_is_resumed_and_its_settings_replaced(tmp_path):
     stored, settings = Path(__file__).with_name("stored"), {"seeds": 1, "sizes": [10], "mean": 0}
-    fresh = sweep(TOY, settings, tmp_path)
+    fresh = reproduce(TOY, settings, tmp_path)
     shutil.copy(stored / "run_1.json", next(tmp_path.glob("toy-runs/*/*.json")))
     shutil.copy(stored / "settings_1.json", tmp_path / "toy.json")
-    assert sweep(counting([], limit=0), settings, tmp_path) == fresh
+    assert reproduce(counting([], limit=0), settings, tmp_path) == fresh
     report.check_outputs(TOY, tmp_path)

@@ -4,8 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from tests.depth import IS_DEEP
 
-from drqi.proofs_checks import registry
+import drqi
+from drqi.proofs_checks import registry, report, sweep
 from drqi.proofs_checks.claim import Judgement, ResultTable
 
 
@@ -53,7 +55,34 @@ def test_the_report_is_one_file_that_needs_no_other(cli, tmp_path, remembered):
     page = report.read_text(encoding="utf-8")
     links = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert any(link.startswith("data:image/png;base64,") for link in links)
+    assert any(link.startswith("data:application/pdf;base64,") for link in links)
+    assert f"drqi {drqi.__version__}" in page
     assert all(link.startswith("data:") or f'id="{link[1:]}"' in page for link in links)
+
+
+def test_each_row_can_be_read_alone(quick_results):
+    for result in quick_results.values():
+        found = result.finding
+        assert len(re.findall(r"[a-z]{2,}", found.summary)) >= 5, found.summary
+        if found.verdict in ("holds", "order-only"):
+            # Violations of a bound whose constant was set to 1 say nothing against the claim.
+            shown = [str(cell) for table in found.tables for row in table.rows for cell in row]
+            assert not [cell for cell in shown if re.fullmatch(r"[1-9]\d* of \d+ runs", cell)]
+
+
+def test_every_axis_has_numbers(quick_results):
+    plots = [plot for result in quick_results.values() for plot in result.finding.plots]
+    assert len(plots) > 20
+    for plot in plots if IS_DEEP else plots[::4]:
+        (axes,) = report.figure(plot).axes
+        for axis in (axes.xaxis, axes.yaxis):
+            low, high = axis.get_view_interval()
+            assert sum(low <= tick <= high for tick in axis.get_majorticklocs()) >= 2, plot.title
+
+
+def test_a_long_run_shows_progress(cli, monkeypatch, remembered):
+    monkeypatch.setattr(sweep, "_QUIET_SECONDS", 0)
+    assert "checked 1 of 2 claims; next is eq-14-repaired" in cli("claims", "eq-14")[2]
 
 
 def test_text_stays_text_in_the_report(cli, monkeypatch, tmp_path):

@@ -40,6 +40,7 @@ VARIANTS = [
     ("table-1-comparison", {"ratios": {("drqi", "minimax-clipped"): sqrt(S)}}),
     # Property tests
     ("eq-10", {"sign": 1}),
+    ("eq-10-concave", {"sign": 1}),
     ("eq-11-repaired", {"power": 0.4}),
     ("eq-12", {"shift": 0.3}),
     ("eq-14-repaired", {"tail": gamma * REPAIRED_TAIL}),
@@ -80,6 +81,7 @@ def test_a_false_variant_fails(name, change):
     ("name", "change"),
     [
         ("lemma-6", {"dimension": 2}),
+        ("theorem-1", {"states": 700}),
         ("lemma-11", {"dimensions": (1,)}),
         ("lemma-12", {"dimensions": (1,)}),
         ("theorem-1-derivation", {"name": "theorem-1-repaired"}),

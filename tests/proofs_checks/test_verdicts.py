@@ -33,9 +33,7 @@ def test_every_numbered_result_has_a_claim():
 
 def test_every_failure_has_a_witness_and_a_repair_that_stands(quick_results):
     for result in quick_results.values():
-        assert (result.claim.repair is not None) == (
-            result.finding.verdict in (*FAULTS, "inconclusive")
-        )
+        assert (result.claim.repair is not None) == (result.finding.verdict in FAULTS)
         if result.claim.repair:
             assert result.finding.witness
             assert quick_results[result.claim.repair].finding.verdict in ("holds", "order-only")
@@ -45,6 +43,8 @@ def test_every_failure_has_a_witness_and_a_repair_that_stands(quick_results):
     ("name", "left", "right"),
     [
         ("lemma-4", math.log(3 / 2), 0),
+        # The radius at 1.02 times 2.5e12 rows, against sqrt(100 C* 2 log(2 S^2 A/delta) H^4 / N).
+        ("theorem-1", 0.999 * math.sqrt(1004020.6 / 2.55e12), math.sqrt(3200 * 1004034 / 1e16)),
         ("eq-11", 2 * math.sqrt(2), 2),
         ("eq-14", 1 / 9 - 0.001, 0.02 / 0.81),
     ],
@@ -56,18 +56,21 @@ def test_witnesses_have_their_closed_forms(quick_results, name, left, right):
 
 def test_the_hard_family_follows_the_rate_of_theorem_3(quick_results):
     rows = table(quick_results["theorem-3-converged"], "On the hard family")
-    fitted = {row["along"]: row["fitted exponent"] for row in rows}
-    assert fitted == pytest.approx({"N": -0.5, "S": 1, "C*": 0.5, "H": 2}, abs=0.15)
+    fitted = {row["parameter"]: row["fitted exponent"] for row in rows}
+    in_horizon = math.log(0.95 * 20**2 / (0.8 * 5**2), 4)  # Of gamma H^2, from H = 5 to 20.
+    assert fitted == pytest.approx({"N": -0.5, "S": 1, "C*": 0.5, "H": in_horizon}, abs=0.15)
 
 
 def test_a_bound_above_the_horizon_is_never_counted_as_a_pass(quick_results):
     result = quick_results["theorem-3-converged"]
-    horizons = {row["model"]: row["H"] for row in table(result, "The N that it needs")}
+    horizons = {
+        row["model"]: row["H"] for row in table(result, "Where the bound begins to say something")
+    }
     rows = table(result, "The bound against the loss")
     assert set(horizons) == {"FrozenLake", "random", "linear", "hard"}
     assert max(row["N"] for row in rows) == 10**12
     vacuous = [row["bound"] >= horizons[row["model"]] for row in rows]
-    assert [row["violations"] == "vacuous" for row in rows] == vacuous
+    assert [row["violations"].startswith("none possible") for row in rows] == vacuous
     assert f"of {4 * vacuous.count(False)} informative runs" in result.finding.summary
 
 
@@ -84,7 +87,7 @@ def test_the_errata_page_shows_every_failure_of_the_sources(pytestconfig):
 @pytest.mark.parametrize(
     ("name", "verdict"),
     [
-        ("theorem-1", "inconclusive"),
+        ("theorem-1", "unstated-hypothesis"),
         ("theorem-2", "order-only"),
         ("theorem-5-pinsker", "holds"),
         ("theorem-6-distance", "holds"),

@@ -75,7 +75,7 @@ def _print_claim(result: "ClaimResult") -> None:
     say(f"Statement: {claim.statement}")
     say(f"Hypotheses: {claim.hypotheses}")
     say(f"Verdict: {finding.verdict} ({MEANINGS[finding.verdict]})")
-    say(f"Found by {claim.method}: {finding.summary}")
+    say(f"Finding ({claim.method}): {finding.summary}")
     if finding.witness:
         say("Witness: " + "; ".join(f"{k} = {shown(v)}" for k, v in finding.witness.items()))
     if claim.remark:

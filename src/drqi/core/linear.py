@@ -44,7 +44,7 @@ class LinearMDP:
         if nu.shape != (self.dimension, self.n_states):
             raise InputError(f"measures must have shape {phi.shape[::-2]}, not {nu.shape}")
         rows = phi.reshape(-1, self.dimension)
-        rows = in_simplex(rows, lambda row: name_pair(*divmod(row, self.n_actions)))
+        rows = in_simplex(rows, self.name_row)
         self.features = frozen(rows.reshape(phi.shape))
         self.measures = frozen(
             np.stack([arrays.distribution(m, len(m), f"measure {i}") for i, m in enumerate(nu)])
@@ -55,11 +55,16 @@ class LinearMDP:
             raise InputError("a linear MDP never ends, so it needs gamma below 1")
         first = np.full(self.n_states, 1 / self.n_states) if start is None else start
         self.start = frozen(arrays.distribution(first, self.n_states, "start"))
+        self.state_space, self.action_space = range(self.n_states), range(self.n_actions)
+        self.allowed = frozen(np.ones((self.n_states, self.n_actions), dtype=np.bool_))
+        self.rewards = frozen(self.features @ self.theta)
+
+    def name_row(self, row: int) -> str:
+        return name_pair(*divmod(row, self.n_actions))
 
     def tabular(self) -> MDP:
         """The same model with its S * A * S probabilities written out."""
-        transitions, rewards = self.features @ self.measures, self.features @ self.theta
-        return MDP(transitions, rewards, self.gamma, start=self.start)
+        return MDP(self.features @ self.measures, self.rewards, self.gamma, start=self.start)
 
     def __repr__(self) -> str:
         sizes = f"states={self.n_states}, actions={self.n_actions}, dimension={self.dimension}"

@@ -8,7 +8,8 @@ distance, which halves it. Both LCB methods have tuned constants, and subtract t
 per next state.
 """
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 
@@ -27,10 +28,13 @@ from drqi.core.sparse_rows import SparseRows
 from drqi.experiments.sweep import Case, Experiment, Measurement, Panel, Settings
 from drqi.fast.backend import bellman
 from drqi.learn.fit import fit
+from drqi.proofs_checks import learning_curve
+from drqi.proofs_checks.learners import LABELS
 from drqi.simulate import worlds
-from drqi.simulate.sampling import sample
+from drqi.simulate.sound import SoundLog
 
 _METHODS = ("tv", "wasserstein", "kl", "chi2", "evi", "vi-lcb", "vi-lcb-bernstein", "clone")
+_OPTIMUM = 0.542026  # At gamma 0.99. No policy is worth less than 0, so none loses more.
 _GOAL_VALUE = 1.0
 _LEAST_VALUE = -1.0
 _MAX_SWEEPS = 5_000
@@ -42,73 +46,85 @@ def cases(settings: Settings) -> list[Case]:
 
 
 def run(settings: Settings, coverage: str, n: int, seed: int) -> list[Measurement]:
-    lake, behaviour, optimum = _world(settings["gamma"])
-    if coverage == "partial":
-        log = sample(lake, n, policy=behaviour, seed=seed)
-    else:
-        log = sample(lake, n - n % lake.allowed.size, mode="generative", seed=seed)
-    counts = np.zeros((lake.n_states, lake.n_actions, lake.n_states))
-    np.add.at(counts, (log.state_indices, log.action_indices, log.next_indices), 1)
-    conventions = {
-        "text": _as_in_the_text(settings, lake, counts, seed),
-        "notebook": as_in_the_notebook(settings["notebook"], lake.gamma, counts),
+    lake, behaviour = _world(settings["gamma"])
+    text = {
+        f"text {name}": partial(_as_in_the_text, name, settings, lake, seed) for name in _METHODS
     }
+    notebook = {
+        f"notebook {name}": partial(as_in_the_notebook, name, settings["notebook"])
+        for name in _METHODS
+    }
+    is_partial = coverage == "partial"
+    curve = learning_curve(
+        lake,
+        behaviour if is_partial else None,
+        [n],
+        methods=text | notebook,
+        seeds=[seed],
+        delta=settings["delta"],
+        mode="trajectories" if is_partial else "generative",
+        certified=False,
+        progress=False,
+    )
     points = []
-    for name, policies in conventions.items():
-        for method, policy in policies:
-            loss = optimum - fast.evaluate(lake, policy).start_value
-            points.append(Measurement(f"{name}-{coverage}", method, n, loss))
+    for row in curve.table.to_pylist():
+        convention, method = row["method"].split()
+        points.append(Measurement(f"{convention}-{coverage}", method, n, row["loss"]))
     return points
 
 
 @cache
-def _world(gamma: float) -> tuple[MDP, Floats, float]:
+def _world(gamma: float) -> tuple[MDP, Floats]:
     lake = worlds.frozenlake(gamma)
-    best = fast.solve(lake)
-    return lake, worlds.paper_behaviour(lake, best.policy), best.start_value
+    return lake, worlds.paper_behaviour(lake, fast.solve(lake).policy)
+
+
+def _counts(log: Log) -> Floats:
+    """N(s, a, s'), which forgets the order of the rows and their endings."""
+    shape = (len(log.state_space), len(log.action_space), len(log.state_space))
+    moves = np.ravel_multi_index((log.state_indices, log.action_indices, log.next_indices), shape)
+    return np.bincount(moves, log.counts, math.prod(shape)).reshape(shape).astype(np.float64)
 
 
 def _as_in_the_text(
-    settings: Settings, lake: MDP, counts: Floats, seed: int
-) -> Iterator[tuple[str, Ints]]:
+    method: str, settings: Settings, lake: MDP, seed: int, log: Log, gamma: float, delta: float
+) -> Ints:
     """Known rewards, published radii and constants, and holes and a goal that are worth 0.
 
     Those states have no action, in place of an ending, so that each row has 16 outcomes.
     """
+    counts = _counts(log)
     states, actions, reached = counts.nonzero()
-    log = Log(states, actions, np.zeros(len(states)), reached, counts=counts[counts > 0])
     staying = lake.transitions[np.arange(lake.n_states) * lake.n_actions].diagonal() == 1
-    for method in _METHODS:
-        result = fit(
-            log,
-            method=method,
-            gamma=lake.gamma,
-            delta=settings["delta"],
-            reward_range=(0, 1),
-            rewards=lake.rewards,
-            allowed=lake.allowed & ~staying[:, None],
-            start=lake.start,
-            sampling="independent",  # Not true of trajectories, but it gives the printed radius.
-            ties=settings["ties"],
-            seed=seed,
-        )
-        yield method, np.array([action or 0 for action in np.asarray(result.policy)])
+    result = fit(
+        SoundLog(states, actions, np.zeros(len(states)), reached, counts=counts[counts > 0]),
+        method=method,
+        gamma=gamma,
+        delta=delta,
+        reward_range=(0, 1),
+        rewards=lake.rewards,
+        allowed=lake.allowed & ~staying[:, None],
+        start=lake.start,
+        sampling="independent",  # Not true of trajectories, but it gives the printed radius.
+        ties=settings["ties"],
+        seed=seed,
+    )
+    return np.array([action or 0 for action in np.asarray(result.policy)])
 
 
-def as_in_the_notebook(
-    settings: Settings, gamma: float, counts: Floats
-) -> Iterator[tuple[str, Ints]]:
-    """Each method's policy from (S, A, S) counts, whose last state is the goal."""
-    moving, until = counts[:-1], settings["until"]
-    for kind in _LARGEST_RADIUS:
-        robust = partial(bellman, _robust_problem(kind, settings, gamma, moving))
-        yield kind, _iterate(robust, np.zeros(len(moving)), until)
+def as_in_the_notebook(method: str, settings: Settings, log: Log, gamma: float, _: float) -> Ints:
+    """The last state is the goal. The notebook has a delta of its own."""
+    counts, until = _counts(log), settings["until"]
+    moving = counts[:-1]
+    if method == "clone":
+        return np.asarray(counts.sum(axis=-1).argmax(axis=1))
+    if method in _LARGEST_RADIUS:
+        robust = partial(bellman, _robust_problem(method, settings, gamma, moving))
+        return _iterate(robust, np.zeros(len(moving)), until)
     padded = moving + ~moving.any(axis=-1, keepdims=True)
     model = padded / padded.sum(axis=-1, keepdims=True)
-    for method, penalty in _penalties(settings, gamma, counts).items():
-        penalised = partial(_penalised, model, gamma, penalty)
-        yield method, _iterate(penalised, np.ones(len(moving)), until)
-    yield "clone", counts.sum(axis=-1).argmax(axis=1)
+    penalised = partial(_penalised, model, gamma, _penalties(settings, gamma, counts)[method])
+    return _iterate(penalised, np.ones(len(moving)), until)
 
 
 def _iterate(backup: Callable[[Floats], Floats], values: Floats, until: float) -> Ints:
@@ -165,6 +181,8 @@ def _penalised(
     )
 
 
+_panel = partial(Panel, x_label="rows", y_label="loss", limits=(0, _OPTIMUM))
+
 EXPERIMENT = Experiment(
     "frozenlake",
     "FrozenLake",
@@ -187,9 +205,10 @@ EXPERIMENT = Experiment(
     cases=cases,
     run=run,
     panels={
-        "text-partial": Panel("The paper's text, partial coverage (Figure 1)", "rows", "loss"),
-        "text-full": Panel("The paper's text, full coverage (Figure 2)", "rows", "loss"),
-        "notebook-partial": Panel("The authors' notebook, partial coverage", "rows", "loss"),
-        "notebook-full": Panel("The authors' notebook, full coverage", "rows", "loss"),
+        "text-partial": _panel("The paper's text, partial coverage (Figure 1)"),
+        "text-full": _panel("The paper's text, full coverage (Figure 2)"),
+        "notebook-partial": _panel("The authors' notebook, partial coverage"),
+        "notebook-full": _panel("The authors' notebook, full coverage"),
     },
+    labels={method: LABELS[method] for method in _METHODS},
 )

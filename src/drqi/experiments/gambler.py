@@ -4,20 +4,23 @@ Every state, stake and step has its own draws. The loss is in the robust value, 
 is the exact probability of reaching the goal within the horizon.
 """
 
-from functools import cache
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from drqi import fast
-from drqi.core.arrays import Floats, Ints, entry_rows
+from drqi.core.arrays import Floats, Ints
 from drqi.core.balls import KL
 from drqi.core.log import Log
 from drqi.core.mdp import MDP
 from drqi.experiments.sweep import Case, Experiment, Measurement, Panel, Settings
-from drqi.learn.fit import fit
+from drqi.proofs_checks import learning_curve
 from drqi.simulate.worlds import gambler
 
 _NOTEBOOK = "drvi-lcb, notebook's penalty"
+_NOMINAL = "optimal for the training coin"
+_SIGMAS = [0.01, 0.2]
 
 
 def cases(settings: Settings) -> list[Case]:
@@ -26,87 +29,71 @@ def cases(settings: Settings) -> list[Case]:
 
 def run(settings: Settings, kind: str, n: int, seed: int) -> list[Measurement]:
     game = gambler(settings["heads"], goal=settings["goal"])
-    # Each pair lists its losing outcome first, and then its winning one.
-    shape = (settings["horizon"], int(game.allowed.sum()))
-    wins = np.random.default_rng(seed).binomial(n, settings["heads"], shape)
-    counts = np.stack((n - wins, wins), axis=-1)
     measure = _losses if kind == "loss" else _winning_rates
-    return measure(settings, game, counts, n)
+    return measure(settings, game, n, seed)
 
 
-def _losses(settings: Settings, game: MDP, counts: Ints, n: int) -> list[Measurement]:
-    sigma, horizon, log = settings["sigma"], settings["horizon"], _log(game, counts)
-    policies = {
-        "drvi": _fitted(settings, game, log, "drvi", sigma),
-        "drvi-lcb": _fitted(settings, game, log, "drvi-lcb", sigma),
-        _NOTEBOOK: _as_in_the_notebook(game, counts, sigma, settings["notebook_constant"]),
+def _losses(settings: Settings, game: MDP, n: int, seed: int) -> list[Measurement]:
+    sigma = settings["sigma"]
+    methods = {
+        "drvi": _fitted("drvi", sigma),
+        "drvi-lcb": _fitted("drvi-lcb", sigma),
+        _NOTEBOOK: partial(_as_in_the_notebook, game, sigma, settings["notebook_constant"]),
     }
-    best = _robust_optimum(settings["heads"], settings["goal"], sigma, horizon)
-    values = {
-        method: fast.evaluate(game, policy, KL(sigma), horizon=horizon).start_value
-        for method, policy in policies.items()
-    }
-    return [Measurement("loss", method, n, best - value) for method, value in values.items()]
+    rows = _measured(settings, game, n, seed, methods=methods, sigma=sigma)
+    return [Measurement("loss", row["method"], n, row["loss"]) for row in rows]
 
 
-def _winning_rates(settings: Settings, game: MDP, counts: Ints, n: int) -> list[Measurement]:
+def _winning_rates(settings: Settings, game: MDP, n: int, seed: int) -> list[Measurement]:
     horizon, constant = settings["horizon"], settings["notebook_constant"]
-    policies = {"optimal for the training coin": fast.solve(game, horizon=horizon).policy}
-    log = _log(game, counts)
+    methods: dict[str, Any] = {_NOMINAL: lambda *_: fast.solve(game, horizon=horizon).policy}
     for sigma in settings["winning_sigmas"]:
-        policies[f"drvi, sigma {sigma}"] = _fitted(settings, game, log, "drvi", sigma)
-        policies[f"{_NOTEBOOK}, sigma {sigma}"] = _as_in_the_notebook(game, counts, sigma, constant)
-    games = {heads: gambler(heads, goal=settings["goal"]) for heads in settings["test_heads"]}
+        methods[f"drvi, sigma {sigma}"] = _fitted("drvi", sigma)
+        methods[f"{_NOTEBOOK}, sigma {sigma}"] = partial(_as_in_the_notebook, game, sigma, constant)
+
+    def winning_rate(heads: float, policy: Floats, _: object) -> float:
+        other = gambler(heads, goal=settings["goal"])
+        return fast.evaluate(other, policy, horizon=horizon).start_value
+
+    rates = {str(heads): partial(winning_rate, heads) for heads in settings["test_heads"]}
     return [
-        Measurement(
-            "winning", method, heads, fast.evaluate(other, policy, horizon=horizon).start_value
-        )
-        for method, policy in policies.items()
-        for heads, other in games.items()
+        Measurement("winning", row["method"], heads, row[str(heads)])
+        for row in _measured(settings, game, n, seed, methods=methods, measures=rates)
+        for heads in settings["test_heads"]
     ]
 
 
-@cache
-def _robust_optimum(heads: float, goal: int, sigma: float, horizon: int) -> float:
-    return fast.solve(gambler(heads, goal=goal), KL(sigma), horizon=horizon).start_value
-
-
-def _log(game: MDP, counts: Ints) -> Log:
-    table, steps = game.outcomes, len(counts)
-    states, actions = np.divmod(np.tile(entry_rows(table.indptr), steps), game.n_actions)
-    reached = np.tile(table.columns, steps)
-    return Log(
-        states,
-        actions,
-        reached == game.n_states - 1,
-        reached,
-        terminated=reached % (game.n_states - 1) == 0,
-        steps=np.repeat(np.arange(steps), len(table.columns)),
-        counts=counts.ravel(),
-        state_space=game.n_states,
-        action_space=game.n_actions,
-    )
-
-
-def _fitted(settings: Settings, game: MDP, log: Log, method: str, sigma: float) -> Ints:
-    result = fit(
-        log,
-        method=method,
-        sigma=sigma,
-        gamma=1,
+def _measured(settings: Settings, game: MDP, n: int, seed: int, **options: Any) -> list[Any]:
+    curve = learning_curve(
+        game,
+        None,
+        [n * settings["horizon"] * game.allowed.sum()],
+        seeds=[seed],
+        mode="generative",
         horizon=settings["horizon"],
-        stationary=False,
-        reward_range=(0, 1),
-        allowed=game.allowed,
+        known_rewards=False,
+        certified=False,
+        progress=False,
+        **options,
     )
-    return np.array([[-1 if a is None else a for a in step] for step in np.asarray(result.policy)])
+    return list(curve.table.to_pylist())
 
 
-def _as_in_the_notebook(game: MDP, counts: Ints, sigma: float, constant: float) -> Ints:
+def _fitted(method: str, sigma: float) -> dict[str, Any]:
+    return {"method": method, "sigma": sigma, "stationary": False}
+
+
+def _as_in_the_notebook(game: MDP, sigma: float, constant: float, log: Log, *_: float) -> Ints:
     """DRVI-LCB with the authors' notebook's penalty, constant * lambda / sqrt(n P_min).
 
     Lambda is the row's dual optimiser, which takes the place of the paper's H / sigma.
     """
+    assert log.steps is not None
+    # By step and pair, the losses and then the wins: the order in which the game lists them.
+    has_won = (log.next_indices > log.state_indices).astype(np.int64)
+    counts = np.zeros((log.steps.max() + 1, *game.allowed.shape, 2))
+    counts[log.steps, log.state_indices, log.action_indices, has_won] = log.counts
+    counts = counts[:, game.allowed]
     outcomes = game.outcomes.columns.reshape(-1, 2)
     values: Floats = np.append(np.zeros(game.n_states - 1), 1.0)
     acts = game.allowed.any(axis=1)
@@ -137,14 +124,29 @@ EXPERIMENT = Experiment(
         "sizes": [100, 300, 1000, 3000, 5000],
         "notebook_constant": 0.5,
         "winning_size": 1000,
-        "winning_sigmas": [0.01, 0.2],
+        "winning_sigmas": _SIGMAS,
         "test_heads": [0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75],
     },
     quick={"seeds": 2, "goal": 20, "horizon": 30, "sizes": [100, 1000, 5000]},
     cases=cases,
     run=run,
     panels={
-        "loss": Panel("Pessimism", "draws per state, stake and step", "robust loss", "log", "log"),
-        "winning": Panel("Robustness", "probability of heads", "winning rate", "linear"),
+        "loss": Panel(
+            "Pessimism", "draws per state, stake and step", "robust loss", "log", "log", (0, 1)
+        ),
+        "winning": Panel(
+            "Robustness", "probability of heads", "winning rate", "linear", limits=(0, 1)
+        ),
+    },
+    labels={
+        "drvi": "DRVI",
+        "drvi-lcb": "DRVI-LCB",
+        _NOTEBOOK: "DRVI-LCB, notebook's penalty",
+        _NOMINAL: "Optimal for the training coin",
+        **{f"drvi, sigma {sigma}": rf"DRVI, $\sigma$ = {sigma}" for sigma in _SIGMAS},
+        **{
+            f"{_NOTEBOOK}, sigma {sigma}": rf"DRVI-LCB, notebook's penalty, $\sigma$ = {sigma}"
+            for sigma in _SIGMAS
+        },
     },
 )

@@ -4,21 +4,24 @@ The paper has no such experiment. Its theorem predicts a loss that does not grow
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from drqi.core.linear import LinearMDP
-from drqi.core.log import Log
+from drqi.core.policy import one_hot
 from drqi.experiments.sweep import Case, Experiment, Measurement, Panel, Settings
-from drqi.learn.fit import fit
-from drqi.simulate.linear import random_linear_mdp, sample_linear, true_values
+from drqi.proofs_checks import learning_curve
+from drqi.proofs_checks.truth import Truth
+from drqi.simulate.linear import random_linear_mdp
 
+_MYOPIC = "(best immediate reward)"
+_SHARED = {"method": "lm-drqi", "reward_range": (0, 1), "ties": "lowest"}
 _VARIANTS = {
-    "lm-drqi, form A": ("A", 1),
-    "lm-drqi, form B": ("B", 1),
-    "form B, radius 0": ("B", 0),
+    "lm-drqi, form A": {**_SHARED, "form": "A"},
+    "lm-drqi, form B": {**_SHARED, "form": "B"},
+    "form B, radius 0": {**_SHARED, "form": "B", "radius_scale": 0},
 }
+_FROM_0 = (0, np.inf)
 
 
 def cases(settings: Settings) -> list[Case]:
@@ -32,37 +35,21 @@ def run(settings: Settings, kind: str, dimension: int, seed: int) -> list[Measur
         sizes = {"rows": settings["rows"], "states": settings["states"], kind: size}
         shape = (sizes["states"], settings["actions"], dimension)
         model = random_linear_mdp(*shape, settings["gamma"], seed)
-        log = sample_linear(model, sizes["rows"], seed=seed + 1)
-        measured = _measure(model, log, settings["delta"])
-        points += [
-            Measurement(f"{name}-{kind}", method, size, float(y)) for name, method, y in measured
-        ]
+        measured = _measure(model, sizes["rows"], seed, settings["delta"])
+        points += [Measurement(f"{name}-{kind}", method, size, y) for name, method, y in measured]
     return points
 
 
-def _measure(model: LinearMDP, log: Log, delta: float) -> Iterator[tuple[str, str, Any]]:
-    optimum = model.start @ true_values(model)
-    myopic = model.start @ true_values(model, (model.features @ model.theta).argmax(axis=1))
-    yield "loss", "(best immediate reward)", optimum - myopic
-    for method, (form, scale) in _VARIANTS.items():
-        result = fit(
-            log,
-            method="lm-drqi",
-            gamma=model.gamma,
-            delta=delta,
-            reward_range=(0, 1),
-            features=model.features,
-            theta=model.theta,
-            form=form,
-            radius_scale=scale,
-            sampling="independent",
-            start=model.start,
-            ties="lowest",
-        )
-        value = model.start @ true_values(model, np.asarray(result.policy))
-        yield "loss", method, optimum - value
-        if result.lower_bound is not None:
-            yield "gap", method, value - result.lower_bound
+def _measure(model: LinearMDP, n: int, seed: int, delta: float) -> Iterator[tuple[str, str, float]]:
+    yield "loss", _MYOPIC, Truth(model).loss(one_hot(model.rewards.argmax(axis=1), model.n_actions))
+    uniform = model.allowed / model.allowed.size
+    curve = learning_curve(
+        model, uniform, [n], methods=_VARIANTS, seeds=[seed], delta=delta, progress=False
+    )
+    for row in curve.table.to_pylist():
+        yield "loss", row["method"], row["loss"]
+        if row["lower_bound"] is not None:
+            yield "gap", row["method"], curve.optimum - row["loss"] - row["lower_bound"]
 
 
 EXPERIMENT = Experiment(
@@ -84,9 +71,27 @@ EXPERIMENT = Experiment(
     cases=cases,
     run=run,
     panels={
-        "loss-rows": Panel("Loss, at a fixed number of states", "rows", "loss"),
-        "loss-states": Panel("Loss, at a fixed number of rows", "states", "loss"),
-        "gap-rows": Panel("The bound, at a fixed number of states", "rows", "value - bound"),
-        "gap-states": Panel("The bound, at a fixed number of rows", "states", "value - bound"),
+        "loss-rows": Panel("Loss, at a fixed number of states", "rows", "loss", limits=_FROM_0),
+        "loss-states": Panel("Loss, at a fixed number of rows", "states", "loss", limits=_FROM_0),
+        "gap-rows": Panel(
+            "The bound, at a fixed number of states",
+            "rows",
+            "value - bound",
+            y_scale="log",
+            limits=_FROM_0,
+        ),
+        "gap-states": Panel(
+            "The bound, at a fixed number of rows",
+            "states",
+            "value - bound",
+            y_scale="log",
+            limits=_FROM_0,
+        ),
+    },
+    labels={
+        _MYOPIC: "Best immediate reward",
+        "lm-drqi, form A": "LM-DRQI, form A",
+        "lm-drqi, form B": "LM-DRQI, form B",
+        "form B, radius 0": "Form B with radius 0",
     },
 )

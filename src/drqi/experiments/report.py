@@ -3,82 +3,92 @@
 import csv
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import numpy as np
-from matplotlib import colormaps
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from scipy import special
 
-from drqi.experiments.sweep import Experiment, Panel, Results, Settings, describe
+from drqi.core.errors import choose
+from drqi.experiments.sweep import Experiment, Results, Settings, describe
 from drqi.io import outputs
 from drqi.io.results import write_result
+from drqi.proofs_checks import figures
+from drqi.proofs_checks.figures import Estimate
 
-_CONFIDENCE = 0.95
-_MARKERS = "osD^v<>PX*hp"
-_DPI = 90
 _HEADER = ("panel", "method", "repeat", "seed", "variable", "x", "measure", "y")
-
-
-class Estimate(NamedTuple):
-    """The mean over seeds, and half the width of its t interval."""
-
-    mean: float
-    margin: float
-
+_FIRST_DPI = 90
+# What the figure calls a variable of the table, if not the same with a capital.
+_AXES = {
+    "rows": figures.SAMPLES,
+    "states": "Number of states $S$",
+    "loss": figures.LOSS,
+    "robust loss": r"Robust suboptimality $V^{*,\sigma} - V^{\hat\pi,\sigma}$",
+    "value - bound": r"$V^{\hat\pi}$ less its certified lower bound",
+    "true value": r"True value $V^{\hat\pi}$",
+    "lower bound": r"Certified lower bound on $V^{\hat\pi}$",
+}
 
 Curves = dict[str, dict[float, Estimate]]
 
 
-def estimate(samples: list[float]) -> Estimate:
-    n = len(samples)
-    if n == 1:
-        return Estimate(samples[0], 0.0)
-    quantile = special.stdtrit(n - 1, (1 + _CONFIDENCE) / 2)
-    return Estimate(float(np.mean(samples)), float(quantile * np.std(samples, ddof=1) / n**0.5))
+def chosen(experiment: Experiment, names: Sequence[str]) -> list[str]:
+    """The curves that these names mean: "drvi" is also "drvi, sigma 0.2"."""
+    heads = {method: method.partition(",")[0] for method in experiment.labels}
+    for name in names:
+        choose(name, "--method", dict.fromkeys([*heads.values(), *heads]), repr)
+    return [method for method, head in heads.items() if method in names or head in names]
 
 
-def curves(results: Results, panel: str) -> Curves:
+def curves(
+    experiment: Experiment, results: Results, panel: str, methods: Sequence[str] = ()
+) -> Curves:
     """By method and then by x."""
     samples: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
     for point in (point for points in results.values() for point in points):
-        if point.panel == panel:
+        if point.panel == panel and (not methods or point.method in methods):
             samples[point.method][point.x].append(point.y)
+    limits = experiment.panels[panel].limits
     return {
-        method: {x: estimate(ys) for x, ys in sorted(by_x.items())}
+        method: {x: figures.estimate(ys, limits) for x, ys in sorted(by_x.items())}
         for method, by_x in samples.items()
     }
 
 
 def check_outputs(experiment: Experiment, output: Path) -> None:
     def is_picture(path: Path) -> bool:
-        return outputs.is_figure(path, [_inches(experiment)], _DPI)
+        # The first release did not sign its figures, and is known by their size.
+        return figures.is_own(path) or outputs.is_figure(path, [_inches(experiment)], _FIRST_DPI)
 
     def is_table(path: Path) -> bool:
         return outputs.beginning(path).startswith(",".join(_HEADER).encode() + b"\r\n")
 
-    tests = (is_picture, is_table, outputs.is_document("experiment"))
+    tests = (figures.is_own, is_picture, is_table, outputs.is_document("experiment"))
     for path, is_own in zip(_paths(experiment, output), tests, strict=True):
         outputs.check_replaceable(path, "an output of `drqi reproduce`", is_own)
 
 
-def write(experiment: Experiment, settings: Settings, results: Results, output: Path) -> list[Path]:
-    """Write the three files, and return their paths."""
+def write(
+    experiment: Experiment,
+    settings: Settings,
+    results: Results,
+    output: Path,
+    methods: Sequence[str] = (),
+) -> list[Path]:
+    """Write the four files, and return their paths. Only the figure leaves out other methods."""
     check_outputs(experiment, output)
-    paths = _paths(experiment, output)
-    with outputs.atomic_path(paths[0]) as picture, outputs.atomic_path(paths[1]) as table:
-        _figure(experiment, settings, results).savefig(picture, dpi=_DPI)
-        _write_rows(experiment, results, table)
-    write_result(describe(experiment, settings), paths[2])
+    *pictures, table, record = paths = _paths(experiment, output)
+    drawn = figure(experiment, settings, results, methods)
+    for picture in pictures:
+        figures.save(drawn, picture)
+    with outputs.atomic_path(table) as draft:
+        _write_rows(experiment, results, draft)
+    write_result(describe(experiment, settings), record)
     return paths
 
 
 def _paths(experiment: Experiment, output: Path) -> list[Path]:
-    return [output / f"{experiment.name}.{suffix}" for suffix in ("png", "csv", "json")]
+    return [output / f"{experiment.name}.{suffix}" for suffix in ("pdf", "png", "csv", "json")]
 
 
 def _grid(experiment: Experiment) -> tuple[int, int]:
@@ -102,35 +112,30 @@ def _write_rows(experiment: Experiment, results: Results, path: Path) -> None:
                 writer.writerow((name, method, run.repeat, run.seed, *measured))
 
 
-def _figure(experiment: Experiment, settings: Settings, results: Results) -> Figure:
+def figure(
+    experiment: Experiment, settings: Settings, results: Results, methods: Sequence[str] = ()
+) -> Figure:
     rows, columns = _grid(experiment)
-    figure = Figure(figsize=_inches(experiment), layout="constrained")
-    shown = {name: curves(results, name) for name in experiment.panels}
-    methods = dict.fromkeys(method for panel in shown.values() for method in panel)
-    palette = colormaps["tab20"]
-    styles = {
-        # Every other colour of the palette is a pale twin, so those come last.
-        method: {"color": palette(2 * i % 20 + i // 10), "marker": _MARKERS[i % len(_MARKERS)]}
-        for i, method in enumerate(methods)
-    }
+    drawn = Figure(figsize=_inches(experiment), layout="constrained")
+    # A method keeps its colour whichever others are shown.
+    order = list(dict.fromkeys(point.method for points in results.values() for point in points))
     lines: dict[object, Line2D] = {}
     for position, (name, panel) in enumerate(experiment.panels.items(), 1):
-        axes = figure.add_subplot(rows, columns, position)
-        _draw(axes, panel, shown[name], styles)
+        axes = drawn.add_subplot(rows, columns, position)
+        for method, curve in curves(experiment, results, name, methods).items():
+            look = figures.style(order.index(method))
+            if method.startswith("("):  # A landmark, and no method.
+                look |= {"color": "black", "markersize": 3, "linestyle": ":"}
+            figures.draw(axes, curve, experiment.labels.get(method, method), look)
+        for which, scale in (("x", panel.x_scale), ("y", panel.y_scale)):
+            if scale == "log":
+                figures.logarithmic(axes, which)
+        x_label, y_label = (_AXES.get(n, n.capitalize()) for n in (panel.x_label, panel.y_label))
+        axes.set(xlabel=x_label, ylabel=y_label)
+        axes.set_title(panel.title, fontsize="medium")
+        axes.grid(alpha=0.3)
         lines |= {line.get_label(): line for line in axes.get_lines()}
-    figure.legend(handles=list(lines.values()), loc="outside right center", frameon=False)
-    bands = f"means of {settings['seeds']} seeds, with {_CONFIDENCE:.0%} confidence bands"
-    figure.suptitle(f"{experiment.title}: {bands}")
-    return figure
-
-
-def _draw(axes: Axes, panel: Panel, shown: Curves, styles: Mapping[str, dict[str, Any]]) -> None:
-    for method, curve in shown.items():
-        x, (mean, margin) = list(curve), np.transpose(list(curve.values()))
-        # Hollow markers keep curves that coincide visible.
-        axes.plot(x, mean, label=method, linewidth=1.2, fillstyle="none", **styles[method])
-        colour = styles[method]["color"]
-        axes.fill_between(x, mean - margin, mean + margin, color=colour, alpha=0.15, linewidth=0)
-    axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xscale=panel.x_scale, yscale=panel.y_scale)
-    axes.set_title(panel.title, fontsize="medium")
-    axes.grid(alpha=0.3)
+    drawn.legend(handles=list(lines.values()), loc="outside right center", frameon=False)
+    drawn.suptitle(experiment.title)
+    figures.sign(drawn, figures.bands_note(settings["seeds"]))
+    return drawn

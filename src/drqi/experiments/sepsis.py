@@ -12,9 +12,11 @@ from drqi.core.arrays import Floats
 from drqi.core.mdp import MDP
 from drqi.experiments.sweep import Case, Experiment, Measurement, Panel, Settings
 from drqi.io import sepsis
-from drqi.learn.fit import fit
 from drqi.learn.methods import OPTIONS
-from drqi.simulate.sampling import sample
+from drqi.proofs_checks import learning_curve
+from drqi.proofs_checks.learners import LABELS
+
+_METHODS = [name for name, own in OPTIONS.items() if "features" not in own]
 
 
 def cases(settings: Settings) -> list[Case]:
@@ -23,25 +25,33 @@ def cases(settings: Settings) -> list[Case]:
 
 def run(settings: Settings, kind: str, n: int, seed: int) -> list[Measurement]:
     model, clinicians, landmarks = _world(settings["gamma"])
-    log = sample(model, n, policy=clinicians, mode=kind, seed=seed)
+    methods = {
+        name: {"method": name, "start": None, "allowed": None} for name in settings["methods"]
+    }
+    for name, options in methods.items():
+        if "sigma" in OPTIONS[name]:
+            options["sigma"] = settings["sigma"]
+    curve = learning_curve(
+        model,
+        clinicians,
+        [n],
+        methods=methods,
+        seeds=[seed],
+        delta=settings["delta"],
+        mode=kind,
+        known_rewards=False,
+        measures={
+            "estimate": lambda _, fit: None if fit is None else model.start @ np.asarray(fit.values)
+        },
+        progress=False,
+    )
     points = []
-    for method in settings["methods"]:
-        result = fit(
-            log,
-            method=method,
-            gamma=model.gamma,
-            delta=settings["delta"],
-            reward_range=(0, 1),
-            sigma=settings["sigma"] if "sigma" in OPTIONS[method] else None,
-            seed=seed,
-        )
-        worth = fast.evaluate(model, result.policy).start_value
-        points.append(Measurement("value", method, n, worth))
-        if result.lower_bound is None:
-            claimed = float(model.start @ np.asarray(result.values))
-            points.append(Measurement("estimate", method, n, claimed))
+    for row in curve.table.to_pylist():
+        points.append(Measurement("value", row["method"], n, curve.optimum - row["loss"]))
+        if row["lower_bound"] is None:
+            points.append(Measurement("estimate", row["method"], n, row["estimate"]))
         else:
-            points.append(Measurement("bound", method, n, result.lower_bound))
+            points.append(Measurement("bound", row["method"], n, row["lower_bound"]))
     return points + [Measurement("value", name, n, value) for name, value in landmarks.items()]
 
 
@@ -64,15 +74,22 @@ EXPERIMENT = Experiment(
         "gamma": 0.99,
         "delta": 0.05,
         "sigma": 0.01,
-        "methods": [name for name, own in OPTIONS.items() if "features" not in own],
+        "methods": _METHODS,
     },
     quick={"seeds": 2, "sizes": [3000, 20_000]},
     cases=cases,
     run=run,
     panels={
-        "value": Panel("What the policy is worth", "rows", "true value"),
-        "bound": Panel("What is proved", "rows", "lower bound"),
-        "estimate": Panel("What the methods without a bound claim", "rows", "own estimate"),
+        "value": Panel("What the policy is worth", "rows", "true value", limits=(0, 1)),
+        "bound": Panel("What is proved", "rows", "lower bound", limits=(0, 1)),
+        "estimate": Panel(
+            "What the methods without a bound claim", "rows", "own estimate", limits=(0, 1)
+        ),
     },
     panels_per_row=3,
+    labels={
+        **{name: LABELS.get(name, name) for name in _METHODS},
+        "(optimal policy)": "Optimal policy",
+        "(clinicians)": "Clinicians",
+    },
 )

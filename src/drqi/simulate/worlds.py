@@ -7,6 +7,7 @@ from scipy import sparse
 from drqi.core import arrays, policy as policies, toy_text
 from drqi.core.arrays import Floats
 from drqi.core.errors import InputError
+from drqi.core.linear import LinearMDP
 from drqi.core.mdp import MDP
 
 
@@ -69,12 +70,32 @@ def gambler(heads: float, *, goal: int = 50, gamma: float = 1.0) -> MDP:
     )
 
 
-def uniform_behaviour(mdp: MDP) -> Floats:
+def with_mean_rewards(model: MDP | LinearMDP) -> MDP | LinearMDP:
+    """The model in which each pair always pays its expected reward, as the paper assumes."""
+    if isinstance(model, LinearMDP) or model.outcomes.rewards is None:
+        return model
+    outcomes = model.outcomes.positive
+    pairs = arrays.entry_rows(outcomes.indptr)
+    return MDP._from_outcomes(
+        model.state_space,
+        model.action_space,
+        states=pairs // model.n_actions,
+        actions=pairs % model.n_actions,
+        next_states=outcomes.columns.astype(np.int64),
+        probabilities=outcomes.weights,
+        rewards=model.rewards.ravel()[pairs],
+        terminated=outcomes.ends,
+        gamma=model.gamma,
+        start=model.start,
+    )
+
+
+def uniform_behaviour(mdp: MDP | LinearMDP) -> Floats:
     """Each allowed action equally often, as (S, A) probabilities."""
     return np.asarray(mdp.allowed / np.maximum(mdp.allowed.sum(axis=1, keepdims=True), 1))
 
 
-def paper_behaviour(mdp: MDP, optimal_actions: ArrayLike) -> Floats:
+def paper_behaviour(mdp: MDP | LinearMDP, optimal_actions: ArrayLike) -> Floats:
     """The behaviour policy of Panaganti et al. with partial coverage, as (S, A) probabilities.
 
     It takes the optimal action half of the time, and otherwise any allowed one. That gives
