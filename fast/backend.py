@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from drqi.core import accuracy
 from drqi.core.arrays import Floats
 from drqi.core.problem import FixedPoint, Inner, Iterate, Problem, Sets
 from drqi.fast import discounted
 from drqi.fast.compiling import ROUNDOFF
+from drqi.fast.episodic import infinite, solver as episodic
 from drqi.fast.operator import Operator
 from drqi.fast.progress import Progress
 
@@ -29,17 +31,32 @@ def _least_targets(operator: Operator, v: Floats) -> Floats:
 
 
 def bellman(problem: Problem, values: Floats) -> Floats:
+    if problem.endless:
+        return infinite.action_values(problem, values)
     operator = Operator(problem)
     operator.apply(values, every=True)
     return operator.q_table()
 
 
-def fixed_point(problem: Problem, policy: Floats | None, tol: float | None) -> FixedPoint:
+def fixed_point(
+    problem: Problem, policy: Floats | None, tol: float | None, rtol: float | None = None
+) -> FixedPoint:
+    point = None
     if problem.gamma < 1:
-        return discounted.fixed_point(problem, policy, tol)
-    from drqi.fast.episodic import solver
+        point = discounted.fixed_point(problem, policy, tol, rtol)
+    # Bounds for each state cost more than one for all, and reach further.
+    if point is None or (problem.is_model and (tol or rtol) and not _meets(point, tol, rtol)):
+        point = episodic.fixed_point(problem, policy, tol, rtol)
+    accuracy.require(point.values, _errors(point), tol, rtol)
+    return point
 
-    return solver.fixed_point(problem, policy, tol)
+
+def _errors(point: FixedPoint) -> float | Floats:
+    return point.error_bound if point.errors is None else point.errors
+
+
+def _meets(point: FixedPoint, tol: float | None, rtol: float | None) -> bool:
+    return accuracy.is_met(point.values, _errors(point), tol, rtol)
 
 
 def iterate(
@@ -61,9 +78,16 @@ def iterate(
     return Iterate(values, operator.q_table(), error, done)
 
 
-def backward(stages: Sequence[Problem], policy: Floats | None) -> Iterate:
+def backward(
+    stages: Sequence[Problem],
+    policy: Floats | None,
+    final: Floats | None = None,
+    *,
+    by_state: bool = False,
+) -> Iterate:
     shape = (len(stages), *stages[0].allowed.shape)
     values, q = np.zeros((len(stages) + 1, shape[1])), np.empty(shape)
+    values[-1] = 0 if final is None else final
     error = worst = 0.0
     progress = Progress()
     for step in reversed(range(len(stages))):
@@ -75,7 +99,10 @@ def backward(stages: Sequence[Problem], policy: Floats | None) -> Iterate:
         error = inherited + operator.state_error
         worst = max(worst, error, inherited + operator.row_error)
         progress.report("step %d of %d", len(stages) - step, len(stages))
-    return Iterate(values[:-1], q, worst, len(stages))
+    errors = episodic.errors_by_step(stages, policy, values) if by_state else None
+    return Iterate(
+        values[:-1], q, worst, len(stages), None if errors is None else errors.clip(0, worst)
+    )
 
 
 def _inherited(problem: Problem, error: float) -> float:

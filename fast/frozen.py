@@ -1,21 +1,83 @@
-"""The linear system that is left when the policy and nature's choice are both held still.
+"""What is left of a discounted problem when nature's choice is held still.
 
 Its solution is only ever a proposal, which the next sweep judges, so nothing here needs a proof.
 """
 
+from dataclasses import replace
+
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from drqi.core.arrays import Bools, Columns, Floats, Ints
+from drqi.core.balls import Nominal
+from drqi.core.sparse_rows import SparseRows
 from drqi.fast.compiling import kernel
 from drqi.fast.layout import read_only
+from drqi.fast.menus import solver
+from drqi.fast.menus.bounds import GUESS
+from drqi.fast.menus.menu import Discount, Moves
 from drqi.fast.operator import Choice, Operator
 
-# Up to this many states a dense solve is quicker than an iteration.
-_DENSE = 150
-_ACCURACY = 1e-3
-_MOST_STEPS = 100
+
+def best_response(
+    operator: Operator, values: Floats, policy: Floats | None, enough: float, is_first: bool
+) -> Floats:
+    """The best values, or the policy's, if nature keeps to what it chooses against `values`.
+
+    They may leave residuals of `enough`. The operator takes over the best actions.
+    """
+    problem = operator.problem
+    size, given = problem.n_states, np.append(values, problem.fixed_values)
+    if problem.sets.ball is Nominal and problem.is_model:
+        moves = Moves.of(operator.table, problem.pair_rewards, problem.allowed, policy)
+    else:
+        moves = _replies(operator, values, policy)
+        given = np.append(given, given.mean())[: moves.table.width]
+    start = None
+    if policy is None and not is_first:
+        start = np.searchsorted(moves.rows, np.arange(size) * problem.n_actions + operator.actions)
+        start = np.pad(start, (0, len(given) - size), constant_values=len(moves.rows) - 1)
+    discount = Discount(problem.gamma, 1 - problem.gamma, states=size)
+    found = solver.solve(moves, given, GUESS, discount=discount, choice=start, enough=enough)
+    if policy is None:
+        chosen = found.choice[:size][problem.acting]
+        operator.actions[problem.acting] = moves.rows[chosen] % problem.n_actions
+    return found.upper[:size, 0].copy()
+
+
+def _replies(operator: Operator, values: Floats, policy: Floats | None) -> Moves:
+    """Nature's choice in each row. A row that is clipped pays its Q, and ends."""
+    problem, table = operator.problem, operator.table
+    _, choice = operator.choose(values, problem.allowed.astype(float) if policy is None else policy)
+    sizes, entries = np.diff(choice.slots), len(table.columns)
+    unlisted, paid = np.arange(table.width + 1, dtype=np.int32), problem.pair_rewards
+    columns, rewards, ends = np.append(table.columns, unlisted)[choice.outcome], None, None
+    if table.rewards is not None or problem.unlisted_rewards is not None:
+        rewards = np.zeros(len(columns))
+        if problem.unlisted_rewards is not None:
+            rewards = problem.unlisted_rewards.repeat(sizes)
+        listed = 0 if table.rewards is None else table.rewards.take(choice.outcome, mode="clip")
+        rewards = np.where(choice.outcome < entries, listed, rewards)
+    if table.ends is not None:
+        ends = np.append(table.ends, unlisted < 0)[choice.outcome]
+    is_clipped = (operator.q <= problem.floor) | (operator.q >= problem.ceiling)
+    if (is_clipped := is_clipped & (sizes > 0)).any():
+        stopped, paid = is_clipped.repeat(sizes), np.where(is_clipped, operator.q, paid)
+        ends = stopped if ends is None else ends | stopped
+        rewards = None if rewards is None else rewards * ~stopped
+    chosen = SparseRows(choice.slots, columns, choice.mass, table.width, rewards, ends)
+    moves = Moves.of(chosen, paid, problem.allowed, policy)
+    return _with_mean(moves) if (columns == table.width)[choice.mass > 0].any() else moves
+
+
+def _with_mean(moves: Moves) -> Moves:
+    """One more node, which leads to all columns in equal parts."""
+    width = moves.table.width
+    every = SparseRows(np.array([0, width]), np.arange(width, dtype=np.int32), np.ones(width), 0)
+    rewards = None if moves.table.rewards is None else np.zeros(width)
+    ends = None if moves.table.ends is None else np.zeros(width, np.bool_)
+    table = replace(every, width=width + 1, rewards=rewards, ends=ends)
+    return moves.joined(Moves(table, np.zeros(1), np.array([0]), np.array([width])))
 
 
 class Chain:
@@ -40,46 +102,8 @@ class Chain:
 
     def step(self, x: Floats) -> Floats:
         """P x."""
-        return np.asarray(self._matrix @ self._pad(x))
-
-    def solve(self, residual: Floats) -> Floats:
-        """About the x with x = residual + P x."""
-        size = np.abs(residual).max()
-        method = self._directly if self._n <= _DENSE else self._iteratively
-        return np.asarray(size * method(residual / size))
-
-    def _pad(self, x: Floats) -> Floats:
         self._padded[: self._n], self._padded[-1] = x, x.sum() / self._width
-        return self._padded
-
-    def _directly(self, residual: Floats) -> Floats:
-        moves = self._matrix.toarray()
-        system = np.eye(self._n) - moves[:, : self._n] - moves[:, -1:] / self._width
-        try:
-            return np.asarray(np.linalg.solve(system, residual), np.float64)
-        except np.linalg.LinAlgError:  # Rounding hides a discount within an ulp or so of 1.
-            return residual
-
-    def _iteratively(self, residual: Floats) -> Floats:
-        """BiCGSTAB, preconditioned by symmetric Gauss-Seidel; that alone if it fails."""
-        from scipy.sparse.linalg import LinearOperator, bicgstab
-
-        n, zeros, matrix = self._n, np.zeros(self._n), self._matrix
-        indptr, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
-
-        def relaxed(x: Floats, source: Floats) -> Floats:
-            _relax(indptr, columns, matrix.data, source, self._pad(x))
-            return self._padded[:n].copy()
-
-        first = relaxed(zeros, residual)
-        system = LinearOperator((n, n), lambda x: x - relaxed(x, zeros), dtype=np.float64)
-        with np.errstate(all="ignore"):
-            x, failed = bicgstab(system, first, rtol=_ACCURACY, maxiter=_MOST_STEPS)
-            if not failed or np.abs(first - system @ x).max() < 0.1 * np.abs(first).max():
-                return np.asarray(x, np.float64)
-        for _ in range(_MOST_STEPS):
-            first = relaxed(first, residual)
-        return first
+        return np.asarray(self._matrix @ self._padded)
 
 
 @kernel
@@ -105,17 +129,3 @@ def _link(
             mass[kept] = 0.0 if is_listed and len(ends) and ends[entry] else weights[at] * mass[k]
             kept += mass[kept] > 0
         sizes[at] = kept - first
-
-
-@kernel
-def _relax(
-    indptr: Ints, columns: NDArray[np.uint32], mass: Floats, source: Floats, x: Floats
-) -> None:
-    n = len(source)
-    for turn in range(2 * n):
-        state = turn if turn < n else 2 * n - 1 - turn
-        total, staying = source[state], 0.0
-        for k in range(np.uint64(indptr[state]), np.uint64(indptr[state + 1])):
-            own = mass[k] if columns[k] == state else 0.0
-            total, staying = total + (mass[k] - own) * x[columns[k]], staying + own
-        x[state] = total / (1 - staying)

@@ -108,6 +108,11 @@ class Operator:
     def q_table(self) -> Floats:
         return self.q.reshape(self.problem.allowed.shape).copy()
 
+    def row_errors(self) -> Floats:
+        """A bound on the error of each Q, after a greedy sweep of every row."""
+        # `reach` is Q plus an error of at least three of its roundings, rounded once more.
+        return np.where(self.problem.allowed.ravel(), 1.5 * (self._reach - self.q), 0)
+
     def as_table(self, choice: Choice) -> SparseRows:
         """An explicit choice with one entry for each outcome that has mass."""
         table, entries, used = self.table, len(self.table.columns), choice.mass > 0
@@ -163,6 +168,8 @@ class Operator:
         self.rows_evaluated += int(sum(rows))
         if not math.isfinite(self.row_error):
             raise SolverError("the values are too large for floating-point arithmetic")
+        if self.problem.terminal_values is not None:
+            return np.where(self.problem.acting, result, self.problem.terminal_values)
         return result
 
     def _field(self, values: Floats) -> Field:

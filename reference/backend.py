@@ -1,17 +1,18 @@
 """The reference back end: primal programmes inside plain loops. See `drqi.core.problem`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from drqi.core.arrays import Floats
+from drqi.core import accuracy
+from drqi.core.arrays import Bools, Floats
 from drqi.core.errors import SolverError
 from drqi.core.problem import FixedPoint, Iterate, Problem
-from drqi.reference import episodic, nature
+from drqi.reference import arrival, episodic, nature
 from drqi.reference.game import Game, sweep
 from drqi.reference.strategies import equilibrium
 
-_DEFAULT_TOL = 1e-8
 # Without a stated tolerance, a bound beyond this share of the values' size is a failure.
 _USELESS = 1e-4
 
@@ -19,7 +20,13 @@ inner = nature.inner
 
 
 def bellman(problem: Problem, values: Floats) -> Floats:
-    return _step(Game.of(problem), None, values)[0]
+    game = Game.of(problem)
+    if not problem.endless:
+        return _step(game, None, values)[0]
+    is_safe = np.isfinite(values)
+    kept = arrival.confined(game, is_safe, problem.endless, None)
+    q = _step(kept, None, np.where(is_safe, values, 0))[0]
+    return np.where(game.allowed & ~kept.allowed, problem.endless, q)
 
 
 def iterate(
@@ -37,51 +44,79 @@ def iterate(
     return Iterate(values, q, error, done)
 
 
-def backward(stages: Sequence[Problem], policy: Floats | None) -> Iterate:
+def backward(
+    stages: Sequence[Problem],
+    policy: Floats | None,
+    final: Floats | None = None,
+    *,
+    by_state: bool = False,
+) -> Iterate:
     horizon, (n_states, n_actions) = len(stages), stages[0].allowed.shape
     values, errors = np.zeros((horizon + 1, n_states)), np.zeros(horizon + 1)
     q = np.zeros((horizon, n_states, n_actions))
-    game = Game.of(stages[-1])
+    game, values[-1] = Game.of(stages[-1]), 0 if final is None else final
+    # A state that no reward or final value can reach is worth exactly 0.
+    is_inexact = np.vstack((np.zeros((horizon, n_states), np.bool_), values[-1] != 0))
     for h in reversed(range(horizon)):
         if h + 1 < horizon and stages[h] is not stages[h + 1]:
             game = Game.of(stages[h])
         q[h], values[h], error = _step(game, None if policy is None else policy[h], values[h + 1])
-        errors[h] = game.gamma * errors[h + 1] + error
-    return Iterate(values[:-1], q, float(errors.max()), horizon)
+        errors[h], values[h] = game.gamma * errors[h + 1] + error, values[h] + game.terminal
+        is_inexact[h] = _touched(game, is_inexact[h + 1])
+    each = (errors[:, None] * is_inexact)[:-1] if by_state else None
+    return Iterate(values[:-1], q, float(errors.max()), horizon, each)
 
 
-def fixed_point(problem: Problem, policy: Floats | None, tol: float | None) -> FixedPoint:
+def fixed_point(
+    problem: Problem, policy: Floats | None, tol: float | None, rtol: float | None = None
+) -> FixedPoint:
     game = Game.of(problem)
-    if game.gamma == 1:
-        point = episodic.total_reward(game, policy)
+    if game.gamma < 1:
+        point = _discounted(game, policy, tol, rtol)
+    elif problem.endless:
+        point = arrival.reward_until(problem, game, policy)
     else:
-        point = _discounted(game, policy, tol or _DEFAULT_TOL)
-    size = max(game.scale, float(np.abs(point.values).max()))
-    wanted = tol or max(_DEFAULT_TOL, _USELESS * size)
-    if not point.error_bound <= wanted:
-        raise SolverError(
-            f"the reference can prove an error of {point.error_bound:.2g}, not {wanted:.2g}"
-        )
+        point = episodic.total_reward(game, policy)
+    if problem.is_model:
+        is_inexact = np.zeros(problem.n_states, np.bool_)
+        while (more := _touched(game, is_inexact)).sum() > is_inexact.sum():
+            is_inexact = more
+        values = np.where(is_inexact | np.isinf(point.values), point.values, game.terminal)
+        point = replace(point, values=values, errors=np.where(is_inexact, point.error_bound, 0))
+    errors = point.error_bound if point.errors is None else point.errors
+    accuracy.require(point.values, errors, tol, rtol)
+    useless = _USELESS * max(game.scale, accuracy.largest(point.values))
+    if tol is None and not np.max(errors) <= max(useless, 0 if game.scale else 1e-8):
+        raise SolverError(f"the reference can only prove an error of {point.error_bound:.2g}")
     return point
 
 
+def _touched(game: Game, marked: Bools) -> Bools:
+    """The states with an outcome that pays, or that leads to a marked state."""
+    outcomes = (game.paid != 0) | np.append(marked, False)[game.successors]
+    return np.asarray((game.rows.total(outcomes) > 0).reshape(game.allowed.shape).any(axis=1))
+
+
 def _step(
-    game: Game, policy: Floats | None, values: Floats, accuracy: float = np.inf
+    game: Game, policy: Floats | None, values: Floats, gap: float = np.inf
 ) -> tuple[Floats, Floats, float]:
     """The next Q and V, and a bound on their error."""
-    found = sweep(game, values, game.used(None), accuracy)
+    found = sweep(game, values, game.used(None), gap)
     q = game.q(found.expectations)
     return q, game.state_values(q, policy), found.error
 
 
-def _discounted(game: Game, policy: Floats | None, tol: float) -> FixedPoint:
+def _discounted(
+    game: Game, policy: Floats | None, tol: float | None, rtol: float | None
+) -> FixedPoint:
     """T is a contraction, so V is within |T V - V| / (1 - gamma) of its fixed point."""
     values, sweeps, rows = np.zeros(len(game.allowed)), 0, 0
-    residual = tol * (1 - game.gamma)
     # Only the last few sweeps need gaps as narrow as the tolerance.
-    for accuracy in (np.inf, residual / 4, 0):
-        found = equilibrium(game, policy, values, accuracy)
+    residual = np.inf
+    for share in (1, 0.25, 0):
+        found = equilibrium(game, policy, values, share * residual)
         values, sweeps, rows = found.values, sweeps + found.sweeps, rows + found.rows_evaluated
+        residual = float(np.min(accuracy.aim(values, tol, rtol))) * (1 - game.gamma)
         if found.residual <= residual:
             break
     error = found.residual / (1 - game.gamma)

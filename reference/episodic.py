@@ -27,15 +27,18 @@ _FIRST_TOLL = 1e-6
 _TOLL_IN_ROUNDINGS = 8
 
 
-def total_reward(game: Game, policy: Floats | None) -> FixedPoint:
+def total_reward(game: Game, policy: Floats | None, endless: float = 0) -> FixedPoint:
+    """If `endless` is not 0, it is the worth of never ending, and every value must be finite."""
     clips = np.abs(np.concatenate((game.floor, game.ceiling)))
     game = replace(game, scale=max(game.scale, clips[np.isfinite(clips)].max(initial=0)) or 1.0)
     cautious, safe = _with_right_to_stop(game, policy)
+    if endless < 0:
+        cautious, safe = game, np.zeros_like(safe)
     rough = _perturbed(game, cautious, policy, -_FIRST_TOLL * game.scale)
     toll = _TOLL_IN_ROUNDINGS * rough.last.error
     start = rough.values if toll < _FIRST_TOLL * game.scale else None
     lower = _perturbed(game, cautious, policy, -toll, start)
-    generous, entries = _generous(game, policy, lower.last.probabilities)
+    generous, entries = _generous(game, policy, lower, endless)
     bonus = _TOLL_IN_ROUNDINGS * generous.rounding(lower.values)
     upper = _perturbed(game, generous, policy, bonus)
     if lower.residual >= toll or upper.residual >= bonus:
@@ -109,16 +112,21 @@ def _keeping_to(game: Game, good: Bools, policy: Floats | None, forced: bool = F
         states = kept
 
 
-def _generous(game: Game, policy: Floats | None, probabilities: Floats) -> tuple[Game, Ints]:
+def _generous(
+    game: Game, policy: Floats | None, lower: Equilibrium, endless: float
+) -> tuple[Game, Ints]:
     """A game worth at least as much as `game`, and the state in it that stands for each state."""
-    entries = np.arange(len(game.allowed))
+    entries, probabilities = np.arange(len(game.allowed)), lower.last.probabilities
     if not game.optimistic:
         occurs = probabilities > 0
         rows = replace(game.rows, ball=Nominal, centre=probabilities).keeping(occurs)
         game = replace(game, rows=rows, paid=game.paid[occurs], successors=game.successors[occurs])
-        if policy is None:
-            game, entries = _without_free_loops(game)
-    game, _ = _with_right_to_stop(game, policy)
+    if policy is None:
+        # Where play must end, giving up is worth less than any state.
+        giving_up = 2 * lower.values.min() - game.scale if endless < 0 else 0.0
+        game, entries = _without_free_loops(game, giving_up)
+    if endless >= 0:
+        game, _ = _with_right_to_stop(game, policy)
     barren = _keeping_to(game, game.paid <= 0, policy, forced=True)
     at_most = np.minimum(game.ceiling, np.maximum(game.floor, 0))
     return replace(game, ceiling=np.where(barren, at_most, game.ceiling)), entries
@@ -142,11 +150,11 @@ def _free_loops(game: Game) -> tuple[Bools, Ints]:
         staying &= ~leaving
 
 
-def _without_free_loops(game: Game) -> tuple[Game, Ints]:
-    """Unroll each free loop of a nominal game into a line, which is entered at its first state.
+def _without_free_loops(game: Game, giving_up: float) -> tuple[Game, Ints]:
+    """Unroll each free loop into a line, which is entered at its first state.
 
-    A state's first row that stayed in the loop now moves on along the line, and ends the episode
-    at its last state. So the agent can still take any way out, or none, but cannot circle.
+    A state's first row that stayed in the loop now moves on along the line, and at its last state
+    ends the episode for `giving_up`. So the agent can take any way out, or none, but cannot circle.
     """
     staying, sets = _free_loops(game)
     n_states, n_actions = game.allowed.shape
@@ -164,4 +172,5 @@ def _without_free_loops(game: Game) -> tuple[Game, Ints]:
         np.append(entries, END)[game.successors],
     )
     allowed = game.allowed & (passing | ~staying)
-    return replace(game, successors=successors, allowed=allowed), entries
+    paid = np.where(passing.ravel()[owners] & (successors == END), giving_up, game.paid)
+    return replace(game, successors=successors, allowed=allowed, paid=paid), entries

@@ -17,6 +17,7 @@ class Game:
     """An outcome's target is `paid` + gamma V(`successors`), and V(END) is 0.
 
     `floor` and `ceiling` clip each row's Q. `scale` bounds the terms that make up a payment.
+    `terminal` is the value of each state without actions, which the moves to it pay.
     """
 
     rows: OutcomeRows
@@ -28,13 +29,21 @@ class Game:
     ceiling: Floats
     optimistic: bool
     scale: float
+    terminal: Floats
 
     @classmethod
     def of(cls, problem: Problem) -> "Game":
         table = problem.sets.table
         rows, entries = written_out(problem.sets, problem.allowed.ravel())
         ends = per_outcome(entries, rows.owners, table.ends) > 0
-        fixed = np.concatenate((np.zeros(problem.n_states), problem.fixed_values))
+        terminal = np.zeros(problem.n_states)
+        if problem.terminal_values is not None:
+            is_given = ~problem.allowed.any(axis=1) & np.isfinite(problem.terminal_values)
+            terminal = np.where(is_given, problem.terminal_values, 0)
+        fixed = np.concatenate((terminal, problem.fixed_values))
+        is_last = (
+            ends | np.append(terminal != 0, np.ones(len(problem.fixed_values), bool))[rows.columns]
+        )
         terms = np.array(
             [
                 rows.spread(problem.pair_rewards),
@@ -45,13 +54,14 @@ class Game:
         return cls(
             rows,
             terms.sum(axis=0),
-            np.where(ends | (rows.columns >= problem.n_states), END, rows.columns),
+            np.where(is_last, END, rows.columns),
             problem.allowed,
             problem.gamma,
             np.full(table.n_rows, float(problem.floor)),
             np.full(table.n_rows, float(problem.ceiling)),
             problem.optimistic,
             float(np.abs(terms).sum(axis=0).max(initial=0)),
+            terminal,
         )
 
     def used(self, policy: Floats | None) -> Bools:

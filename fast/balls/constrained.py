@@ -74,7 +74,9 @@ def _kernel(sets: Sets) -> Kernel:
         if len(job.slots) and job.slots[row + 1] > job.slots[row]:
             slots = job.slots[row] + np.arange(len(at))
             job.mass[slots], job.outcome[slots], job.dual[row] = p, at, np.nan
-        return float(_ASSUMED_ERROR * np.ptp(y) + 8 * ROUNDOFF * (np.abs(y).max() + abs(q)))
+        error = float(_ASSUMED_ERROR * np.ptp(y) + 8 * ROUNDOFF * (np.abs(y).max() + abs(q)))
+        job.reach[row] = job.q[row] + error
+        return error
 
     def sweep(model: Model, field: Field, job: SweepJob, _: Scratch, a: int, b: int) -> Report:
         errors, is_greedy = [0.0], not len(job.shares)

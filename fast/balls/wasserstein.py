@@ -77,7 +77,7 @@ def _build_hull(hull: Floats, model: Model, source: int, targets: Floats) -> Non
     cost, corners, lowest = model.metric[source], 1, targets[source]
     hull[1] = source
     for column in model.by_cost[source]:
-        if targets[column] >= lowest:
+        if targets[column] >= lowest or cost[column] == np.inf:
             continue
         lowest = targets[column]
         corners -= cost[column] == cost[int(hull[corners])]
@@ -130,7 +130,7 @@ def _exit_distance(sets: Sets, barred: Bools) -> Floats:
         columns, weights, out = table.columns[span], table.weights[span], barred[span]
         moved = out & (weights > 0)
         costs[row] = weights[moved] @ sets.metric[np.ix_(columns[moved], columns[~out])].min(axis=1)
-    return costs
+    return np.where(costs < np.inf, costs, np.nan)
 
 
 def _kernel(sets: Sets) -> Kernel:

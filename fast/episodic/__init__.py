@@ -1,1 +1,1 @@
-"""The expected total reward, for gamma 1."""
+"""A lower and an upper bound for each state, as gamma 1 and relative accuracy need."""

@@ -20,6 +20,8 @@ def primal(rows: OutcomeRows, y: Floats) -> programme.Proposal:
         cost = (origin != destination).astype(np.float64)
     else:
         cost = rows.metric[rows.columns[origin], rows.columns[destination]]
+        is_open = cost < np.inf
+        origin, destination, cost = origin[is_open], destination[is_open], cost[is_open]
     unit = cost.max() or 1.0
     leaving, arriving = programme.sums(origin, len(y)), programme.sums(destination, len(y))
     by_row = programme.sums(rows.owners[origin], n_rows)
@@ -84,8 +86,9 @@ def precisely(row: PreciseRow) -> PreciseAnswer:
 
 def _destination(y: list[Real], rounded: Floats, costs: Floats, price: Real) -> int:
     """The j with the least y[j] + price costs[j]. Floats only rule out the clear losers."""
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         rough = rounded + min(float(price), np.finfo(np.float64).max) * costs
+    rough[costs == np.inf] = np.inf
     close = np.flatnonzero(rough <= rough.min() + 1e-9).tolist()
     return int(min(close, key=lambda j: (y[j] + price * float(costs[j]), costs[j])))
 

@@ -16,6 +16,7 @@ from .core.balls import (
 from .core.errors import InputError as InputError, SolverError as SolverError
 from .core.log import Log as Log
 from .core.mdp import MDP as MDP
+from .core.objectives import Reach as Reach, RewardUntil as RewardUntil
 from .core.planner import Extremum as Extremum, Solution as Solution
 from .fast import (
     bellman as bellman,

@@ -6,13 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose
-from scipy.sparse import linalg
-from tests.fast.test_solver import ring
 from tests.generators import assert_rejected, each_ball_and_none, problem_cases
 
 from drqi.core.arrays import entry_rows
 from drqi.core.balls import BALLS, Nominal
-from drqi.core.lowering import problem_of
 from drqi.core.problem import Problem, Sets
 from drqi.core.sparse_rows import SparseRows
 from drqi.fast import backend, frozen
@@ -126,35 +123,3 @@ def test_a_chain_stops_at_an_ending_and_at_a_clipped_value():
     problem = Problem(sets, np.ones((2, 1), bool), 0.5, np.array([0.0, 9]), ceiling=5)
     _, chain = chain_of(problem, np.zeros(2), np.ones((2, 1)))
     assert chain.step(np.array([8.0, 100])).tolist() == [1, 0]
-
-
-@pytest.fixture
-def system():
-    """A chain, a right side, and the solution by LAPACK."""
-    mdp, policy = ring(12, 0.9), np.tile([0.25, 0.75], (12, 1))
-    moves = np.einsum("sa,sat->st", policy, mdp.transitions.toarray().reshape(12, 2, 12))
-    residual = 1e-4 * np.sin(np.arange(12))
-    _, chain = chain_of(problem_of(mdp, None), np.zeros(12), policy)
-    return chain, residual, np.linalg.solve(np.eye(12) - 0.9 * moves, residual)
-
-
-@pytest.mark.parametrize(("dense", "accuracy"), [(12, 1e-12), (0, 0.01)])
-def test_a_chain_is_solved_directly_and_iteratively(system, dense, accuracy, monkeypatch):
-    chain, residual, exact = system
-    monkeypatch.setattr(frozen, "_DENSE", dense)
-    assert_allclose(chain.solve(residual), exact, atol=accuracy * np.abs(exact).max())
-
-
-@pytest.mark.parametrize(("off", "is_kept"), [(0.05, True), (0.15, False), (-0.15, False)])
-def test_an_unfinished_iteration_is_kept_only_if_it_came_close(system, off, is_kept, monkeypatch):
-    chain, residual, exact = system
-
-    def unfinished(operator, right, **_):
-        missed = off * np.abs(right).max() * np.eye(12)[3]
-        dense = np.transpose([operator.matvec(unit) for unit in np.eye(12)])
-        return np.linalg.solve(dense, right + missed), 1
-
-    monkeypatch.setattr(frozen, "_DENSE", 0)
-    monkeypatch.setattr(linalg, "bicgstab", unfinished)
-    error = np.abs(chain.solve(residual) - exact).max() / np.abs(exact).max()
-    assert 1e-3 < error < 0.5 if is_kept else error < 1e-9

@@ -55,7 +55,7 @@ def ring(size, gamma):
     return drqi.MDP(moves, rng.random((size, 2)), gamma)
 
 
-@pytest.mark.parametrize("size", [40, 200], ids=["direct", "iterative"])
+@pytest.mark.parametrize("size", [40, 200])
 @pytest.mark.parametrize("ball", [None, drqi.TV(0.05, support="nominal")], ids=["nominal", "tv"])
 def test_a_slowly_mixing_model_takes_few_sweeps(size, ball):
     mdp = ring(size, 0.999)
@@ -68,8 +68,8 @@ def test_a_slowly_mixing_model_takes_few_sweeps(size, ball):
 def test_useless_proposals_cost_time_but_not_accuracy(proposal, monkeypatch):
     mdp = ring(20, 0.95)
     expected = drqi.solve(mdp)
-    for method in ("step", "solve"):
-        monkeypatch.setattr(discounted.Chain, method, lambda _, residual: proposal(residual))
+    monkeypatch.setattr(discounted.Chain, "step", lambda _, change: proposal(change))
+    monkeypatch.setattr(discounted, "best_response", lambda _, values, *rest: proposal(values))
     found = drqi.solve(mdp)
     assert found.sweeps > expected.sweeps
     assert np.abs(found.values - expected.values).max() <= found.error_bound + expected.error_bound
@@ -114,11 +114,11 @@ def seesaw(gamma):
 def test_failing_proposals_are_tried_ever_less_often(gamma, tol, monkeypatch):
     proposals = []
 
-    def useless(solver, estimate):
-        proposals.append(estimate)
+    def useless(*arguments):
+        proposals.append(arguments)
         return np.array([5.0, -5.0])
 
-    monkeypatch.setattr(discounted._Solver, "_evaluated", useless)
+    monkeypatch.setattr(discounted, "best_response", useless)
     point = backend.fixed_point(seesaw(gamma), None, tol)
     assert np.abs(point.values - np.array([1, -1]) / (1 + gamma)).max() <= point.error_bound <= tol
     plain = np.log(tol * (1 - gamma)) / np.log(gamma)
@@ -128,7 +128,7 @@ def test_failing_proposals_are_tried_ever_less_often(gamma, tol, monkeypatch):
 
 
 @pytest.mark.parametrize("gamma", [0.9, 0.99])
-def test_sweeps_that_stop_improving_end_in_an_error_soon(gamma, monkeypatch):
+def test_sweeps_that_stop_improving_end_soon(gamma, monkeypatch):
     apply, rng, sweeps = discounted.Operator.apply, np.random.default_rng(0), []
 
     def noisy(operator, values, *arguments, **options):
@@ -137,5 +137,4 @@ def test_sweeps_that_stop_improving_end_in_an_error_soon(gamma, monkeypatch):
         return apply(operator, values, *arguments, **options).round(4) + rng.normal(0, 1e-6, 2)
 
     monkeypatch.setattr(discounted.Operator, "apply", noisy)
-    with pytest.raises(drqi.SolverError, match="rounding permits"):
-        backend.fixed_point(seesaw(gamma), None, 1e-12)
+    assert discounted.fixed_point(seesaw(gamma), None, 1e-12, None).error_bound > 1e-12

@@ -1,87 +1,138 @@
 """`drqi solve`."""
 
 import math
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from drqi.cli import options, output
-from drqi.cli.output import print_json, print_table, say
+from drqi.cli import options, solutions
+from drqi.cli.output import print_json
 from drqi.core.errors import InputError, choose
 
 if TYPE_CHECKING:
     from drqi.core.balls import Ball
     from drqi.core.mdp import MDP
+    from drqi.core.objectives import Objective
 
-_STATES_SHOWN = 30
 _MAX_DENSE_BOUNDS = 20_000_000
-_MODEL = "A table with state, action, next_state, probability and reward, or CRAAM's names."
-_BALL = "Such as tv or kl; a wrong name lists them all. Without one, the model is exact."
+_MODEL = "A DRN file, or a table with state, action, next_state, probability and reward."
+_GAMMA = "The discount, from 0 to 1. --reach and --until need none."
+_BALL = "Such as tv or kl; a wrong name lists them all. By default, the file's intervals."
 _RADIUS = "The ball's radius. For interval, how far each probability may move."
 _SUPPORT = "simplex (the default): nature may use any next state; nominal: only those of the row."
 _METRIC = "wasserstein: a table of state, next_state, distance. By default every move costs 1."
 _POLICY = "Evaluate this policy instead: a table with state and action, or a saved fit."
+_REACH = "Find the probability of reaching this label or state. It may be repeated."
+_AVOID = "With --reach: a label or state that must not come first. It may be repeated."
+_UNTIL = "Find the expected reward until this label or state. It may be repeated."
+_REWARD = "Which of a DRN file's reward models to use."
+_MINIMIZE = "With --reach or --until: the agent seeks the least value."
+_NATURE = "worst: nature works against the agent; best: with it."
+_RTOL = "The error that each value may have, as a share of itself."
+_FINAL = "With --horizon: a table of state and value, for what states are worth at its end."
 
 
 def command(
     model: Annotated[Path, Argument(help=_MODEL)],
-    gamma: options.Gamma,
+    gamma: Annotated[float | None, Option(help=_GAMMA)] = None,
+    reach: Annotated[list[str] | None, Option(help=_REACH)] = None,
+    avoid: Annotated[list[str] | None, Option(help=_AVOID)] = None,
+    until: Annotated[list[str] | None, Option(help=_UNTIL)] = None,
+    reward: Annotated[str | None, Option(help=_REWARD)] = None,
+    minimize: Annotated[bool, Option("--minimize", help=_MINIMIZE)] = False,
+    nature: Annotated[str, Option(help=_NATURE)] = "worst",
     ball: Annotated[str | None, Option(help=_BALL)] = None,
     radius: Annotated[float | None, Option(help=_RADIUS)] = None,
     support: Annotated[str | None, Option(help=_SUPPORT)] = None,
     metric: Annotated[Path | None, Option(help=_METRIC)] = None,
     policy: Annotated[Path | None, Option(help=_POLICY)] = None,
     horizon: options.Horizon = None,
+    final_values: Annotated[Path | None, Option(help=_FINAL)] = None,
     start: options.Start = None,
     start_file: options.StartFile = None,
     tol: options.Tol = None,
+    rtol: Annotated[float | None, Option(help=_RTOL)] = None,
     backend: options.Backend = "fast",
     column: options.Column = None,
+    encoding: options.Encoding = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Solve a known model, or evaluate a policy in it, against the worst case in a ball."""
     import drqi
-    from drqi.io.models import read_model
+    from drqi.io.models import read_model, read_values
     from drqi.io.results import header
     from drqi.learn.loading import read
 
     choose(backend, "--backend", ("fast", "reference"))
+    choose(nature, "--nature", ("worst", "best"))
     _check_ball_options(ball, radius, support, metric)
-    first = options.library_arguments({"start": start, "start_file": start_file})["start"]
-    mdp = read_model(model, gamma, columns=options.column_names(column), start=first)
-    support = None if ball is None else support or "simplex"
-    around = None if ball is None or radius is None else _ball(mdp, ball, radius, support, metric)
+    objective, gamma = _objective(reach, avoid, until, reward, minimize, gamma)
+    given = {"start": start, "start_file": start_file, "encoding": encoding}
+    first, columns = options.library_arguments(given)["start"], options.column_names(column)
+    mdp = read_model(model, gamma, columns=columns, start=first, reward=reward, encoding=encoding)
+    around: Ball | None = mdp.intervals
+    if ball is not None and radius is not None:
+        support = support or "simplex"
+        around = _ball(mdp, ball, radius, support, metric, encoding)
+    final = None if final_values is None else read_values(final_values, mdp, encoding)
+    asked: dict[str, Any] = {"tol": tol, "rtol": rtol, "horizon": horizon, "nature": nature}
+    asked |= {"objective": objective, "final_values": final}
     solver = drqi.fast if backend == "fast" else drqi.reference
     if policy is None:
-        found = solver.solve(mdp, around, tol=tol, horizon=horizon)
+        found = solver.solve(mdp, around, **asked)
     else:
-        found = solver.evaluate(mdp, read(policy), around, tol=tol, horizon=horizon)
-    values, choices = _by_label(mdp, found.values, found.policy)
-    assumptions = list(found.assumptions)
-    if first is None:
-        assumptions.append("The start value is the mean over all states, since no start was given.")
-    document = header("solution" if policy is None else "evaluation") | {
-        "settings": {
-            "gamma": gamma,
-            "ball": ball,
-            "radius": "inf" if radius == math.inf else radius,
-            "support": support,
-            "metric": metric and str(metric),
-            "horizon": horizon,
-            "backend": backend,
-        },
-        "start_value": found.start_value,
-        "error_bound": found.error_bound,
-        "assumptions": assumptions,
-        "values": values,
-        "policy": choices,
+        found = solver.evaluate(mdp, read(policy), around, **asked)
+    settings = {
+        "gamma": gamma,
+        "ball": ball if around is None else around.name,
+        "radius": "inf" if radius == math.inf else radius,
+        "support": support,
+        "metric": metric and str(metric),
+        "horizon": horizon,
+        "backend": backend,
+        "reach": reach or None,
+        "avoid": avoid or None,
+        "until": until or None,
+        "reward": reward,
+        "minimize": minimize,
+        "nature": nature,
     }
+    report = solutions.Report(mdp, found, settings, policy is not None, first is not None)
     if as_json:
-        print_json(document)
+        print_json(header("solution" if policy is None else "evaluation") | report.document())
     else:
-        _show(document)
+        report.show()
+
+
+def _objective(
+    reach: list[str] | None,
+    avoid: list[str] | None,
+    until: list[str] | None,
+    reward: str | None,
+    minimize: bool,
+    gamma: float | None,
+) -> tuple["Objective | None", float]:
+    """The objective, if any, and the discount."""
+    from drqi.core.objectives import Reach, RewardUntil
+
+    if reach and (until or reward is not None):
+        raise InputError(
+            "--reach asks for a probability, so it goes with neither --until nor --reward"
+        )
+    if avoid and not reach:
+        raise InputError("--avoid goes with --reach")
+    if not (reach or until):
+        if minimize:
+            raise InputError("--minimize goes with --reach or --until")
+        if gamma is None:
+            raise InputError("give --gamma, or ask a question with --reach or --until")
+        return None, gamma
+    if gamma not in (None, 1):
+        raise InputError(f"--reach and --until have no discount, so --gamma cannot be {gamma:g}")
+    if reach:
+        return Reach(reach, avoid=avoid or None, minimize=minimize), 1.0
+    return RewardUntil(until, minimize=minimize), 1.0
 
 
 def _check_ball_options(
@@ -104,13 +155,15 @@ def _check_ball_options(
         raise InputError(f"--metric applies to --ball wasserstein, not to {ball}")
 
 
-def _ball(mdp: "MDP", name: str, radius: float, support: Any, metric: Path | None) -> "Ball":
+def _ball(
+    mdp: "MDP", name: str, radius: float, support: Any, metric: Path | None, encoding: str | None
+) -> "Ball":
     from drqi.core import balls
     from drqi.io.declared import read_metric
     from drqi.learn import declarations
 
     if metric is not None:
-        costs = declarations.metric(read_metric(metric), mdp.state_space)
+        costs = declarations.metric(read_metric(metric, encoding), mdp.state_space)
         return balls.Wasserstein(radius, costs, support=support)
     if balls.BALLS[name] is not balls.Interval:
         return balls.BALLS[name](radius, support=support)
@@ -124,45 +177,3 @@ def _ball(mdp: "MDP", name: str, radius: float, support: Any, metric: Path | Non
             f"the limit is {_MAX_DENSE_BOUNDS:,}: use --support nominal"
         )
     return balls.Interval(lower, upper.toarray().clip(min(radius, 1)))
-
-
-def _by_label(mdp: "MDP", values: Any, policy: Any) -> tuple[Any, Any]:
-    """Values and choices keyed by state; with a horizon, a list of those for each step."""
-    if values.ndim == 2:
-        steps = [_by_label(mdp, *step) for step in zip(values, policy, strict=True)]
-        return [step[0] for step in steps], [step[1] for step in steps]
-
-    def named(choice: int | list[float]) -> Any:
-        if isinstance(choice, int):
-            return None if choice < 0 else mdp.action_space[choice]
-        shares = zip(mdp.action_space, choice, strict=True)
-        return {str(action): share for action, share in shares if share} or None
-
-    states = [str(state) for state in mdp.state_space]
-    choices = map(named, policy.tolist())
-    return dict(zip(states, values.tolist(), strict=True)), dict(zip(states, choices, strict=True))
-
-
-def _show(document: dict[str, Any]) -> None:
-    settings, values, policy = document["settings"], document["values"], document["policy"]
-    whose = "The optimal" if document["kind"] == "solution" else "The policy's"
-    robust = "" if settings["ball"] is None else " worst-case"
-    say(f"{whose}{robust} value from the start is {document['start_value']:.10g}.")
-    error = output.up(document["error_bound"])
-    say(f"Before rounding to 10 digits, no value is off by more than {error}.\n")
-    if settings["horizon"] is not None:
-        values, policy = values[0], policy[0]
-        say("The first step:")
-    shown = islice(values, _STATES_SHOWN)
-    rows = [(state, _in_words(policy[state]), f"{values[state]:.10g}") for state in shown]
-    print_table(("state", "action", "value"), rows)
-    if len(values) > _STATES_SHOWN:
-        say(f"... and {len(values) - _STATES_SHOWN:,} more states; --json gives them all.")
-    for sentence in document["assumptions"]:
-        say(f"\n{sentence}")
-
-
-def _in_words(choice: Any) -> Any:
-    if isinstance(choice, dict):
-        return ", ".join(f"{action}: {share:.4g}" for action, share in choice.items())
-    return "-" if choice is None else choice

@@ -1,6 +1,7 @@
 """Array types, and the checks that turn users' input into them."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -22,6 +23,8 @@ _Array = TypeVar("_Array", bound=NDArray[Any])
 SUM_TOLERANCE = 1e-6
 # Solvers square differences of values, and sum rewards over many steps.
 MAX_SIZE = 1e100
+
+_ROUNDED = ". If the numbers are rounded, give six decimals or more, or fractions such as 1/3"
 
 
 def frozen(array: _Array) -> _Array:
@@ -104,6 +107,13 @@ def csr(matrix: Any, name: str) -> Csr:
     return result
 
 
+def any_in_row(mask: Bools) -> Bools:
+    """`mask.any(axis=1)`, which NumPy takes ten times as long over if the rows are short."""
+    if mask.shape[1] > 16:
+        return np.asarray(mask.any(axis=1))
+    return np.asarray(reduce(np.logical_or, mask.T[1:], mask[:, 0].copy()))
+
+
 def entry_rows(indptr: NDArray[Any]) -> Ints:
     """The row of each entry of a CSR structure."""
     return np.repeat(np.arange(len(indptr) - 1, dtype=np.int64), np.diff(indptr))
@@ -121,6 +131,11 @@ def reduce_rows(ufunc: np.ufunc, indptr: NDArray[Any], data: Floats) -> Floats:
     return result
 
 
+def sum_tolerance(indptr: NDArray[Any]) -> Floats:
+    """How far each row's sum may be from 1, if its numbers were rounded to six decimals."""
+    return SUM_TOLERANCE + 5e-7 * np.minimum(np.diff(indptr), 100)
+
+
 def normalised(
     indptr: NDArray[Any], weights: Floats, name_row: Callable[[int], str], used: Bools | None = None
 ) -> Floats:
@@ -130,12 +145,13 @@ def normalised(
         row = int(np.searchsorted(indptr, entry, side="right")) - 1
         raise InputError(f"{name_row(row)} has a negative probability, {weights[entry]:g}")
     sums = reduce_rows(np.add, indptr, weights)
-    off = np.abs(sums - 1) > SUM_TOLERANCE
+    off = np.abs(sums - 1) > sum_tolerance(indptr)
     if used is not None:
         off &= used
     if off.any():
         row = int(np.argmax(off))
-        raise InputError(f"{name_row(row)} sums to {sums[row]:.9g}, not 1")
+        advice = _ROUNDED if abs(sums[row] - 1) < 0.02 else ""
+        raise InputError(f"{name_row(row)} sums to {sums[row]:.9g}, not 1{advice}")
     return np.asarray(weights / np.repeat(np.where(sums > 0, sums, 1), np.diff(indptr)))
 
 

@@ -73,7 +73,7 @@ class TV(Ball):
 class Wasserstein(Ball):
     """D = the least cost of moving q to P, where `metric[i, j]` is the cost from state i to j.
 
-    Without a metric every move costs 1, which is total variation.
+    Without a metric every move costs 1, which is total variation. An infinite cost forbids a move.
     """
 
     name = "wasserstein"
@@ -82,7 +82,7 @@ class Wasserstein(Ball):
         self, radius: ArrayLike, metric: ArrayLike | None = None, *, support: Support = "simplex"
     ) -> None:
         super().__init__(radius, support=support)
-        self.metric = None if metric is None else ground_metric(metric)
+        self.metric = None if metric is None else ground_metric(metric, allow_inf=True)
 
 
 class KL(Ball):
@@ -135,10 +135,13 @@ def solved_as(ball: Ball) -> type[Ball]:
     return next((known for known in BALLS.values() if isinstance(ball, known)), Ball)
 
 
-def ground_metric(metric: Any) -> Floats:
-    cost = floats(metric, "metric")
+def ground_metric(metric: Any, *, allow_inf: bool = False) -> Floats:
+    cost = floats(metric, "metric", allow_inf=allow_inf)
     if cost.ndim != 2 or cost.shape[0] != cost.shape[1]:
         raise InputError(f"metric must be a square matrix, not of shape {cost.shape}")
-    if (cost < 0).any() or np.diagonal(cost).any():
+    # Distances that were computed from inner products miss 0 by rounding.
+    rounding = 1e-12 * cost.max(initial=0, where=cost < np.inf)
+    if (cost < -rounding).any() or (np.diagonal(cost) > rounding).any():
         raise InputError("metric must be non-negative, with zeros on its diagonal")
-    return frozen(cost)
+    np.fill_diagonal(cost, 0)
+    return frozen(np.maximum(cost, 0, out=cost))

@@ -24,7 +24,8 @@ class NotFiniteError(InputError):
     def __str__(self) -> str:
         return (
             f"with gamma = 1 the value of state {self.state!r} is not finite: its total reward "
-            f"{self.trend} without limit; pass a discount or a horizon"
+            f"{self.trend} without limit; pass a discount or a horizon. If play is meant to reach "
+            "a target, drqi.RewardUntil (--until) gives an infinite value where it cannot"
         )
 
 

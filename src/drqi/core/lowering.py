@@ -21,7 +21,7 @@ _MOST_CONSTRAINED_OUTCOMES = 400_000
 
 UNLISTED_RULE = (
     "A transition that the model does not list pays the least reward listed for its state and "
-    "action, and does not end the episode."
+    "action (for its state, if the action only ends the episode), and does not end the episode."
 )
 MERGED_RULE = (
     "Where the model lists one transition with several rewards, it pays their mean: nature can "
@@ -31,18 +31,25 @@ UNPROVED_RULE = (
     "The ball is known only by its constraints, so the error is not proved. It assumes that the "
     "conic solver is right to 1e-8 of the range of the values."
 )
+UNUSED_INTERVALS_RULE = "The model's intervals play no part: pass mdp.intervals as the ball."
+CENTRE_RULE = (
+    "The model states only intervals. Its probabilities are taken to lie at the same share of the "
+    "way from each lower bound to the upper one."
+)
 
 
 def problem_of(mdp: MDP, ball: Ball | None) -> Problem:
-    least = mdp.table.least_rewards
+    least = mdp.unlisted_rewards
     sets = sets_of(mdp.table, ball, mdp.name_row, mdp.allowed, least)
-    return Problem(sets, mdp.allowed, mdp.gamma, mdp.pair_rewards, least if sets.open else None)
+    return Problem(sets, mdp.allowed, mdp.gamma, mdp.paid(), least if sets.open else None)
 
 
 def assumptions_of(mdp: MDP, problem: Problem) -> tuple[str, ...]:
     """What solving `problem` takes for granted beyond the model."""
     table, sets = mdp.table, problem.sets
     notes = [UNPROVED_RULE] if sets.constraints else []
+    if mdp.intervals is not None and sets.ball is not Interval:
+        notes.append(UNUSED_INTERVALS_RULE if mdp._has_centre else CENTRE_RULE)
     if sets.ball is Nominal or (table.rewards is None and table.ends is None):
         return tuple(notes)
     leaves = sets.open and len(table.columns) < mdp.allowed.sum() * mdp.n_states

@@ -1,6 +1,6 @@
 """A tabular Markov decision process, validated once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drqi.core import arrays, labels
+from drqi.core import arrays, labels, layouts
 from drqi.core.arrays import Bools, Csr, Floats, Ints, Matrix, frozen
+from drqi.core.balls import Interval
 from drqi.core.errors import InputError
 from drqi.core.sparse_rows import SparseRows
 
@@ -17,12 +18,19 @@ from drqi.core.sparse_rows import SparseRows
 class MDP:
     """States, actions, transition probabilities, rewards and a discount.
 
-    transitions: dense (S, A, S), or dense or sparse (S * A, S) with row s * A + a.
-    rewards: (S, A) for one per pair, or shaped like `transitions` for one per transition.
+    transitions: dense (S, A, S); dense or sparse (S * A, S) with row s * A + a; or a list with one
+        sparse (S, S) matrix for each action.
+    rewards: (S, A) for one per pair, where -inf marks an action as not allowed; or shaped like
+        `transitions` for one per transition.
     terminated: shaped like `transitions`; true where the episode ends with that transition.
     allowed: (S, A) booleans. A state with no allowed action is terminal, and worth 0.
     start: the distribution of the first state; uniform by default.
     state_space, action_space: labels, in the order of the indices; 0, 1, ... by default.
+
+    Attributes:
+        labels: For each name that a model file gives to a set of states, their indices.
+        reward_models: The (S, A) rewards that a model file has, by name.
+        intervals: The bounds that a model file puts on the probabilities, as a ball; or None.
 
     >>> MDP([[[1.0]]], [[1.0]], gamma=0.5)
     MDP(states=1, actions=1, gamma=0.5)
@@ -40,7 +48,8 @@ class MDP:
         state_space: Iterable[Any] | None = None,
         action_space: Iterable[Any] | None = None,
     ) -> None:
-        n_states, n_actions = _sizes(arrays.shape_of(transitions, "transitions"))
+        transitions, rewards, terminated = map(layouts.by_pair, (transitions, rewards, terminated))
+        n_states, n_actions = layouts.sizes(arrays.shape_of(transitions, "transitions"))
         self._name(
             n_states if state_space is None else state_space,
             n_actions if action_space is None else action_space,
@@ -48,9 +57,13 @@ class MDP:
         if (self.n_states, self.n_actions) != (n_states, n_actions):
             raise InputError(f"the labels do not fit {n_states} states and {n_actions} actions")
         table = SparseRows.of(arrays.csr(transitions, "transitions"))
-        table, pair_rewards = _attach(table, rewards, terminated, n_actions)
+        table, pair_rewards = layouts.attach(table, rewards, terminated, n_actions)
         mask = np.ones((n_states, n_actions)) if allowed is None else allowed
-        self._store(table, pair_rewards, gamma, arrays.flags(mask, "allowed"), start)
+        usable, is_barred = arrays.flags(mask, "allowed"), pair_rewards == -np.inf
+        if usable.size == len(is_barred):
+            usable &= ~is_barred.reshape(usable.shape)
+        layouts.check(transitions, table, usable, self.name_row)
+        self._store(table, np.where(is_barred, 0, pair_rewards), gamma, usable, start)
         self.table = self.outcomes
 
     @classmethod
@@ -90,6 +103,10 @@ class MDP:
         self.state_space = labels.space(states, "state_space")
         self.action_space = labels.space(actions, "action_space")
         self.n_states, self.n_actions = len(self.state_space), len(self.action_space)
+        self.labels: Mapping[str, Ints] = {}
+        self.reward_models: Mapping[str, Floats] = {}
+        self.intervals: Interval | None = None
+        self._has_centre = True
 
     def _store(
         self, table: SparseRows, paid: Floats, gamma: float, allowed: Bools, start: ArrayLike | None
@@ -104,9 +121,11 @@ class MDP:
         weights = arrays.normalised(table.indptr, table.weights, self.name_row, allowed.ravel())
         table = replace(table, weights=weights)
         arrays.check_size(paid, "rewards")
+        self._ending_rewards: Floats | None = None
         if table.rewards is not None:
             arrays.check_size(table.rewards, "rewards")
             least = arrays.reduce_rows(np.minimum, table.indptr, table.rewards)
+            self._ending_rewards = _without_ending(table, least, allowed)
             if np.array_equal(least, arrays.reduce_rows(np.maximum, table.indptr, table.rewards)):
                 table, paid = replace(table, rewards=None), least
         # Samplers draw from `outcomes`. Solvers read `table`, where repeated next states are one.
@@ -127,6 +146,30 @@ class MDP:
         return frozen(mean.reshape(self.n_states, self.n_actions))
 
     @cached_property
+    def unlisted_rewards(self) -> Floats | None:
+        """What a transition that a row does not list pays beyond `pair_rewards`; None for 0."""
+        table, least = self.table, None
+        if table.rewards is not None:
+            least = arrays.reduce_rows(np.minimum, table.indptr, table.rewards)
+        if self._ending_rewards is None:
+            return least
+        limit = self._ending_rewards - self.pair_rewards
+        return np.minimum(limit, 0 if least is None else least)
+
+    def paid(self, name: str | None = None) -> Floats:
+        """`pair_rewards`, or those of one of the `reward_models`."""
+        if name is None and len(self.reward_models) < 2:
+            return self.pair_rewards
+        if isinstance(name, str) and name in self.reward_models:
+            return self.reward_models[name].ravel()
+        known = ", ".join(map(repr, self.reward_models)) or "none with a name"
+        wanted = "several reward models" if name is None else f"no reward model {name!r}"
+        raise InputError(
+            f"the model has {wanted}; it has {known}. Choose with reward= (--reward) in read_model "
+            "or RewardUntil"
+        )
+
+    @cached_property
     def _averages_rewards(self) -> bool:
         """Whether `table` has one entry for outcomes that pay differently."""
         listed = self.outcomes
@@ -139,50 +182,25 @@ class MDP:
         return bool(np.diff(listed.rewards[occurs][order])[same].any())
 
     def name_row(self, row: int) -> str:
-        state, action = divmod(row, self.n_actions)
-        return f"the row of state {self.state_space[state]!r}, action {self.action_space[action]!r}"
+        return row_name(self.state_space, self.action_space, row)
 
     def __repr__(self) -> str:
         return f"MDP(states={self.n_states}, actions={self.n_actions}, gamma={self.gamma})"
 
 
-def _sizes(shape: tuple[int, ...]) -> tuple[int, int]:
-    if 0 not in shape:
-        if len(shape) == 3 and shape[0] == shape[2]:
-            return shape[0], shape[1]
-        if len(shape) == 2 and shape[0] % shape[1] == 0:
-            return shape[1], shape[0] // shape[1]
-    swapped = len(shape) == 3 and shape[1] == shape[2]
-    hint = "; this looks like (A, S, S), so pass np.swapaxes(transitions, 0, 1)" if swapped else ""
-    raise InputError(f"transitions must have layout (S, A, S) or (S * A, S), not {shape}{hint}")
+def row_name(states: labels.Labels, actions: labels.Labels, row: int) -> str:
+    state, action = divmod(row, len(actions))
+    return f"the row of state {states[state]!r}, action {actions[action]!r}"
 
 
-def _attach(
-    table: SparseRows, rewards: Any, terminated: Any, n_actions: int
-) -> tuple[SparseRows, Floats]:
-    """The table with its per-transition data, and the rewards that are per pair."""
-    n_states = table.width
-    per_transition = {(n_states, n_actions, n_states), (table.n_rows, n_states)}
-    shape = arrays.shape_of(rewards, "rewards")
-    paid = np.zeros(table.n_rows)
-    pays = ends = None
-    if shape in {(n_states, n_actions), (table.n_rows,)}:
-        paid = arrays.csr(rewards, "rewards").toarray().ravel()
-    elif shape in per_transition:
-        pays = arrays.csr(rewards, "rewards")
-        # A dense array states what every transition pays, the impossible ones included.
-        if arrays.is_sparse(rewards):
-            table = table.covering(pays)
-        else:
-            table = table.listing(np.arange(table.n_rows * n_states))
-    else:
-        raise InputError(
-            f"rewards must have shape {(n_states, n_actions)} or that of transitions, not {shape}"
-        )
-    if terminated is not None:
-        if arrays.shape_of(terminated, "terminated") not in per_transition:
-            raise InputError("terminated must have the shape of transitions")
-        ends = arrays.csr(terminated, "terminated")
-        table = table.covering(ends)
-    ended = None if ends is None or not ends.nnz else arrays.flags(table.read(ends), "terminated")
-    return replace(table, rewards=None if pays is None else table.read(pays), ends=ended), paid
+def _without_ending(table: SparseRows, least: Floats, allowed: Bools) -> Floats | None:
+    """By row, the most that a transition which nature adds may pay; None if that is `least`.
+
+    What an action pays for ending the episode is not earned if nature keeps it going.
+    """
+    if table.ends is None:
+        return None
+    only_ends = arrays.reduce_rows(np.minimum, table.indptr, table.ends.astype(np.float64)) > 0
+    by_state = np.where(allowed, least.reshape(allowed.shape), np.inf).min(axis=1)
+    limit = np.where(only_ends, by_state.repeat(allowed.shape[1]), np.inf)
+    return limit if (limit < least).any() else None

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from numbers import Real
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drqi.core import arrays, lowering, policy as policies
+from drqi.core import accuracy, arrays, lowering, policy as policies
 from drqi.core.arrays import Csr, Floats, Ints, Matrix
 from drqi.core.balls import Ball
-from drqi.core.errors import InputError, NotFiniteError, SolverError
+from drqi.core.errors import InputError, NotFiniteError, choose
 from drqi.core.mdp import MDP
-from drqi.core.problem import Backend, Inner, Sets
+from drqi.core.objectives import Lowered, Objective
+from drqi.core.problem import Backend, Inner, Problem, Sets
 from drqi.core.sparse_rows import SparseRows
 
 MAX_HORIZON = 1_000_000
@@ -47,6 +47,7 @@ class Solution:
             stochastic policy that was evaluated.
         start_value: The mean of the values over the model's start.
         error_bound: It is proved, unless `assumptions` says otherwise.
+        errors: A bound for each of `values`, which is at most `error_bound`.
         sweeps: How often the Bellman operator was applied.
         assumptions: What the solution takes for granted beyond the model.
     """
@@ -57,11 +58,15 @@ class Solution:
     error_bound: float
     sweeps: int
     assumptions: tuple[str, ...]
+    errors: Floats = field(repr=False)
     _q: Callable[[], Floats] = field(repr=False)
 
     @cached_property
     def q(self) -> Floats:
-        """The action values, with -inf for actions not allowed. Computed when first read."""
+        """The action values, with -inf for actions not allowed, or +inf if the agent minimises.
+
+        They are computed when first read.
+        """
         return self._q()
 
 
@@ -95,7 +100,7 @@ class Planner:
         v = arrays.check_size(arrays.floats(values, "values"), "values")
         if v.shape != (mdp.n_states,):
             raise InputError(f"values must have shape ({mdp.n_states},), not {v.shape}")
-        return self._backend.bellman(lowering.problem_of(mdp, ball), v)
+        return self._backend.bellman(_lowered(mdp, ball, None, "worst", True).problem, v)
 
     def solve(
         self,
@@ -103,19 +108,38 @@ class Planner:
         ball: Ball | None = None,
         *,
         tol: float | None = None,
+        rtol: float | None = None,
         horizon: int | None = None,
+        final_values: ArrayLike | None = None,
+        objective: Objective | None = None,
+        nature: Literal["worst", "best"] = "worst",
     ) -> Solution:
         """The optimal values and policy when nature picks the worst row of each ball.
 
         Without a ball the problem is the ordinary one. A sequence of models is a finite horizon
-        with one model per step. Failing to prove `tol` raises SolverError; the default is 1e-8,
-        or as near to it as rounding permits, which `error_bound` then shows.
+        with one model per step.
+
+        Args:
+            mdp: The model.
+            ball: The set of rows from which nature picks. A model that states only intervals
+                takes those by default.
+            tol: The error that any value may have. The default is 1e-8, less if all values are
+                below 1, or as near to that as rounding permits, which `error_bound` then shows.
+            rtol: The error that a value may have as a share of itself. With `tol` too, each value
+                must meet one of the two.
+            horizon: The number of steps.
+            final_values: What each state is worth after the last step; 0 by default.
+            objective: `Reach` or `RewardUntil`, in place of the discounted reward.
+            nature: "worst" works against the agent, and "best" with it.
+
+        Raises:
+            SolverError: `tol` or `rtol` cannot be proved.
 
         >>> import drqi
         >>> drqi.solve(drqi.MDP([[[1.0]]], [[1.0]], gamma=0.9)).values.round(6)
         array([10.])
         """
-        return self._run(mdp, None, ball, tol, horizon)
+        return self._run(mdp, None, ball, tol, rtol, horizon, final_values, objective, nature)
 
     def evaluate(
         self,
@@ -124,7 +148,11 @@ class Planner:
         ball: Ball | None = None,
         *,
         tol: float | None = None,
+        rtol: float | None = None,
         horizon: int | None = None,
+        final_values: ArrayLike | None = None,
+        objective: Objective | None = None,
+        nature: Literal["worst", "best"] = "worst",
     ) -> Solution:
         """The values of a given policy; otherwise like `solve`.
 
@@ -133,7 +161,7 @@ class Planner:
         """
         if policy is None:
             raise InputError("evaluate needs a policy")
-        return self._run(mdp, policy, ball, tol, horizon)
+        return self._run(mdp, policy, ball, tol, rtol, horizon, final_values, objective, nature)
 
     def _run(
         self,
@@ -141,36 +169,94 @@ class Planner:
         policy: Any,
         ball: Ball | None,
         tol: float | None,
+        rtol: float | None,
         horizon: int | None,
+        final_values: ArrayLike | None,
+        objective: Objective | None,
+        nature: str,
     ) -> Solution:
-        if tol is not None and not (isinstance(tol, Real) and float(tol) > 0):
-            raise InputError(f"tol must be a positive number, not {tol!r}")
+        accuracy.check_options(tol, rtol)
         models, horizon = _stages(mdp, horizon)
-        problems = {model: lowering.problem_of(model, ball) for model in dict.fromkeys(models)}
-        notes = tuple({n: 0 for pair in problems.items() for n in lowering.assumptions_of(*pair)})
-        weights = None if policy is None else _weights(policy, models, horizon)
-        first = models[0]
+        first, is_bounded = models[0], horizon is not None
+        lowered = {
+            m: _lowered(m, ball, objective, nature, is_bounded) for m in dict.fromkeys(models)
+        }
+        problems = [lowered[model].problem for model in models]
+        notes = {
+            n: 0 for m, low in lowered.items() for n in lowering.assumptions_of(m, low.problem)
+        }
+        weights = None if policy is None else _weights(policy, models, problems, horizon)
+        _, sign, limits = lowered[first]
+        final = _final(final_values, problems, sign, is_bounded)
         if horizon is None:
             try:
-                point = self._backend.fixed_point(problems[first], weights, tol)
+                point = self._backend.fixed_point(problems[0], weights, tol, rtol)
             except NotFiniteError as endless:
                 label = first.state_space[cast(int, endless.state)]
                 raise NotFiniteError(label, endless.trend) from None
-            values, actions = point.values, point.actions
+            values, actions, errors = point.values, point.actions, point.errors
             error, sweeps = point.error_bound, point.sweeps
-            q = partial(self._backend.bellman, problems[first], values.copy())
+            q = partial(self._backend.bellman, problems[0], values)
         else:
-            run = self._backend.backward([problems[model] for model in models], weights)
-            if tol is not None and run.error_bound > tol:
-                raise SolverError(f"rounding permits an error of {run.error_bound:g}, not {tol:g}")
+            run = self._backend.backward(problems, weights, final, by_state=rtol is not None)
+            values, errors, error, sweeps = run.values, run.errors, run.error_bound, horizon
+            accuracy.require(values, error if errors is None else errors, tol, rtol)
             ranking = run.q if weights is None else weights
             actions = np.where(np.isfinite(run.q).any(axis=-1), ranking.argmax(axis=-1), -1)
-            values, error, sweeps = run.values, run.error_bound, horizon
             q = partial(np.asarray, run.q)
         is_mixed = weights is not None and ((weights > 0) & (weights < 1)).any()
         shown = weights if weights is not None and is_mixed else actions
-        start_value = float(first.start @ (values if horizon is None else values[0]))
-        return Solution(values, shown, start_value, error, sweeps, notes, q)
+        values = np.clip(values if sign > 0 else 0.0 - values, *limits)
+        errors = np.broadcast_to(error, values.shape) if errors is None else errors
+        start_value = start_mean(first, values if horizon is None else values[0])
+        q = q if sign > 0 else partial(_negative, q)
+        return Solution(values, shown, start_value, error, sweeps, tuple(notes), errors, q)
+
+
+def start_mean(mdp: MDP, by_state: Floats) -> float:
+    """The mean over the start, to which a state that is no start adds nothing, even if infinite."""
+    starts = np.flatnonzero(mdp.start > 0)
+    return float(mdp.start[starts] @ by_state[starts])
+
+
+def _negative(q: Callable[[], Floats]) -> Floats:
+    return 0.0 - q()
+
+
+def _lowered(
+    mdp: MDP, ball: Ball | None, objective: Objective | None, nature: str, is_bounded: bool
+) -> Lowered:
+    choose(nature, "nature", ("worst", "best"))
+    if ball is None and not mdp._has_centre:
+        ball = mdp.intervals
+    if objective is None:
+        lowered = Lowered(lowering.problem_of(mdp, ball))
+    elif isinstance(objective, Objective):
+        lowered = objective._lowered(mdp, ball, is_bounded)
+    else:
+        raise InputError(f"objective must be a drqi.Reach or a drqi.RewardUntil, not {objective!r}")
+    if nature == "worst":
+        return lowered
+    return lowered._replace(problem=replace(lowered.problem, optimistic=True))
+
+
+def _final(
+    given: ArrayLike | None, problems: list[Problem], sign: int, is_bounded: bool
+) -> Floats | None:
+    last = problems[-1]
+    if given is None:
+        return last.terminal_values
+    if not is_bounded or last.terminal_values is not None:
+        raise InputError("final_values needs a horizon, and does not go with Reach")
+    final = arrays.check_size(arrays.floats(given, "final_values"), "final_values")
+    if final.shape != (last.n_states,):
+        raise InputError(f"final_values must have shape ({last.n_states},), not {final.shape}")
+    if final[~last.acting].any():
+        raise InputError(
+            "final_values must be 0 in a state without actions, which is worth 0 at every step. "
+            "To let play wait there until the end, give it an action that stays"
+        )
+    return sign * final
 
 
 def extremum(
@@ -214,10 +300,12 @@ def _steps(mdp: MDP, horizon: int) -> int:
     return steps
 
 
-def _weights(policy: Any, models: list[MDP], horizon: int | None) -> Floats:
+def _weights(
+    policy: Any, models: list[MDP], problems: list[Problem], horizon: int | None
+) -> Floats:
     first = models[0]
     given = policies.probabilities(policy, first.state_space, first.action_space, horizon)
     steps = given.reshape(len(models), first.n_states, first.n_actions)
-    for weights, model in zip(steps, models, strict=True):
-        policies.check_allowed(weights, model.allowed, model.name_row)
-    return (steps * np.stack([model.allowed for model in models])).reshape(given.shape)
+    for weights, model, problem in zip(steps, models, problems, strict=True):
+        policies.check_allowed(weights, problem.allowed, model.name_row)
+    return (steps * np.stack([problem.allowed for problem in problems])).reshape(given.shape)

@@ -5,11 +5,12 @@ Models and logs are both reduced to a `Problem`, so a back end knows about neith
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
-from drqi.core.arrays import Bools, Csr, Floats, Ints
+from drqi.core.arrays import Bools, Csr, Floats, Ints, any_in_row
 from drqi.core.balls import Ball
 from drqi.core.sparse_rows import SparseRows
 
@@ -58,7 +59,12 @@ class Problem:
         unlisted_rewards[i] + gamma W[j]       for an unlisted column j
 
     where absent rewards are 0. V(s) is the greatest allowed Q(s, a), or its mean under a policy.
-    A state with no allowed action is worth 0. Rows that are not allowed are never read.
+    A state with no allowed action is worth 0, or its entry in `terminal_values`. Rows that are not
+    allowed are never read.
+
+    `endless` may be +inf or -inf with gamma 1, if no reward has the other sign. Play must then come
+    to a state with no action and a finite value: any chance of ending in another way, or of never
+    ending, is worth `endless`.
     """
 
     sets: Sets
@@ -70,6 +76,8 @@ class Problem:
     floor: float = -np.inf
     ceiling: float = np.inf
     optimistic: bool = False
+    terminal_values: Floats | None = None
+    endless: float = 0.0
 
     @property
     def n_states(self) -> int:
@@ -78,6 +86,18 @@ class Problem:
     @property
     def n_actions(self) -> int:
         return int(self.allowed.shape[1])
+
+    @cached_property
+    def acting(self) -> Bools:
+        """The states that have an action."""
+        return any_in_row(self.allowed)
+
+    @property
+    def is_model(self) -> bool:
+        """Whether it has none of the parts that only estimates from a log need."""
+        is_clipped = self.floor > -np.inf or self.ceiling < np.inf
+        is_smoothed = self.sets.uniform is not None or self.sets.unlisted_upper is not None
+        return not (is_clipped or is_smoothed or len(self.fixed_values))
 
     def unpaid(self) -> "Problem":
         """The same moves, with no reward anywhere."""
@@ -100,7 +120,7 @@ class FixedPoint:
     """`error_bound` bounds the sup-norm distance from `values` to the true fixed point.
 
     `actions` is optimal to that accuracy, and -1 where no action is allowed. Where a policy was
-    given, it is that policy's most likely action.
+    given, it is that policy's most likely action. `errors`, if any, bounds each state's own error.
     """
 
     values: Floats
@@ -108,16 +128,21 @@ class FixedPoint:
     error_bound: float
     sweeps: int
     rows_evaluated: int
+    errors: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Iterate:
-    """Q_k and V_k, each within `error_bound` of what exact arithmetic gives after k sweeps."""
+    """Q_k and V_k, each within `error_bound` of what exact arithmetic gives after k sweeps.
+
+    `errors`, if any, bounds the error of each value.
+    """
 
     values: Floats
     q: Floats
     error_bound: float
     sweeps: int
+    errors: Floats | None = None
 
 
 class Backend(Protocol):
@@ -135,13 +160,15 @@ class Backend(Protocol):
         """
 
     def bellman(self, problem: Problem, values: Floats) -> Floats:
-        """The Q table after one step from `values`."""
+        """The Q table after one step from `values`, which may be `endless` in places."""
 
-    def fixed_point(self, problem: Problem, policy: Floats | None, tol: float | None) -> FixedPoint:
-        """Solve V = T V to `tol`, or raise SolverError.
+    def fixed_point(
+        self, problem: Problem, policy: Floats | None, tol: float | None, rtol: float | None = None
+    ) -> FixedPoint:
+        """Solve V = T V as `drqi.core.accuracy` asks, or raise SolverError.
 
-        None asks for 1e-8, or as near to it as the back end's arithmetic can prove. With gamma 1
-        the answer is the expected total reward, and a value that is not finite is an InputError.
+        With gamma 1 the answer is the expected total reward. A value that is not finite is an
+        InputError, unless `endless` makes it so.
         """
 
     def iterate(
@@ -149,5 +176,15 @@ class Backend(Protocol):
     ) -> Iterate:
         """Plain iteration from `start`: `sweeps` steps, or fewer once V moves less than `until`."""
 
-    def backward(self, stages: Sequence[Problem], policy: Floats | None) -> Iterate:
-        """Backward induction from V = 0. The policy and the result have a leading step axis."""
+    def backward(
+        self,
+        stages: Sequence[Problem],
+        policy: Floats | None,
+        final: Floats | None = None,
+        *,
+        by_state: bool = False,
+    ) -> Iterate:
+        """Backward induction from `final`, or V = 0. The policy and the result have a step axis.
+
+        `by_state` asks for `errors`, and needs stages that are models.
+        """

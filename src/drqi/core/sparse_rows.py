@@ -30,15 +30,6 @@ class SparseRows:
     def n_rows(self) -> int:
         return len(self.indptr) - 1
 
-    @cached_property
-    def least_rewards(self) -> Floats | None:
-        """The least reward that each row lists."""
-        return (
-            None
-            if self.rewards is None
-            else arrays.reduce_rows(np.minimum, self.indptr, self.rewards)
-        )
-
     @property
     def positive(self) -> "SparseRows":
         """This table without its entries of weight 0."""
