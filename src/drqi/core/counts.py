@@ -60,6 +60,13 @@ class Counts:
         return totals.astype(np.int64).reshape(self.n_states, self.n_actions)
 
     @cached_property
+    def occurring(self) -> tuple[Ints, Ints]:
+        """The states and the actions that the entries or the starts mention."""
+        starts = np.flatnonzero(() if self.starts is None else self.starts)
+        states = np.concatenate((self.states, self.next_states[self.next_states >= 0], starts))
+        return np.flatnonzero(np.bincount(states)), np.flatnonzero(np.bincount(self.actions))
+
+    @cached_property
     def digest(self) -> str:
         """SHA-256 of the counts. It ignores the order of labels, and those that never occur."""
         used = np.unique(np.append(self.states, self.next_states[self.next_states >= 0]))
@@ -78,7 +85,7 @@ class Counts:
             digest.update(column.astype("<i8").tobytes())
         return digest.hexdigest()
 
-    def select(self, keep: Bools | Ints) -> "Counts":
+    def select(self, keep: Bools | Ints | slice) -> "Counts":
         return replace(
             self,
             states=self.states[keep],
@@ -109,11 +116,11 @@ class Counts:
         return [np.ravel_multi_index(keys, sizes)] if math.prod(sizes) < 2**63 else keys
 
     def within(self, state_space: Labels, action_space: Labels) -> "Counts":
-        """The same counts, indexed into spaces that hold at least the present ones."""
+        """The same counts, indexed into spaces that hold at least the labels that occur."""
         if (state_space, action_space) == (self.state_space, self.action_space):
             return self
-        state = labels.indices(self.state_space, state_space, "state in the log,")
-        action = labels.indices(self.action_space, action_space, "action in the log,")
+        state = _indices(self.state_space, self.occurring[0], state_space, "state")
+        action = _indices(self.action_space, self.occurring[1], action_space, "action")
         starts = None
         if self.starts is not None:
             starts = np.bincount(state, self.starts, len(state_space)).astype(np.int64)
@@ -126,6 +133,13 @@ class Counts:
             next_states=np.append(state, (UNKNOWN, ENDED))[self.next_states],
             starts=starts,
         ).merged()
+
+
+def _indices(space: Labels, used: Ints, target: Labels, kind: str) -> Ints:
+    """Each used label's index in the target, and 0 for the others."""
+    found = np.zeros(len(space), dtype=np.int64)
+    found[used] = labels.indices([space[at] for at in used.tolist()], target, f"{kind} in the log,")
+    return found
 
 
 def _by_text(space: Labels, used: Ints) -> tuple[list[str], Ints]:

@@ -117,8 +117,16 @@ def space(given: Space, name: str) -> Labels:
 
 def find(labels: Iterable[Any], among: Labels) -> Ints:
     """Each label's index, or -1. Labels match by their text, since files do not keep types."""
+    if isinstance(among, range):  # It may be far longer than the labels.
+        return np.array([_place(str(plain(label)), among) for label in labels], dtype=np.int64)
     index = {str(label): position for position, label in enumerate(among)}
     return np.array([index.get(str(plain(label)), -1) for label in labels], dtype=np.int64)
+
+
+def _place(text: str, among: range) -> int:
+    whole = _WHOLE.fullmatch(text)
+    is_member = whole and str(int(whole[1])) == text and int(text) in among
+    return among.index(int(text)) if is_member else -1
 
 
 def indices(labels: Iterable[Any], among: Labels, kind: str) -> Ints:
@@ -164,6 +172,29 @@ def _shape(label: Hashable) -> int:
     return len(label) if isinstance(label, tuple) else 1
 
 
+class Index:
+    """Some states and their positions. Many mappings may share one."""
+
+    def __init__(self, states: Labels) -> None:
+        self.states = states
+
+    @cached_property
+    def by_text(self) -> dict[str, int]:
+        return {str(label): at for at, label in enumerate(self.states)}
+
+    @cached_property
+    def by_look(self) -> dict[Hashable, int | None]:
+        """Each state by how it looks, unless two look alike."""
+        found: dict[Hashable, int | None] = {}
+        for at, look in enumerate(map(_look, self.states)):
+            found[look] = None if look in found else at
+        return found
+
+    @cached_property
+    def shapes(self) -> set[int]:
+        return set(map(_shape, self.states))
+
+
 class ByState(Mapping[Hashable, Value], Generic[Value]):
     """A read-only mapping from the user's state labels, with a `default` for all other states.
 
@@ -172,55 +203,53 @@ class ByState(Mapping[Hashable, Value], Generic[Value]):
     (3, 0, [1, 0, 3])
     """
 
+    _index: Index
+    _values: Any  # A list or an array.
+
     def __init__(self, entries: Mapping[Hashable, Value], default: Value) -> None:
-        self._entries = dict(entries)
+        if isinstance(entries, ByState):
+            self._index, self._values = entries._index, entries._values
+        else:
+            self._index, self._values = Index(tuple(entries)), list(entries.values())
         self.default = default
+
+    @classmethod
+    def over(cls, index: Index, values: Any, default: Value) -> "ByState[Value]":
+        """From a list or an array with a value for each state. It is not copied."""
+        table = cls({}, default)
+        table._index, table._values = index, values
+        return table
 
     def __getitem__(self, state: Hashable) -> Value:
         label = _as_state(state)
-        text = self._listed_as(label)
-        if text is not None:
-            return self._by_text[text]
+        if (at := self._position(label)) is not None:
+            values = self._values
+            found: Value = values.item(at) if isinstance(values, np.ndarray) else values[at]
+            return found
         if label is None or _has_nan(label):
             raise InputError(f"{state!r} is a missing value, and no state")
-        if self._shapes and _shape(label) not in self._shapes:
+        if self._index.shapes and _shape(label) not in self._index.shapes:
             raise InputError(f"{state!r} is not shaped like a state, such as {next(iter(self))!r}")
         return self._elsewhere(label)
 
     def __contains__(self, state: object) -> bool:
-        return self._listed_as(_as_state(state)) is not None
+        return self._position(_as_state(state)) is not None
 
     def _elsewhere(self, state: Hashable) -> Value:
         return self.default
 
-    def _listed_as(self, label: Hashable) -> str | None:
-        text = str(label)
-        return text if text in self._by_text else self._by_look.get(_look(label))
-
-    @cached_property
-    def _by_text(self) -> dict[str, Value]:
-        return {str(label): value for label, value in self._entries.items()}
-
-    @cached_property
-    def _by_look(self) -> dict[Hashable, str | None]:
-        """Each state by how it looks, unless two look alike."""
-        found: dict[Hashable, str | None] = {}
-        for label in self:
-            found[_look(label)] = None if _look(label) in found else str(label)
-        return found
-
-    @cached_property
-    def _shapes(self) -> set[int]:
-        return set(map(_shape, self))
+    def _position(self, label: Hashable) -> int | None:
+        at = self._index.by_text.get(str(label))
+        return self._index.by_look.get(_look(label)) if at is None else at
 
     def __iter__(self) -> Iterator[Hashable]:
-        return iter(self._entries)
+        return iter(self._index.states)
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._index.states)
 
     def __repr__(self) -> str:
-        return f"ByState({self._entries!r}, default={self.default!r})"
+        return f"ByState({dict(self)!r}, default={self.default!r})"
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         numbers = [state for state in self if isinstance(state, int) and state >= 0]

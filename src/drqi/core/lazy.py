@@ -7,7 +7,7 @@ Item = TypeVar("Item")
 
 
 class Lazy(Sequence[Item]):
-    """Item i is `make(i)`. Only the latest one is kept.
+    """Item i is `make(i)`. Only the latest two are kept, for a step and its neighbour.
 
     >>> squares = Lazy(10**12, lambda at: at * at)
     >>> squares[3], list(squares[1:4])
@@ -26,6 +26,6 @@ class Lazy(Sequence[Item]):
         if isinstance(at, range):
             return Lazy(len(at), lambda position: self[at[position]])
         if at not in self._latest:
-            self._latest.clear()
+            self._latest = dict(list(self._latest.items())[-1:])
             self._latest[at] = self._make(at)
         return self._latest[at]

@@ -10,6 +10,9 @@ MAX_ACTIONS = 10_000
 MAX_PAIRS = 20_000_000
 MAX_OUTCOMES = 20_000_000
 MAX_FRACTIONAL_LABELS = 1_000
+MAX_HORIZON = 100_000
+MAX_PAIRS_BY_STEP = 50_000_000
+MAX_SAMPLE_ROWS = 20_000_000
 MAX_QUOTED_CHARACTERS = 10_000_000
 
 _BIN_IT = "If a column is continuous or an identifier, bin it first"
@@ -42,7 +45,27 @@ def check_spaces(states: Labels, actions: Labels) -> None:
     """Refuse spaces that a tabular method cannot hold."""
     check_sizes(len(states), len(actions))
     for labels, kind in ((states, "state"), (actions, "action")):
-        check_fractional(sum(map(is_fractional, labels)), kind)
+        if not isinstance(labels, range):
+            check_fractional(sum(map(is_fractional, labels)), kind)
+
+
+def check_horizon(horizon: int, pairs: int) -> None:
+    """A result has a Q value for each step, state and action."""
+    advice = "Use a discount in place of so long a horizon"
+    if horizon > MAX_HORIZON:
+        raise InputError(f"the horizon is {horizon:,}, and the limit is {MAX_HORIZON:,}. {advice}")
+    if horizon * pairs > MAX_PAIRS_BY_STEP:
+        raise InputError(
+            f"a horizon of {horizon:,} with {pairs:,} state-action pairs needs {horizon * pairs:,} "
+            f"values, and the limit is {MAX_PAIRS_BY_STEP:,}. {advice}, or fewer states"
+        )
+
+
+def check_sample(rows: int) -> None:
+    if rows > MAX_SAMPLE_ROWS:
+        raise InputError(
+            f"a sample is held in memory, so n is at most {MAX_SAMPLE_ROWS:,}, not {rows:,}"
+        )
 
 
 def is_fractional(label: object) -> bool:

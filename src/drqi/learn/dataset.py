@@ -1,7 +1,7 @@
 """What a method is given: a log, and all that the user declared about it."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,12 +12,14 @@ from drqi.core import arrays, policy
 from drqi.core.arrays import Bools, Csr, Floats, Ints
 from drqi.core.counts import ENDED, UNKNOWN, Counts
 from drqi.core.errors import InputError
-from drqi.core.labels import Labels
+from drqi.core.labels import ByState, Index, Labels
+from drqi.core.lazy import Lazy
 from drqi.core.policy import Rules
 from drqi.core.problem import Backend
 from drqi.core.source import Source
 from drqi.fast import backend as fast
 from drqi.learn import contradictions
+from drqi.learn.condensing import Condensed
 from drqi.learn.ranges import Ranges
 from drqi.learn.workings import PairIndex
 
@@ -38,6 +40,7 @@ class Seed:
 class Dataset:
     """A log and all that the user declared about it, checked and indexed.
 
+    states, actions: the spaces. Every array has an entry for each label that is kept.
     declared: the two spaces were stated, and not merely collected from the log.
     independent: the number of draws of each pair did not depend on any outcome.
     stationary: with a horizon, whether all steps share one model.
@@ -48,8 +51,8 @@ class Dataset:
     """
 
     source: Source
-    state_space: Labels
-    action_space: Labels
+    states: Condensed
+    actions: Condensed
     declared: bool
     ranges: Ranges
     delta: float
@@ -79,6 +82,14 @@ class Dataset:
         return self.ranges.horizon
 
     @property
+    def state_space(self) -> Labels:
+        return self.states.kept
+
+    @property
+    def action_space(self) -> Labels:
+        return self.actions.kept
+
+    @property
     def n_states(self) -> int:
         return len(self.state_space)
 
@@ -86,9 +97,25 @@ class Dataset:
     def n_actions(self) -> int:
         return len(self.action_space)
 
+    @property
+    def n_declared_pairs(self) -> int:
+        """States times actions, with those that are not kept."""
+        return len(self.states.declared) * len(self.actions.declared)
+
     @cached_property
     def pairs(self) -> PairIndex:
-        return PairIndex(self.state_space, self.action_space, self.declared)
+        return PairIndex(self.states, self.actions, self.declared)
+
+    def by_state(self, steps: Iterable[Any], defaults: Iterable[Any]) -> Any:
+        """Rows with an entry for each state, by label: one mapping, or with a horizon a tuple."""
+        index, places = Index(self.states.declared), self.states.places
+        if self.states.left_out:
+            steps = (
+                row[places] if isinstance(row, np.ndarray) else [row[at] for at in places.data]
+                for row in steps
+            )
+        tables = [ByState.over(index, *step) for step in zip(steps, defaults, strict=True)]
+        return tables[0] if self.horizon is None else tuple(tables)
 
     @property
     def is_myopic(self) -> bool:
@@ -132,11 +159,12 @@ class Dataset:
         earlier, later = self.parts_as_logged(rows, not self.stationary)
         return self.checked(earlier), self.checked(later)
 
-    def stages(self, counted: Counts) -> list[Counts]:
+    def stages(self, counted: Counts) -> Sequence[Counts]:
         """The counts of each model to estimate: one in all, or one per step."""
         if self.stationary or self.horizon is None or counted.steps is None:
             return [counted]
-        return [counted.select(counted.steps == step) for step in range(self.horizon)]
+        firsts = np.searchsorted(counted.steps, np.arange(self.horizon + 1))
+        return Lazy(self.horizon, lambda step: counted.select(slice(*firsts[step : step + 2])))
 
     @property
     def may_end(self) -> bool:
@@ -156,12 +184,18 @@ class Dataset:
     def n_row_events(self, n_models: int) -> float:
         """The union bound over the rows of so many models, and over an estimated start."""
         if self.declared:
-            return max(n_models * int(self.allowed.sum()) + self.estimates_start, 1)
+            return max(n_models * self._count(self.allowed) + self.estimates_start, 1)
         return n_models * self._n_events(self.allowed, self.counted, self.estimates_start)
+
+    def _count(self, pairs: Bools) -> int:
+        """How many declared pairs these stand for."""
+        return int(
+            np.einsum("...sa,s,a->...", pairs, self.states.weights, self.actions.weights).sum()
+        )
 
     def _n_events(self, pairs: Bools, counted: Counts, more: int) -> float:
         if self.declared:
-            return float(pairs.sum() + more)
+            return float(self._count(pairs) + more)
         # The log reveals which pairs exist, and the j-th to appear gets 1 / (j (j + 1)).
         found = float(np.count_nonzero(counted.visits) + more)
         return found * (found + 1)
@@ -201,15 +235,19 @@ class Dataset:
         Actions within `slack` of the best are tied. By default a tie goes to the action logged most
         often in that state, or in the whole log if the state has no rows; then to the lowest index.
         """
-        scores = np.where(self.allowed, q, -np.inf)
-        best = scores.max(axis=-1, keepdims=True)
-        rounding = 4 * np.spacing(np.abs(np.where(np.isfinite(best), best, 0)))
-        tied = self.allowed & (scores >= best - slack - rounding)
-        visits = np.stack([stage.visits for stage in self.stages(counted)])
-        seen = visits.any(axis=-1, keepdims=True)
-        rank = np.where(seen & (self.ties == "logged"), visits, self.preference(counted))
-        chosen = np.where(tied, rank if q.ndim == 3 else rank[0], -1).argmax(axis=-1)
-        return np.where(self.allowed.any(axis=1), chosen, -1)
+        stages, usual = self.stages(counted), self.preference(counted)
+        chosen = np.empty(q.shape[:-1], dtype=np.int64)
+        for step, table in enumerate(q if q.ndim == 3 else [q]):
+            scores = np.where(self.allowed, table, -np.inf)
+            best = scores.max(axis=-1, keepdims=True)
+            rounding = 4 * np.spacing(np.abs(np.where(np.isfinite(best), best, 0)))
+            tied = self.allowed & (scores >= best - slack - rounding)
+            visits = stages[step % len(stages)].visits
+            seen = visits.any(axis=-1, keepdims=True)
+            rank = np.where(seen & (self.ties == "logged"), visits, usual)
+            np.atleast_2d(chosen)[step] = np.where(tied, rank, -1).argmax(axis=-1)
+        chosen[..., ~self.allowed.any(axis=1)] = -1
+        return chosen
 
     def preference(self, counted: Counts) -> Ints:
         """How actions rank in a state without rows. It knows nothing of rows outside `counted`."""

@@ -15,8 +15,11 @@ from drqi.core.errors import InputError, choose
 from drqi.core.labels import ByPairs, ByStates, Labels, Space, with_its_index
 from drqi.core.source import Source
 from drqi.learn import contradictions
+from drqi.learn.condensing import Condensed
 from drqi.learn.dataset import Dataset, Seed
 from drqi.learn.ranges import Ranges
+
+_MANY_PAIRS = 100_000  # Condensing takes one more pass over the log.
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Declarations:
 
     more_states, more_actions: labels that exist although the log may lack them.
     tabular: the method keeps a table of the pairs, so the limits on states and actions apply.
+    may_condense: the method allows for labels that stand for many; see `Condensed`.
     """
 
     gamma: float
@@ -47,6 +51,7 @@ class Declarations:
     more_states: Sequence[Hashable] = ()
     more_actions: Sequence[Hashable] = ()
     tabular: bool = True
+    may_condense: bool = False
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Declarations":
@@ -74,6 +79,15 @@ def dataset_of(log: Source, given: Declarations) -> Dataset:
     if not isinstance(log, Source):
         raise InputError(f"log must come from drqi.read_log or drqi.Log, not be a {type(log)}")
     states, actions, declared = _spaces(log, given)
+    if given.horizon is not None:
+        horizon = arrays.whole_number(given.horizon, "horizon")
+        limits.check_horizon(horizon, len(states) * len(actions))
+    start = None if given.start is None else _start(with_its_index(given.start), states)
+    spaces = Condensed.whole(states), Condensed.whole(actions)
+    if declared and _is_worth_condensing(given, len(states) * len(actions)):
+        spaces = _condensed(log, given, start, states, actions)
+        states, actions = (space.kept for space in spaces)
+        start = None if start is None else np.bincount(spaces[0].places, start).astype(np.float64)
     mask, reward_range = _allowed(given.allowed, states, actions), given.reward_range
     known = None if given.rewards is None else _rewards(given.rewards, states, actions, mask)
     if known is not None and reward_range is None and declared:
@@ -91,8 +105,7 @@ def dataset_of(log: Source, given: Declarations) -> Dataset:
     contradictions.ask(log, myopic=ranges.is_myopic, independent=independent)
     data = Dataset(
         log,
-        states,
-        actions,
+        *spaces,
         declared,
         ranges,
         float(given.delta),
@@ -101,7 +114,7 @@ def dataset_of(log: Source, given: Declarations) -> Dataset:
         mask,
         known,
         None if given.support is None else _support(given.support, states, actions),
-        None if given.start is None else _start(with_its_index(given.start), states),
+        start,
         given.backend,
         tol=given.tol,
         seed=Seed(None if given.seed is None else arrays.whole_number(given.seed, "seed", 0)),
@@ -135,6 +148,24 @@ def _spaces(log: Source, given: Declarations) -> tuple[Labels, Labels, bool]:
         limits.check_spaces(states, actions)
     limits.check_count(len(states) * len(actions), limits.MAX_PAIRS, "state-action pairs")
     return states, actions, declared
+
+
+def _is_worth_condensing(given: Declarations, pairs: int) -> bool:
+    has_tables = any(table is not None for table in (given.allowed, given.rewards, given.support))
+    return given.may_condense and not has_tables and pairs * (given.horizon or 1) >= _MANY_PAIRS
+
+
+def _condensed(
+    log: Source, given: Declarations, start: Floats | None, states: Labels, actions: Labels
+) -> tuple[Condensed, Condensed]:
+    logged_states, logged_actions = log.counted().within(states, actions).occurring
+    named_states = labels.indices(given.more_states, states, "state")
+    named_actions = labels.indices(given.more_actions, actions, "action")
+    starts = np.flatnonzero(() if start is None else start)
+    return (
+        Condensed.around(states, np.concatenate((logged_states, named_states, starts))),
+        Condensed.around(actions, np.append(logged_actions, named_actions)),
+    )
 
 
 def sized(given: Declarations, log: Source, shape: tuple[int, ...]) -> Declarations:

@@ -1,6 +1,6 @@
 """Which pairs to log next: where a policy's lower bound loses most to the lack of data."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy import sparse
 
 from drqi.core.arrays import Csr, Floats
 from drqi.core.counts import Counts
+from drqi.core.lazy import Lazy
 from drqi.learn.dataset import Dataset
 
 _SHOWN = 5
@@ -30,8 +31,12 @@ def shortfalls(data: Dataset, policy: Floats, values: Floats) -> tuple[Shortfall
     """
     counted, stages = data.counted, data.stages(data.counted)
     now = np.atleast_2d(values)
-    later = now if data.horizon is None else np.vstack((now[1:], np.zeros(data.n_states)))
-    visits = occupancy(data, counted, policy).reshape(len(now), *data.allowed.shape)
+    later = now if data.horizon is None else [*now[1:], np.zeros(data.n_states)]
+    visits = (
+        [occupancy(data, counted, policy)]
+        if data.horizon is None
+        else _visits(data, counted, policy)
+    )
     costs = np.zeros(data.allowed.shape)
     for step, acting in enumerate(visits):
         stage = stages[step % len(stages)]
@@ -83,14 +88,18 @@ def first_states(data: Dataset, counted: Counts) -> Floats:
 
 
 def occupancy(data: Dataset, counted: Counts, policy: Floats) -> Floats:
-    """The expected discounted visits to each pair, shaped like `policy`."""
-    backwards = [moves(stage).T for stage in data.stages(counted)]
-    here, visits = first_states(data, counted), np.zeros(policy.shape)
+    """The expected discounted visits to each pair, over all steps."""
+    return sum(_visits(data, counted, policy), np.zeros(data.allowed.shape))
+
+
+def _visits(data: Dataset, counted: Counts, policy: Floats) -> Iterator[Floats]:
+    """The same for one step after the other, until hardly any episode is left."""
+    stages = data.stages(counted)
+    backwards = Lazy(len(stages), lambda step: moves(stages[step]).T)
+    here = first_states(data, counted)
     for step in range(data.horizon or _MAX_STEPS):
-        at = ... if data.horizon is None else step
-        acting = here[:, None] * policy[at]
-        visits[at] += acting
+        acting = here[:, None] * (policy if data.horizon is None else policy[step])
+        yield acting
         here = data.gamma * np.asarray(backwards[step % len(backwards)] @ acting.ravel())
         if here.sum() < _NEGLIGIBLE:
-            break
-    return visits
+            return

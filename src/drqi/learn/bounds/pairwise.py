@@ -1,11 +1,14 @@
 """The likelihood ball's Bellman operator on a log: each pair is bounded by itself."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from drqi.confidence.radii import likelihood_radius
 from drqi.core.arrays import Bools, Floats, Ints, row_pointers
 from drqi.core.balls import Likelihood
 from drqi.core.counts import ENDED, UNKNOWN, Counts
+from drqi.core.lazy import Lazy
 from drqi.core.problem import Problem, Sets
 from drqi.core.sparse_rows import SparseRows
 from drqi.learn.dataset import Dataset
@@ -18,21 +21,24 @@ INNER_ERROR = 1e-8
 
 def problems(
     data: Dataset, counted: Counts, trusted: Bools, ln_inverse: float | None, upper: bool = False
-) -> list[Problem]:
+) -> Sequence[Problem]:
     """One problem per step. Pairs that are not `trusted` sit at the floor, or at the ceiling.
 
     Without a level the radius is small, and the values are cautious estimates.
     """
-    stages, found = data.stages(counted), []
-    for step, used in enumerate(np.broadcast_to(trusted, (data.horizon or 1, *data.allowed.shape))):
+    stages = data.stages(counted)
+    by_step = np.broadcast_to(trusted, (data.horizon or 1, *data.allowed.shape))
+
+    def at_step(step: int) -> Problem:
         stage = stages[step % len(stages)]
         n = stage.visits.ravel()
         if ln_inverse is None:
             radius = np.where(n > 0, _CAUTION / np.maximum(n, 1), np.inf)
         else:
             radius = likelihood_radius(n, ln_inverse)
-        found.append(problem(data, stage, radius, used.ravel(), step, upper))
-    return found
+        return problem(data, stage, radius, by_step[step].ravel(), step, upper)
+
+    return Lazy(len(by_step), at_step)
 
 
 def mean_bounds(

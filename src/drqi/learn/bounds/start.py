@@ -48,6 +48,8 @@ class Start:
         starts = self.data.counted.starts
         if not self.data.estimates_start or not self.data.declared or starts is None:
             return self.for_whole_row(values, -float(np.log(level)))
+        places = self.data.states.places  # These radii grow with the number of declared states.
+        starts, values = starts[places], _first(values)[places]
         # The box is tighter for few start states, and total variation for many.
         candidates = [
             confidence_sets(ball, _row(starts), level / 2, delta=level, independent=False)

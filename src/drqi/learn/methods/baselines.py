@@ -1,5 +1,6 @@
 """Methods that state no bound, and serve for comparison."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,9 @@ from drqi.confidence.budget import Budget
 from drqi.core.arrays import Floats, reduce_rows, row_pointers
 from drqi.core.counts import ENDED, Counts
 from drqi.core.errors import InputError
+from drqi.core.lazy import Lazy
 from drqi.core.policy import one_hot
+from drqi.core.problem import Problem
 from drqi.learn.dataset import Dataset
 from drqi.learn.methods import plug_in
 from drqi.learn.methods.method import Learned, Method
@@ -40,12 +43,16 @@ class Clone(Method):
 
     def learn(self, data: Dataset, budget: Budget) -> Learned:
         stages = data.stages(data.counted)
-        visits = np.stack([stage.visits for stage in stages]).astype(np.float64)
-        chosen = one_hot(data.greedy(visits, data.counted), data.n_actions) > 0
-        problems = [
-            replace(problem, allowed=chosen[step % len(chosen)])
-            for step, problem in enumerate(plug_in.problems(data, stages))
-        ]
+        visits = np.empty((len(stages), *data.allowed.shape))
+        for step, stage in enumerate(stages):
+            visits[step] = stage.visits
+        chosen, logged = data.greedy(visits, data.counted), plug_in.problems(data, stages)
+
+        def copying(step: int) -> Problem:
+            only = one_hot(chosen[step % len(chosen)], data.n_actions) > 0
+            return replace(logged[step], allowed=only)
+
+        problems = Lazy(len(logged), copying)
         plan = plug_in.plan(data, problems)
         return Learned(plan.actions, plan.values, None, None, (_COPIED,))
 
@@ -85,31 +92,32 @@ class DrviLcb(Drvi):
         if sigma == 0:
             raise InputError("the penalty of drvi-lcb divides by sigma, so sigma must be positive")
         stages = _stages(data)
-        subtracted = [_penalty(data, stage, constant, sigma) for stage in stages]
+        subtracted = Lazy(len(stages), lambda step: _penalty(data, stages[step], constant, sigma))
         plan = plug_in.plan(data, plug_in.problems(data, stages, subtracted, sigma))
         reason = "No penalty constant has been published for this method, so nothing is proved."
         return Learned(*plan, None, (_AIM.format(sigma), reason))
 
 
-def _stages(data: Dataset) -> list[Counts]:
+def _stages(data: Dataset) -> Sequence[Counts]:
+    stages = data.stages(plug_in.with_rewards(data, data.counted))
+    return Lazy(len(stages), lambda step: _with_mean_rewards(stages[step]))
+
+
+def _with_mean_rewards(stage: Counts) -> Counts:
     """As in a model, a move pays its mean reward: nature shifts transitions, not reward noise.
 
     Endings stay apart by reward, which is all that counts keep of where they led.
     """
-    stages = []
-    for stage in data.stages(plug_in.with_rewards(data, data.counted)):
-        keys = stage.pairs * (data.n_states + 1) + stage.next_states
-        _, move = np.unique(keys, return_inverse=True)
-        means = np.bincount(move, stage.counts * stage.rewards) / np.bincount(move, stage.counts)
-        rewards = np.where(stage.next_states == ENDED, stage.rewards, means[move])
-        stages.append(replace(stage, rewards=rewards).merged())
-    return stages
+    _, move = np.unique(stage.moves, return_inverse=True)
+    means = np.bincount(move, stage.counts * stage.rewards) / np.bincount(move, stage.counts)
+    rewards = np.where(stage.next_states == ENDED, stage.rewards, means[move])
+    return replace(stage, rewards=rewards).merged()
 
 
 def _penalty(data: Dataset, stage: Counts, constant: float, sigma: float) -> Floats:
     pointers = row_pointers(stage.pairs, data.allowed.size)
     rarest = reduce_rows(np.minimum, pointers, stage.counts.astype(np.float64))
-    shared = (rarest, constant, sigma, data.n_states, len(data.source))
+    shared = (rarest, constant, sigma, len(data.states.declared), len(data.source))
     if data.horizon is None:
         return penalties.kl(*shared, plug_in.steps(data), plug_in.spread(data), data.delta)
     return penalties.episodic_kl(*shared, plug_in.spread(data), data.delta)

@@ -18,12 +18,15 @@ from drqi.core.arrays import Floats
 from drqi.core.balls import Ball
 from drqi.core.counts import ENDED, UNKNOWN, Counts
 from drqi.core.labels import ByPairs
+from drqi.core.lazy import Lazy
 from drqi.core.problem import Problem
+from drqi.core.source import Source
 from drqi.core.sparse_rows import SparseRows
 from drqi.learn import declarations
 from drqi.learn.bounds import planning
 from drqi.learn.bounds.start import Start
 from drqi.learn.dataset import Dataset
+from drqi.learn.declarations import Declarations
 from drqi.learn.methods.method import Learned, Method
 from drqi.learn.workings import sets_by_pair
 
@@ -34,13 +37,15 @@ class Drqi(Method):
     ball: type[Ball]
     radius_scale: float = 1
 
+    def declared(self, given: Declarations, log: Source) -> Declarations:
+        # Only while its sets hold everything is a state without rows worth the floor.
+        return super().declared(given, log) if self.radius_scale == 1 else given
+
     def learn(self, data: Dataset, budget: Budget) -> Learned:
         stages = data.stages(data.counted)
         level = budget.share("rows and start").spend_on(data.n_row_events(len(stages)))
         models = [self._robust_model(data, counted, level) for counted in stages]
-        problems = [
-            _at_step(data, models[step % len(models)], step) for step in range(data.horizon or 1)
-        ]
+        problems = Lazy(data.horizon or 1, lambda at: _at_step(data, models[at % len(models)], at))
         radii, centres = sets_by_pair(data.pairs, [model.sets for model in models], data.horizon)
         learned = Learned(
             *planning.plan(data, problems, data.counted), radii=radii, centres=centres
@@ -52,8 +57,8 @@ class Drqi(Method):
         return replace(learned, lower_bound=bound, assumptions=(start.assumption,))
 
     def _robust_model(self, data: Dataset, counted: Counts, level: float) -> Problem:
-        """The columns are the states, then the ending, then one for the states never seen."""
-        extra = int(data.may_end) + int(data.unbounded.any())
+        """The columns are the states, then the ending, then those of states never seen."""
+        extra = int(data.may_end) + int(data.unbounded.any()) + data.states.left_out
         if data.rewards is None:
             level /= 2
             rewards = _reward_bounds(data, counted, level)
@@ -82,6 +87,9 @@ class Drqi(Method):
 @dataclass(frozen=True, eq=False)
 class WassersteinDrqi(Drqi):
     metric: ByPairs[float] | None = None
+
+    def declared(self, given: Declarations, log: Source) -> Declarations:
+        return super().declared(given, log) if self.metric is None else given
 
     def _metric(self, data: Dataset, extra: int) -> Floats | None:
         """The user's metric, with the extra columns at its diameter from everything else."""

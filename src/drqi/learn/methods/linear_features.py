@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from drqi.core import arrays, labels
 from drqi.core.arrays import Floats, Ints
 from drqi.core.errors import InputError
-from drqi.core.labels import ByPairs, ByState, Labels
+from drqi.core.labels import ByPairs, ByState, Index, Labels
 from drqi.core.linear import in_simplex, name_pair
 from drqi.io.results import LearnedPolicy, Origin
 from drqi.learn.dataset import Dataset
@@ -181,25 +180,15 @@ class ByRule(ByState[Value]):
         default: Value,
         elsewhere: Callable[[Hashable], Value | None],
     ) -> None:
-        self._states, self._listed, self._rule = states, entries, elsewhere
+        self._index, self._values, self._rule = Index(states), entries, elsewhere
         self.default = default
 
-    @cached_property
-    def _by_text(self) -> dict[str, Value]:
-        return dict(zip(map(str, self._states), self._listed, strict=True))
-
-    def _listed_as(self, label: Hashable) -> str | None:
-        return str(label) if str(label) in self._by_text else None
+    def _position(self, label: Hashable) -> int | None:
+        return self._index.by_text.get(str(label))
 
     def _elsewhere(self, state: Hashable) -> Value:
         found = self._rule(state)
         return self.default if found is None else found
-
-    def __iter__(self) -> Iterator[Hashable]:
-        return iter(self._states)
-
-    def __len__(self) -> int:
-        return len(self._states)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(<{len(self):,} states listed>)"

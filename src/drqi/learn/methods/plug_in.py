@@ -15,6 +15,7 @@ from drqi.core.arrays import Floats, row_pointers
 from drqi.core.balls import KL, Nominal
 from drqi.core.counts import ENDED, Counts
 from drqi.core.errors import InputError
+from drqi.core.lazy import Lazy
 from drqi.core.problem import Problem, Sets
 from drqi.core.sparse_rows import SparseRows
 from drqi.learn.bounds import planning
@@ -38,15 +39,18 @@ def problems(
     stages: Sequence[Counts],
     penalties: Sequence[Floats] | None = None,
     sigma: float | None = None,
-) -> list[Problem]:
+) -> Sequence[Problem]:
     """One problem per step, from the counts (and one penalty per pair) for each model."""
     size, ranges = data.allowed.size, data.ranges
     ball, radius = (Nominal, np.zeros(size)) if sigma is None else (KL, np.full(size, sigma))
-    sets = [Sets(ball, _table(data, with_rewards(data, stage)), radius) for stage in stages]
+    sets = Lazy(
+        len(stages), lambda at: Sets(ball, _table(data, with_rewards(data, stages[at])), radius)
+    )
     # Only a penalty, or a log at odds with the declared returns, can push a value out of range.
     bounded = ranges.returns is not None
-    return [
-        Problem(
+
+    def at_step(step: int) -> Problem:
+        return Problem(
             sets[step % len(sets)],
             data.allowed,
             data.gamma,
@@ -55,8 +59,8 @@ def problems(
             floor=ranges.floor(step) if bounded or penalties is not None else -np.inf,
             ceiling=ranges.ceiling(step) if bounded else np.inf,
         )
-        for step in range(data.horizon or 1)
-    ]
+
+    return Lazy(data.horizon or 1, at_step)
 
 
 def plan(data: Dataset, stages: Sequence[Problem]) -> Plan:
@@ -108,12 +112,10 @@ def _has_unlogged_pairs(problem: Problem) -> bool:
 
 def _anywhere(data: Dataset, problem: Problem, values: Floats) -> float:
     """The value of moving to every state alike."""
+    size, shares = data.n_states, data.states.weights / len(data.states.declared)
     if problem.sets.ball is Nominal:
-        return float(values.mean())
-    size = data.n_states
-    row = SparseRows(
-        np.array([0, size]), np.arange(size, dtype=np.int32), np.full(size, 1 / size), size
-    )
+        return float(np.average(values, weights=data.states.weights))
+    row = SparseRows(np.array([0, size]), np.arange(size, dtype=np.int32), shares, size)
     return float(data.backend.inner(Sets(KL, row, problem.sets.radius[:1]), values).value[0])
 
 

@@ -12,6 +12,7 @@ from drqi.confidence.budget import Budget
 from drqi.core.arrays import Floats, Ints
 from drqi.core.counts import Counts
 from drqi.core.errors import InputError
+from drqi.core.lazy import Lazy
 from drqi.core.problem import Problem
 from drqi.fast import lcb
 from drqi.learn.bounds.planning import Plan
@@ -39,7 +40,7 @@ class ViLcb(Method):
             raise InputError(
                 "vi-lcb splits the log only for an infinite horizon, so leave out split"
             )
-        rows, pairs = len(data.source), data.allowed.size
+        rows, pairs = len(data.source), data.n_declared_pairs
         published = penalties.hoeffding_sweeps(rows, plug_in.steps(data))
         sweeps = data.horizon or data.iterations or published
         level = penalties.hoeffding_level(self.penalty_constant, sweeps, pairs, data.delta)
@@ -84,12 +85,13 @@ class ViLcbBernstein(Method):
         penalty = partial(
             formula, constant=constant, rows=rows, steps=steps, spread=spread, delta=delta
         )
-        by_model = [partial(penalty, n=stage.visits.ravel().astype(np.float64)) for stage in stages]
+        by_step = Lazy(
+            data.horizon or 1, lambda step: partial(penalty, n=_draws(stages[step % len(stages)]))
+        )
         problems = plug_in.problems(data, stages, [np.zeros(data.allowed.size)] * len(stages))
         if data.horizon is None:
-            q = _converged(data, problems[0], by_model[0])
+            q = _converged(data, problems[0], by_step[0])
         else:
-            by_step = by_model * (data.horizon // len(stages))
             q = lcb.variance_backward(problems, by_step)
         learned = Learned(*plug_in.greedy(data, q), None, reasons)
         if reasons:
@@ -102,7 +104,7 @@ class ViLcbBernstein(Method):
 def _covers_every_value(data: Dataset, level: float, sweeps: int) -> bool:
     rows = len(data.source)
     if data.declared:
-        pairs, states = data.allowed.size, data.n_states
+        pairs, states = data.n_declared_pairs, len(data.states.declared)
         return level >= penalties.uniform_level(states, sweeps, pairs, rows, data.delta)
     return level >= penalties.unlisted_level(
         data.n_states, sweeps, data.n_row_events(1), rows, data.delta
@@ -150,9 +152,14 @@ def _on_folds(data: Dataset, level: float, sweeps: int) -> tuple[Ints, Floats]:
 
 def _on_whole_log(data: Dataset, level: float) -> Plan:
     stages, spread = data.stages(data.counted), plug_in.spread(data)
-    draws = [stage.visits.ravel().astype(np.float64) for stage in stages]
-    subtracted = [penalties.hoeffding(n, level, spread) for n in draws]
+    subtracted = Lazy(
+        len(stages), lambda at: penalties.hoeffding(_draws(stages[at]), level, spread)
+    )
     return plug_in.plan(data, plug_in.problems(data, stages, subtracted))
+
+
+def _draws(stage: Counts) -> Floats:
+    return stage.visits.ravel().astype(np.float64)
 
 
 def _unmet(data: Dataset) -> dict[str, bool]:

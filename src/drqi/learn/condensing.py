@@ -1,0 +1,58 @@
+"""Declared spaces that are far larger than the log, held in memory that follows the log.
+
+States that neither the log nor a declaration mentions are all alike: nothing leads to them, and
+none of their pairs has a row. So one of them is computed, and stands for the rest. The same goes
+for actions. Whatever counts states or pairs, as a union bound does, counts the declared ones.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from drqi.core.arrays import Ints
+from drqi.core.labels import Labels
+
+
+@dataclass(frozen=True, eq=False)
+class Condensed:
+    """A space as it was `declared`, the labels that are `kept`, and each one's place in those."""
+
+    declared: Labels
+    kept: Labels
+    places: Ints
+
+    @classmethod
+    def whole(cls, space: Labels) -> "Condensed":
+        return cls(space, space, np.arange(len(space)))
+
+    @classmethod
+    def around(cls, space: Labels, mentioned: Ints) -> "Condensed":
+        """The first of the other labels stands for them all, since it is the one that wins ties."""
+        is_kept = np.zeros(len(space), dtype=np.bool_)
+        is_kept[mentioned] = True
+        stand_in = int(is_kept.argmin())
+        is_kept[stand_in] = True
+        places = np.cumsum(is_kept) - 1
+        kept = tuple(space[at] for at in np.flatnonzero(is_kept).tolist())
+        return cls(space, kept, np.where(is_kept, places, places[stand_in]))
+
+    @cached_property
+    def weights(self) -> Ints:
+        """How many declared labels each kept one stands for."""
+        return np.bincount(self.places)
+
+    @property
+    def left_out(self) -> int:
+        return len(self.declared) - len(self.kept)
+
+    def columns(self, others: int) -> Ints:
+        """The columns of a row in the declared order, with `others` at the end.
+
+        As stored, a row has the kept states, then the others, then the states that are left out.
+        """
+        kept = len(self.kept)
+        columns = np.full(len(self.declared), -1)
+        columns[np.unique(self.places, return_index=True)[1]] = np.arange(kept)
+        columns[columns < 0] = kept + others + np.arange(self.left_out)
+        return np.append(columns, kept + np.arange(others))
