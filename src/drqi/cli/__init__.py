@@ -8,12 +8,24 @@ import sys
 
 import typer
 
-from drqi.cli import bench, certify, check, claims, demo, fit, inspect, reproduce, sample, solve
+from drqi.cli import (
+    bench,
+    certify,
+    check,
+    claims,
+    curve,
+    demo,
+    fit,
+    inspect,
+    reproduce,
+    sample,
+    solve,
+)
 from drqi.cli.output import complain, showing_progress
 from drqi.cli.signals import stoppable
 from drqi.core.errors import InputError, SolverError
 
-_COMMANDS = (demo, sample, solve, fit, certify, inspect, reproduce, claims, check, bench)
+_COMMANDS = (demo, sample, solve, fit, certify, inspect, curve, reproduce, claims, check, bench)
 
 
 def build_app() -> typer.Typer:

@@ -68,7 +68,7 @@ def command(
 ) -> None:
     """Plot loss and bounds against N. After an interruption, the same command carries on."""
     from drqi.cli.check import load_function
-    from drqi.cli.sample import _arguments, _names_a_file, _policy
+    from drqi.cli.sample import environment_options, names_a_file, policy_named
     from drqi.core import toy_text
     from drqi.io.models import read_model
     from drqi.proofs_checks import learning_curve
@@ -77,8 +77,8 @@ def command(
     workers, paths = processes(workers, scheduler), [output / f"curve.{end}" for end in _ENDINGS]
     for path in paths:
         check_output(path)
-    if not _names_a_file(source):
-        with toy_text.opened(source, **_arguments(env_option or [])) as env:
+    if not names_a_file(source):
+        with toy_text.opened(source, **environment_options(env_option or [])) as env:
             model = toy_text.model_of(env, gamma)
     elif env_option:
         raise InputError("--env-option applies only to a Gymnasium environment")
@@ -88,7 +88,7 @@ def command(
     methods: list[Any] = [load_function(name) if ":" in name else name for name in method or ["tv"]]
     curve = learning_curve(
         model,
-        _policy(policy, model, None, gamma),
+        policy_named(policy, model, None, gamma),
         size or (_ROW_SIZES if is_walked else _SIZES),
         methods=methods,
         bounds=bound or (),

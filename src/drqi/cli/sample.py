@@ -53,7 +53,7 @@ def command(
         if given and Path(given).is_file() and output.exists() and output.samefile(given):
             raise InputError(f"the log would overwrite {given}; choose another --output")
     outputs.check_replaceable(output, "a log of `drqi sample`", sampled_logs.is_sampled)
-    is_sepsis, is_file = source.casefold() == _SEPSIS.casefold(), _names_a_file(source)
+    is_sepsis, is_file = source.casefold() == _SEPSIS.casefold(), names_a_file(source)
     if env_option and (is_sepsis or is_file):
         raise InputError("--env-option applies only to a Gymnasium environment")
     with ExitStack() as stack:
@@ -66,19 +66,21 @@ def command(
         elif is_file:
             world = read_model(source, gamma=gamma)
         else:
-            world = stack.enter_context(toy_text.opened(source, **_arguments(env_option or [])))
-        chosen = _policy(policy, world, clinicians, gamma)
+            world = stack.enter_context(
+                toy_text.opened(source, **environment_options(env_option or []))
+            )
+        chosen = policy_named(policy, world, clinicians, gamma)
         log = sample(world, rows, policy=chosen, mode=mode, seed=seed, max_steps=max_steps)
     write_log(log, output)
     complain(f"wrote {_summary(log, mode)} to {output}")
 
 
-def _names_a_file(source: str) -> bool:
+def names_a_file(source: str) -> bool:
     """An id may hold a dot only in the module before a colon, as in my.envs:Maze-v0."""
     return Path(source).is_file() or bool(Path(source.rpartition(":")[2]).suffix)
 
 
-def _arguments(pairs: list[str]) -> dict[str, Any]:
+def environment_options(pairs: list[str]) -> dict[str, Any]:
     arguments = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")
@@ -92,7 +94,7 @@ def _arguments(pairs: list[str]) -> dict[str, Any]:
     return arguments
 
 
-def _policy(name: str | None, world: Any, clinicians: Any, gamma: float) -> Any:
+def policy_named(name: str | None, world: Any, clinicians: Any, gamma: float) -> Any:
     import drqi
     from drqi.learn.loading import read
     from drqi.simulate.worlds import paper_behaviour
