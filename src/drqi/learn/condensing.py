@@ -5,6 +5,7 @@ none of their pairs has a row. So one of them is computed, and stands for the re
 for actions. Whatever counts states or pairs, as a union bound does, counts the declared ones.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -36,6 +37,11 @@ class Condensed:
         places = np.cumsum(is_kept) - 1
         kept = tuple(space[at] for at in np.flatnonzero(is_kept).tolist())
         return cls(space, kept, np.where(is_kept, places, places[stand_in]))
+
+    def plus(self, label: Hashable) -> "Condensed":
+        """With one more label, at the end."""
+        places = np.append(self.places, len(self.kept))
+        return Condensed((*self.declared, label), (*self.kept, label), places)
 
     @cached_property
     def weights(self) -> Ints:
