@@ -5,6 +5,7 @@ import pytest
 import drqi
 from drqi.io import declared
 from drqi.io.policies import read_policy
+from drqi.learn import declarations
 
 MODEL = "state,action,next_state,probability,reward\n"
 
@@ -47,7 +48,6 @@ def test_a_terminated_outcome_pays_and_stops(saved):
         (declared.read_rewards, "state;action;reward\n007;x;0,5", {("007", "x"): 0.5}),
         (declared.read_support, MODEL + "a,0,b,1,0\na,0,c,0,0", {("a", 0): ["b"]}),
         (declared.read_start, "state,probability\n1,0.25\n2,0.75", {1: 0.25, 2: 0.75}),
-        (declared.read_metric, "state,next_state,distance\na,b,2", {("a", "b"): 2}),
         (read_policy, "step,state,action\n2,a,x\n1,a,y", ({"a": "y"}, {"a": "x"})),
     ],
 )
@@ -70,9 +70,17 @@ def test_reads(read, text, expected, saved):
         (read_policy, "state,action,default_action\na,0,0\nb,0,1", "line 3: default_action is 1"),
         (read_policy, "step,state,action\n0,a,0\n2,a,0", "no rows for step 1"),
         (declared.read_rewards, "state,action,reward\na,0,1\na,0,2", "line 3: .* but had 1"),
+        (declared.read_metric, "state,next_state,distance\na,b,2\na,b,3", "line 3: .* but had 2"),
         (declared.read_start, "state,probability\na,1\nTotal,1", "sums to 2, not 1"),
     ],
 )
 def test_refuses(read, text, cause, saved):
     with pytest.raises(drqi.InputError, match=f"table.csv.*{cause}"):
         read(saved(text))
+
+
+def test_one_direction_of_a_metric_stands_for_both(saved):
+    given = declared.read_metric(saved("state,next_state,distance\nc,a,1\na,b,2\nb,a,3\nb,c,1/2"))
+    assert declarations.metric(given, "abc").tolist() == [[0, 2, 1], [3, 0, 0.5], [1, 0.5, 0]]
+    with pytest.raises(drqi.InputError, match="no distance from 'd' to 'a'"):
+        declarations.metric(given, "abcd")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.envs.toy_text import FrozenLakeEnv
+from gymnasium.utils.env_checker import check_env
 
 import drqi
 
@@ -144,3 +145,65 @@ def test_a_multi_discrete_action_is_an_array():
 def test_step_gets_what_the_space_samples(space):
     drqi.sample(env := Switches(space), 50)
     assert all(action in space and types(action) == types(space.sample()) for action in env.got)
+
+
+class Dice(gymnasium.Env):
+    """It shows a random member of its space, and pays for an action that is a member of its own."""
+
+    def __init__(self, observed, taken, table=None):
+        self.observation_space, self.action_space = observed, taken
+        if table is not None:
+            self.P, self.initial_state_distrib = table, np.array([0.5, 0.5])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(1000)))
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        ended = bool(self.np_random.random() < 0.2)
+        return self.observation_space.sample(), float(action in self.action_space), ended, False, {}
+
+
+class OldDice(Dice):
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        np.random.seed(seed)
+        return 0, {}
+
+    def step(self, action):
+        return np.random.randint(2), 1.0, np.random.random() < 0.2, False, {}
+
+
+TWO, FROM_ONE = spaces.Discrete(2), spaces.Discrete(2, start=1)
+PAIR = spaces.Tuple((spaces.Discrete(2), spaces.Discrete(3, start=-1)))
+ONE_OF = spaces.OneOf((spaces.Discrete(2), spaces.MultiBinary(2)))
+GRID = spaces.Box(-1, 1, (2,), np.int8)
+DICE = {
+    "from one": Dice(FROM_ONE, FROM_ONE, {s: {1: [(1, s, 1, 0)]} for s in (1, 2)}),
+    "tuples": Dice(PAIR, PAIR, {(0, 0): {}}),
+    "P is a matrix": Dice(TWO, TWO, np.eye(2)),
+    "boxes": Dice(GRID, GRID),
+    "one of": Dice(ONE_OF, ONE_OF),
+    "nested": Dice(spaces.Dict(b=PAIR, a=GRID), spaces.Dict(z=FROM_ONE, y=spaces.MultiBinary(1))),
+    "vast": Dice(spaces.MultiBinary(70), TWO),
+    "global generator": OldDice(TWO, TWO),
+}
+
+
+@pytest.mark.parametrize("name", DICE)
+def test_any_discrete_environment_is_sampled_and_the_seed_decides(name):
+    check_env(DICE[name], skip_render_check=True)
+    np.random.seed(5)
+    logs = [drqi.sample(DICE[name], 100, seed=seed) for seed in (2**70, 2**70, 1)]
+    first, again, other = ([*log.states, *log.actions, *log.terminated] for log in logs)
+    assert first == again != other
+    assert (logs[0].rewards.min(), logs[0].declared) == (1, name != "vast")
+    assert np.random.random() == np.random.RandomState(5).random()
+
+
+def test_the_seed_decides_a_random_lake(cli, tmp_path):
+    for name in "ab":
+        options = ("--env-option", "map_name=None", "-o", tmp_path / name)
+        assert cli("sample", "FrozenLake-v1", "-n", 300, *options)[0] == 0
+    assert (tmp_path / "a").read_text() == (tmp_path / "b").read_text()

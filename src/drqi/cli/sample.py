@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from drqi.cli import options
 from drqi.cli.output import complain
 from drqi.core.errors import InputError
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from drqi.core.log import Log
 
 _SEPSIS = "ICU-Sepsis"
+_WORDS = {"true": "true", "false": "false", "none": "null"}  # As Python spells them.
 
 
 def command(
@@ -41,17 +43,20 @@ def command(
         list[str] | None,
         Option(metavar="NAME=VALUE", help="An argument of the environment; repeatable."),
     ] = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Collect a log of transitions from an environment or a model."""
-    from drqi.core import toy_text
     from drqi.io import outputs, sampled_logs, sepsis
     from drqi.io.logs import write_log
     from drqi.io.models import read_model
+    from drqi.io.tables.formats import writer_of
+    from drqi.simulate import environments
     from drqi.simulate.sampling import sample
 
     for given in (source, policy):
         if given and Path(given).is_file() and output.exists() and output.samefile(given):
             raise InputError(f"the log would overwrite {given}; choose another --output")
+    writer_of(output)  # A format that cannot be written is refused before the work.
     outputs.check_replaceable(output, "a log of `drqi sample`", sampled_logs.is_sampled)
     is_sepsis, is_file = source.casefold() == _SEPSIS.casefold(), names_a_file(source)
     if env_option and (is_sepsis or is_file):
@@ -64,10 +69,10 @@ def command(
             if mode == "trajectories":
                 max_steps = sepsis.TIME_LIMIT if max_steps is None else max_steps
         elif is_file:
-            world = read_model(source, gamma=gamma)
+            world = read_model(source, gamma=gamma, encoding=encoding)
         else:
             world = stack.enter_context(
-                toy_text.opened(source, **environment_options(env_option or []))
+                environments.opened(source, seed, **environment_options(env_option or []))
             )
         chosen = policy_named(policy, world, clinicians, gamma)
         log = sample(world, rows, policy=chosen, mode=mode, seed=seed, max_steps=max_steps)
@@ -86,10 +91,9 @@ def environment_options(pairs: list[str]) -> dict[str, Any]:
         name, equals, text = pair.partition("=")
         if not equals:
             raise InputError(f"--env-option takes NAME=VALUE, not {pair!r}")
-        is_flag = text.lower() in ("true", "false")
         try:
-            arguments[name] = json.loads(text.lower() if is_flag else text)
-        except ValueError:
+            arguments[name] = json.loads(_WORDS.get(text.lower(), text))
+        except (ValueError, RecursionError):
             arguments[name] = text
     return arguments
 

@@ -1,4 +1,4 @@
-"""How large a log's spaces may be. The number of rows has no limit."""
+"""How large the input may be. The number of a log's rows has no limit."""
 
 import re
 
@@ -13,6 +13,7 @@ MAX_FRACTIONAL_LABELS = 1_000
 MAX_HORIZON = 100_000
 MAX_PAIRS_BY_STEP = 50_000_000
 MAX_SAMPLE_ROWS = 20_000_000
+MAX_RANDOM_FEATURES = 100_000_000
 MAX_QUOTED_CHARACTERS = 10_000_000
 
 _BIN_IT = "If a column is continuous or an identifier, bin it first"
@@ -58,6 +59,14 @@ def check_horizon(horizon: int, pairs: int) -> None:
         raise InputError(
             f"a horizon of {horizon:,} with {pairs:,} state-action pairs needs {horizon * pairs:,} "
             f"values, and the limit is {MAX_PAIRS_BY_STEP:,}. {advice}, or fewer states"
+        )
+
+
+def check_features(count: int) -> None:
+    if count > MAX_RANDOM_FEATURES:
+        raise InputError(
+            f"states times actions times dimension is {count:,}, and the limit is "
+            f"{MAX_RANDOM_FEATURES:,}"
         )
 
 

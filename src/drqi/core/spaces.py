@@ -11,28 +11,38 @@ from drqi.core.errors import InputError
 from drqi.core.labels import Labels
 
 
+def size(space: Any, what: str) -> int:
+    """The number of members, found without listing them."""
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Tuple | spaces.Dict | spaces.OneOf):
+        sizes = [size(part, what) for part in _parts(space)]
+        return sum(sizes) if isinstance(space, spaces.OneOf) else prod(sizes)
+    lows, highs = (np.ravel(ends).tolist() for ends in _ends(space, what))
+    return prod(high - low + 1 for low, high in zip(lows, highs, strict=True))
+
+
 def members(space: Any, what: str) -> Labels:
     """Arrays are tuples, and so is a Dict, in the order of its keys."""
     from gymnasium import spaces
 
-    if isinstance(space, spaces.Discrete):
-        return range(int(space.start), int(space.start) + int(space.n))
-    if isinstance(space, spaces.MultiDiscrete):
-        return _grid(space.start, space.nvec, what)
-    if isinstance(space, spaces.MultiBinary):
-        return _grid(np.zeros(space.shape, np.int64), np.full(space.shape, 2), what)
-    if isinstance(space, spaces.Tuple):
-        return _product([members(part, what) for part in space], what)
-    if isinstance(space, spaces.Dict):
-        return _product([members(space[key], what) for key in sorted(space)], what)
-    raise InputError(
-        f"{what} are a {type(space).__name__} space. Only Discrete, MultiDiscrete, MultiBinary, "
-        "and a Tuple or Dict of these can be logged, so wrap the environment to bin them first"
-    )
+    if size(space, what) > limits.MAX_STATES:
+        raise InputError(f"{what} take more values than the limit of {limits.MAX_STATES:,}")
+    if isinstance(space, spaces.OneOf):
+        return tuple((at, m) for at, part in enumerate(space.spaces) for m in members(part, what))
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        return tuple(product(*(members(part, what) for part in _parts(space))))
+    return _grid(*_ends(space, what))
 
 
 def element(space: Any, label: Any) -> Any:
     """The member in the type that `space.sample()` has. It is new, so `step` may change it."""
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.OneOf):
+        return np.int64(label[0]), element(space.spaces[label[0]], label[1])
+    if isinstance(space, spaces.Box):
+        return np.array(label, dtype=space.dtype)
     if space.dtype is not None:
         return np.array(label, dtype=space.dtype)[()]
     if isinstance(space.spaces, tuple):
@@ -41,13 +51,31 @@ def element(space: Any, label: Any) -> Any:
     return {key: element(space[key], parts[key]) for key in space}
 
 
-def _grid(starts: Any, sizes: Any, what: str) -> Labels:
-    if np.ndim(sizes) == 0:
-        return range(int(starts), int(starts) + int(sizes))
-    return _product([_grid(*axis, what) for axis in zip(starts, sizes, strict=True)], what)
+def _parts(space: Any) -> list[Any]:
+    parts = space.spaces
+    return list(parts) if isinstance(parts, tuple) else [parts[key] for key in sorted(parts)]
 
 
-def _product(parts: list[Labels], what: str) -> Labels:
-    if (size := prod(map(len, parts))) > limits.MAX_STATES:
-        raise InputError(f"{what} take {size:,} values, and the limit is {limits.MAX_STATES:,}")
-    return tuple(product(*parts))
+def _ends(space: Any, what: str) -> tuple[Any, Any]:
+    """The least and the greatest value of each entry."""
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Discrete):
+        return int(space.start), int(space.start) + int(space.n) - 1
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.start, space.start + (space.nvec - 1)
+    if isinstance(space, spaces.MultiBinary):
+        return np.zeros(space.shape, np.int64), np.ones(space.shape, np.int64)
+    if isinstance(space, spaces.Box) and space.low.dtype.kind in "biu":
+        return space.low, space.high
+    raise InputError(
+        f"{what} are a {type(space).__name__} space. Only Discrete, MultiDiscrete, MultiBinary, a "
+        "Box of integers, and a Tuple, Dict or OneOf of these can be logged, so wrap the "
+        "environment to bin them first"
+    )
+
+
+def _grid(lows: Any, highs: Any) -> Labels:
+    if np.ndim(lows) == 0:
+        return range(int(lows), int(highs) + 1)
+    return tuple(product(*map(_grid, lows, highs)))

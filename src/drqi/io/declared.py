@@ -1,14 +1,17 @@
 """Tables of what a user knows beforehand, features included, as the mappings that `fit` takes."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from drqi.core.arrays import Floats, distribution
 from drqi.core.errors import InputError
+from drqi.core.labels import Labels
 from drqi.io.tables.blocks import Block
 from drqi.io.tables.table import Table
+from drqi.io.tables.vocabulary import Vocabulary
 
 
 def read_allowed(source: Any, encoding: str | None = None) -> dict[Hashable, list[Hashable]]:
@@ -42,11 +45,36 @@ def read_start(source: Any, encoding: str | None = None) -> dict[Hashable, float
     return shares
 
 
-def read_metric(source: Any, encoding: str | None = None) -> dict[Hashable, float]:
-    """{(state, state): distance}, from the columns state, next_state and distance."""
-    return _values(
-        Table(source, ("state", "next_state", "distance"), encoding=encoding), Block.numbers
-    )
+class Distances(NamedTuple):
+    """Some distances between `states`, which `origins` and `targets` index."""
+
+    states: Labels
+    origins: NDArray[Any]
+    targets: NDArray[Any]
+    values: Floats
+
+
+def read_metric(source: Any, encoding: str | None = None) -> Distances:
+    """From the columns state, next_state and distance. There may be millions of rows."""
+    table = Table(source, ("state", "next_state", "distance"), encoding=encoding)
+    states, parts = Vocabulary("state"), []
+    for block in table.blocks():
+        ends = [
+            states.number(block.labels(end)).astype(np.int32) for end in ("state", "next_state")
+        ]
+        parts.append((block.rows, *ends, block.numbers("distance")))
+    states.warn(table.name)
+    rows, origins, targets, values = map(np.concatenate, zip(*parts, strict=True))
+    del parts
+    pairs = origins.astype(np.int64) * len(states) + targets
+    order = np.argsort(pairs, kind="stable")
+    repeats = np.flatnonzero(np.diff(pairs[order]) == 0)
+    for earlier, at in zip(order[repeats], order[repeats + 1], strict=True):
+        if values[earlier] != values[at]:
+            pair = states.labels[origins[at]], states.labels[targets[at]]
+            cause = f"{pair!r} has distance {values[at]:g}, but had {values[earlier]:g}"
+            raise table.fault(rows[at], cause)
+    return Distances(states.labels, origins, targets, values)
 
 
 def read_features(

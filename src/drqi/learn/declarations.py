@@ -14,6 +14,7 @@ from drqi.core.balls import ground_metric
 from drqi.core.errors import InputError, choose
 from drqi.core.labels import ByPairs, ByStates, Labels, Space, with_its_index
 from drqi.core.source import Source
+from drqi.io.declared import Distances
 from drqi.learn import contradictions
 from drqi.learn.condensing import Condensed
 from drqi.learn.dataset import Dataset, Seed
@@ -262,16 +263,32 @@ def _start(given: Any, states: Labels) -> Floats:
 def metric(given: Any, states: Labels) -> Floats:
     """(S, S) distances, or {(state, state): distance}, where one direction stands for both."""
     if isinstance(given, Mapping):
-        origins, targets = (
-            labels.indices(side, states, "state") for side in zip(*given, strict=True)
-        )
-        table = np.where(np.eye(len(states)), 0, np.nan)
-        table[targets, origins] = table[origins, targets] = list(given.values())
-        if missing := arrays.first(np.isnan(table)):
-            origin, target = missing
-            raise InputError(f"no distance from {states[origin]!r} to {states[target]!r} is given")
-        given = table
+        if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in given):
+            raise InputError("each key of the metric must be a (state, state) pair")
+        named, ends = labels.coded([state for pair in given for state in pair])
+        given = Distances(named, ends[::2], ends[1::2], arrays.floats([*given.values()], "metric"))
+    if isinstance(given, Distances):
+        given = _square(given, states)
     return ground_metric(_shaped(given, (len(states), len(states)), "metric"))
+
+
+def _square(given: Distances, states: Labels) -> Floats:
+    index = labels.indices(given.states, states, "state").astype(np.int32)
+    origins, targets, size = index[given.origins], index[given.targets], len(states)
+    # Too few distances are refused before the matrix takes its memory.
+    origin = int(np.bincount(np.append(origins, targets), minlength=size).argmin())
+    others = np.concatenate((targets[origins == origin], origins[targets == origin], [origin]))
+    unmet = np.setdiff1d(np.arange(size), others)
+    missing: tuple[int, ...] = (origin, unmet[0]) if len(unmet) else ()
+    if not missing:
+        table = np.full((size, size), np.nan)
+        np.fill_diagonal(table, 0)
+        table[targets, origins] = table[origins, targets] = given.values
+        missing = arrays.first(np.isnan(table))
+    if missing:
+        origin, target = missing
+        raise InputError(f"no distance from {states[origin]!r} to {states[target]!r} is given")
+    return table
 
 
 def _rows(pairs: Iterable[Any], states: Labels, actions: Labels) -> Ints:

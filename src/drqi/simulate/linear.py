@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from drqi.core import arrays, policy as policies
+from drqi.core import arrays, limits, policy as policies
 from drqi.core.arrays import Floats, Ints
 from drqi.core.errors import InputError
 from drqi.core.linear import LinearMDP, name_pair
@@ -33,6 +33,7 @@ def random_linear_mdp(
     sizes = {"n_states": n_states, "n_actions": n_actions, "dimension": dimension}
     for name, size in sizes.items():
         arrays.whole_number(size, name)
+    limits.check_features(int(n_states) * int(n_actions) * int(dimension))
     rng = np.random.default_rng(seed)
     n_kinds = min(dimension, n_states)
     theta, peaked = rng.random(dimension), np.full(dimension, 1 / dimension)
@@ -72,7 +73,9 @@ def sample_linear(
         raise InputError(f"mode must be independent or trajectories, not {mode!r}")
     if max_steps is not None and mode == "independent":
         raise InputError("max_steps does not apply to mode independent")
-    size, rng = arrays.whole_number(n, "n"), np.random.default_rng(seed)
+    size = arrays.whole_number(n, "n")
+    limits.check_sample(size)
+    rng = np.random.default_rng(arrays.whole_number(seed, "seed", 0))
     shape = (model.n_states, model.n_actions)
     weights = np.full(shape, 1 / model.n_actions) if policy is None else _weights(model, policy)
     episodes = truncated = None

@@ -1,28 +1,27 @@
 """`sample`: a seeded log from a model or an environment."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drqi.core import arrays, labels, limits, policy as policies, spaces, toy_text
+from drqi.core import arrays, limits, policy as policies, spaces, toy_text
 from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.errors import InputError, choose
 from drqi.core.labels import Labels
 from drqi.core.log import Log
 from drqi.core.mdp import MDP
+from drqi.simulate import environments
+from drqi.simulate.counts import endings
 from drqi.simulate.draws import Lottery, uniforms
 from drqi.simulate.worlds import uniform_behaviour
 
-MAX_ROWS = 20_000_000
 _OPTIONS = {
     "trajectories": ("policy", "max_steps"),
     "independent": ("policy", "state_distribution"),
     "generative": (),
 }
-_REPORT_EVERY = 200_000
 
 
 def sample(
@@ -60,15 +59,14 @@ def sample(
     for name, value in options.items():
         if value is not None and name not in _OPTIONS[mode]:
             raise InputError(f"{name} does not apply to mode {mode}")
-    if arrays.whole_number(n, "n") > MAX_ROWS:
-        raise InputError(f"a sample is held in memory, so n is at most {MAX_ROWS:,}, not {n:,}")
+    limits.check_sample(arrays.whole_number(n, "n"))
     rng = np.random.default_rng(arrays.whole_number(seed, "seed", 0))
     limit = len(policy) if policies.is_mapping_per_step(policy) else None
     limit = limit if max_steps is None else arrays.whole_number(max_steps, "max_steps")
     if not isinstance(source, MDP):
-        with toy_text.opened(source) as env:
+        with environments.opened(source, seed) as env:
             limit = min(filter(None, (limit, toy_text.time_limit(env))), default=None)
-            if reason := toy_text.why_no_model(env):
+            if reason := environments.why_stepped(env):
                 if mode != "trajectories":
                     name = toy_text.name_of(env)
                     raise InputError(f"{name} gives trajectories only, because {reason}")
@@ -106,19 +104,13 @@ def _acting(mdp: MDP, given: ArrayLike | None, name: str) -> Floats:
     return np.asarray(weights / weights.sum())
 
 
-def _endings(mdp: MDP) -> Bools:
-    """For each outcome, whether it is marked as an ending or enters a state without actions."""
-    stuck: Bools = (mdp.allowed.sum(axis=1) == 0)[mdp.outcomes.columns]
-    return stuck if mdp.outcomes.ends is None else stuck | mdp.outcomes.ends
-
-
 def _trajectories(
     mdp: MDP, n: int, weights: Floats, max_steps: int | None, rng: np.random.Generator
 ) -> Log:
     table, n_states, n_pairs, n_rules = mdp.outcomes, mdp.n_states, mdp.allowed.size, len(weights)
     begin = Lottery.dense(_acting(mdp, mdp.start, "the start distribution")).draw
     act, move = Lottery.dense(weights).draw, Lottery(table.indptr, table.weights).draw
-    successor = np.where(_endings(mdp), -1, table.columns).data
+    successor = np.where(endings(mdp), -1, table.columns).data
     uniform = uniforms(rng).__next__
     entries, is_last = np.empty(n, dtype=np.int64), np.zeros(n, dtype=np.bool_)
     state, step = begin(0, uniform()), 0
@@ -135,13 +127,13 @@ def _trajectories(
 
 def _log(mdp: MDP, entries: Ints, is_last: Bools | None = None) -> Log:
     table = mdp.outcomes
-    pairs, terminated = arrays.entry_rows(table.indptr)[entries], _endings(mdp)[entries]
-    paid = mdp.pair_rewards[pairs] + (0 if table.rewards is None else table.rewards[entries])
+    pairs, terminated = arrays.entry_rows(table.indptr)[entries], endings(mdp)[entries]
+    paid = mdp.paid()[pairs] + (0 if table.rewards is None else table.rewards[entries])
     return _labelled(
         mdp.state_space,
         mdp.action_space,
         (pairs // mdp.n_actions, pairs % mdp.n_actions, paid, table.columns[entries]),
-        terminated=terminated if _endings(mdp).any() else None,
+        terminated=terminated if endings(mdp).any() else None,
         truncated=None if is_last is None else is_last & ~terminated,
         episodes=None if is_last is None else np.cumsum(is_last) - is_last,
         endings="truncated",
@@ -151,41 +143,44 @@ def _log(mdp: MDP, entries: Ints, is_last: Bools | None = None) -> Log:
 def _step_through(
     env: Any, n: int, policy: Any, max_steps: int | None, rng: np.random.Generator
 ) -> Log:
-    """A log from `reset` and `step`: by index, then with the environment's own labels."""
-    states = spaces.members(env.observation_space, f"the observations of {toy_text.name_of(env)}")
-    actions = spaces.members(env.action_space, f"the actions of {toy_text.name_of(env)}")
-    limits.check_count(len(states) * len(actions), limits.MAX_PAIRS, "state-action pairs")
+    """A log from `reset` and `step`. It declares the spaces, unless they are too large to list."""
+    name, space = toy_text.name_of(env), env.observation_space
+    actions = spaces.members(env.action_space, f"the actions of {name}")
+    size = spaces.size(space, f"the observations of {name}")
+    is_listed = size <= limits.MAX_STATES and size * len(actions) <= limits.MAX_PAIRS
+    states = spaces.members(space, f"the observations of {name}") if is_listed else None
     if policy is None:
-        policy = np.full((len(states), len(actions)), 1 / len(actions))
-    weights = _by_step(policy, states, actions, max_steps)
-    index = {label: position for position, label in enumerate(states)}
+        choose_action = _uniform(len(actions), rng)
+    elif states is None:
+        raise InputError(f"{name} has {size:,} states, too many for any policy but the uniform one")
+    else:
+        choose_action = _following(_by_step(policy, states, actions, max_steps), states, rng)
+    steps, met = environments.walk(env, n, states, actions, choose_action, max_steps, rng)
+    ended = steps["terminated"]
+    is_last = ended | steps["truncated"] | (np.arange(n) == n - 1)
+    marks = {"truncated": is_last & ~ended, "episodes": np.cumsum(is_last) - is_last}
+    moves = [steps[column] for column in ("state", "action", "reward", "next_state")]
+    log = _labelled(met, actions, moves, terminated=ended, **marks)
+    log.declared = is_listed
+    return log
 
-    def locate(observation: Any) -> int:
-        if (label := labels.plain(observation)) not in index:
-            raise InputError(f"{toy_text.name_of(env)} gave {label!r}, outside its own space")
-        return index[label]
 
+def _uniform(n_actions: int, rng: np.random.Generator) -> environments.Choice:
+    uniform = uniforms(rng).__next__
+    return lambda *_: int(uniform() * n_actions)
+
+
+def _following(weights: Floats, states: Labels, rng: np.random.Generator) -> environments.Choice:
     choices, has_action = Lottery.dense(weights), weights.any(axis=-1).ravel()
-    state = locate(env.reset(seed=int(rng.integers(2**63)))[0])
-    rows, step, episode, action_space = [], 0, 0, env.action_space
-    for done, uniform in zip(range(1, n + 1), uniforms(rng), strict=False):
+    uniform, n_actions = uniforms(rng).__next__, weights.shape[-1]
+
+    def choose_action(step: int, state: int) -> int:
         row = step % len(weights) * len(states) + state
         if not has_action[row]:
             raise InputError(f"the policy gives no action for state {states[state]!r}")
-        action = choices.draw(row, uniform) % len(actions)
-        observation, reward, ended, cut, _ = env.step(spaces.element(action_space, actions[action]))
-        reached, step = locate(observation), step + 1
-        cut = bool(cut) or step == max_steps
-        rows.append((state, action, float(reward), reached, bool(ended), cut, episode))
-        state = reached
-        if ended or cut:
-            state, step, episode = locate(env.reset()[0]), 0, episode + 1
-        if done % _REPORT_EVERY == 0:
-            logging.getLogger("drqi").info(f"stepped {done:,} of {n:,} times")
-    *moves, terminated, truncated, episodes = map(np.array, zip(*rows, strict=True))
-    truncated[-1] = True
-    marks = {"terminated": terminated, "truncated": truncated & ~terminated, "episodes": episodes}
-    return _labelled(states, actions, moves, **marks)
+        return int(choices.draw(row, uniform()) % n_actions)
+
+    return choose_action
 
 
 def _labelled(states: Labels, actions: Labels, moves: Sequence[Any], **marks: Any) -> Log:
