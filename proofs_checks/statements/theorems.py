@@ -39,11 +39,13 @@ def _method(name: str) -> str:
 def check_converged(quick: bool, *, name: str, factor: Any = 1) -> Judgement:
     """The exponents decide if the bound has an open constant, and otherwise the violations."""
     formula, method = FORMULAS[name].times(factor), _method(name)
+    violations = measuring.against_loss(formula, measuring.family_runs(quick, method))
+    if not formula.is_open and name.endswith("-repaired"):  # Its printed form shows the exponents.
+        return violations
     lines = measuring.axes(quick, measuring.base_size(method), linear=method in (LINEAR, ONE_HOT))
     if name == "theorem-1-repaired":
         sizes = [Size(states=states, delta=math.exp(-(states**2) / 2)) for states in (16, 24, 36)]
         lines[measuring.CONFIDENT] = sizes
-    violations = measuring.against_loss(formula, measuring.family_runs(quick, method))
     judged = formula.times(_CHI2_WIDENING) if name == "theorem-6" else formula
     growth = measuring.hard_exponents(quick, judged, method, lines)
     return with_evidence(growth if formula.is_open else violations, violations, growth)

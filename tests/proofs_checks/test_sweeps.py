@@ -180,7 +180,7 @@ def test_a_cluster_without_workers_says_how_to_start_one(local, start, tmp_path)
 
 def test_a_lost_scheduler_gets_a_message_and_the_same_call_resumes(local, start, tmp_path):
     before = on_call(4, tmp_path, partial(import_module("time").sleep, 1))
-    with start() as running, impatient("2s"):
+    with impatient("1s"), start() as running:
 
         def stop_once_some_are_kept():
             while not list(tmp_path.glob("*/*.json")):
