@@ -2,7 +2,7 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -19,6 +19,7 @@ from drqi.proofs_checks.setting import Setting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 COLUMNS = ("method", "size", "seed", "loss", "lower_bound")
 _DASHES = ((0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (8, 2)), (0, (3, 1, 1, 1, 1, 1)))
@@ -69,14 +70,51 @@ class Curve:
         Bands are 95% t intervals of the mean over seeds, cut to the possible losses.
 
         Args:
-            ax: Matplotlib axes; by default those of a new figure.
+            ax: Matplotlib axes; by default those of a new pyplot figure.
             methods: The labels of the methods to show; by default all.
+        """
+        if ax is None:
+            from matplotlib import pyplot
+
+            return self._whole(pyplot.figure, methods)
+        self._draw(ax, methods)
+        ax.legend(fontsize="small")
+        return ax
+
+    def save(self, path: str | PathLike[str], *, methods: Iterable[str] | None = None) -> None:
+        """Write the figure as PDF, PNG or SVG, or the table as CSV, by the ending of `path`.
+
+        It replaces no file but drqi's own figure or table.
         """
         from matplotlib.figure import Figure
 
         from drqi.proofs_checks import figures
 
-        axes = ax or Figure(figsize=(7.4, 4), layout="constrained").add_subplot()
+        file = Path(path)
+        check_output(file)
+        if file.suffix.lower() != ".csv":
+            figures.save(self._whole(Figure, methods).figure, file)
+            return
+        at = {size: position for position, size in enumerate(self.sizes)}
+        with outputs.atomic_path(file) as draft, draft.open("w", newline="", encoding="utf-8") as f:
+            writer = csv.writer(f)
+            writer.writerow([*self.table.column_names, *self.bounds])
+            for row in self.table.to_pylist():
+                bounds = [bound[at[row["size"]]] for bound in self.bounds.values()]
+                writer.writerow([*(row | {"method": _as_text(row["method"])}).values(), *bounds])
+
+    def _whole(self, new_figure: Callable[..., "Figure"], methods: Iterable[str] | None) -> "Axes":
+        from drqi.proofs_checks import figures
+
+        figure = new_figure(figsize=(7.4, 4), layout="constrained")
+        self._draw(axes := figure.add_subplot(), methods)
+        axes.legend(fontsize="small", frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+        figures.sign(figure, figures.bands_note(len(set(self.table["seed"].to_pylist()))))
+        return axes
+
+    def _draw(self, axes: "Axes", methods: Iterable[str] | None) -> None:
+        from drqi.proofs_checks import figures
+
         limits = (0, self.greatest_loss)
         for method in [methods] if isinstance(methods, str) else methods or self.methods:
             losses = {n: figures.estimate(each, limits) for n, each in self.by_size(method).items()}
@@ -95,33 +133,6 @@ class Curve:
         figures.logarithmic(axes, "x")
         figures.logarithmic(axes, "y")
         axes.grid(alpha=0.3)
-        if ax is None:
-            axes.legend(fontsize="small", frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-            seeds = len(set(self.table["seed"].to_pylist()))
-            figures.sign(axes.figure, figures.bands_note(seeds))
-        else:
-            axes.legend(fontsize="small")
-        return axes
-
-    def save(self, path: str | PathLike[str], *, methods: Iterable[str] | None = None) -> None:
-        """Write the figure as PDF, PNG or SVG, or the table as CSV, by the ending of `path`.
-
-        It replaces no file but drqi's own figure or table.
-        """
-        from drqi.proofs_checks import figures
-
-        file = Path(path)
-        check_output(file)
-        if file.suffix.lower() != ".csv":
-            figures.save(self.plot(methods=methods).figure, file)
-            return
-        at = {size: position for position, size in enumerate(self.sizes)}
-        with outputs.atomic_path(file) as draft, draft.open("w", newline="", encoding="utf-8") as f:
-            writer = csv.writer(f)
-            writer.writerow([*self.table.column_names, *self.bounds])
-            for row in self.table.to_pylist():
-                bounds = [bound[at[row["size"]]] for bound in self.bounds.values()]
-                writer.writerow([*(row | {"method": _as_text(row["method"])}).values(), *bounds])
 
     def _title(self, bound: str) -> str:
         kind, _, rest = bound.partition("-")

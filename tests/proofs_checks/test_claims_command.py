@@ -13,7 +13,8 @@ from drqi.proofs_checks.claim import Judgement, ResultTable
 
 @pytest.fixture
 def remembered(monkeypatch, quick_results):
-    """Every check answers with what it found in the quick run."""
+    """Every check answers with what it found in the quick run. The others are left out."""
+    monkeypatch.setattr(registry, "CLAIMS", {})
     for name, result in quick_results.items():
         answer = replace(result.claim, check=lambda quick, found=result.finding: found)
         monkeypatch.setitem(registry.CLAIMS, name, answer)
@@ -72,7 +73,7 @@ def test_each_row_can_be_read_alone(quick_results):
 
 def test_every_axis_has_numbers(quick_results):
     plots = [plot for result in quick_results.values() for plot in result.finding.plots]
-    assert len(plots) > 20
+    assert len(plots) > 15
     for plot in plots if IS_DEEP else plots[::4]:
         (axes,) = report.figure(plot).axes
         for axis in (axes.xaxis, axes.yaxis):

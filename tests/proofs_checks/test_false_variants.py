@@ -62,7 +62,7 @@ VARIANTS = [
     ("certificate-interval", {"inflation": 1.001}),
     ("certificate-likelihood", {"inflation": 1.001}),
 ]
-SLOW = {"theorem-2-repaired": [pytest.mark.deep]}
+SLOW = {"theorem-4-converged": [pytest.mark.deep]}
 
 
 @pytest.mark.parametrize(
