@@ -25,9 +25,9 @@ MEANINGS: dict[Verdict, str] = {
     "inconclusive": "the constant needed grew in the check, but no witness exceeds what is allowed",
     "vacuous": "it says nothing: the bound is at least 1/(1 - gamma), or no case fits it",
     "restrictive": "an assumption admits far fewer models than the text suggests",
-    "misprint": "false as printed, but the source itself goes on to use the right form",
+    "misprint": "false as printed, but no result is affected",
     "unstated-hypothesis": "true under a mild condition that the source does not state",
-    "gap": "a step of a proof does not follow; that does not refute the result",
+    "gap": "a step of a proof does not follow as written",
     "fails": "a witness meets every hypothesis of a printed statement, and contradicts it",
 }
 # A check finds only that a statement is false. The kind of fault takes a reading of the source.

@@ -1,11 +1,12 @@
 """Runs on a Dask cluster, with a message for each way in which a cluster can let them down."""
 
+import logging
 import operator
 import pickle
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
@@ -55,19 +56,29 @@ def made(
                 future.release()
 
 
-def _connected(scheduler: Any) -> AbstractContextManager[Any]:
+@contextmanager
+def _connected(scheduler: Any) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError as error:
         raise InputError("a scheduler needs Dask: install drqi with its extra `dask`") from error
     if isinstance(scheduler, Client):
-        return nullcontext(scheduler)
+        yield scheduler
+        return
     try:
-        return Client(scheduler, set_as_default=False)
+        client = Client(scheduler, set_as_default=False)
     except (ValueError, TypeError) as error:
         raise InputError(f"{scheduler!r} is not the address of a scheduler: {error}") from error
     except OSError as error:
         raise InputError(f"no scheduler answers at {scheduler}") from error
+    logger = logging.getLogger("distributed.client")
+    try:
+        yield client
+    finally:
+        # A client that is still trying to reconnect logs a traceback when it is closed.
+        was_disabled, logger.disabled = logger.disabled, True
+        client.close()
+        logger.disabled = was_disabled
 
 
 def _finished(client: Any, parcel: Any, pending: dict[Any, str]) -> Iterator[tuple[str, Any]]:

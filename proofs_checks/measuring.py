@@ -153,9 +153,9 @@ def seeds(quick: bool) -> range:
 
 
 def family_runs(quick: bool, method: str) -> dict[str, list[Runs]]:
-    powers, repeats = (6, 12) if quick else range(3, 13), seeds(quick)
+    powers, repeats = [6, 12] if quick else list(range(3, 13)), seeds(quick)
     if method == "likelihood":  # Its fits take twenty times as long as the others.
-        powers, repeats = ((9,), repeats) if quick else (powers, repeats[:5])
+        powers, repeats = ([9], repeats) if quick else (powers, repeats[:5])
     measured = defaultdict(list)
     for samples in (10**power for power in powers):
         for family, world in families(method, samples).items():

@@ -144,14 +144,25 @@ def is_behaviour(model: Model, pairs: Any) -> bool:
         return True
     given = arrays.floats(pairs, "pairs")
     if given.shape != model.allowed.shape:
-        return given.shape[::-1] != model.allowed.shape or given.sum() > _BETWEEN
+        return bool(given.ndim != 2 or given.sum() > _BETWEEN or (given % 1 == 0).all())
     totals = given.sum(axis=1)[model.allowed.any(axis=1)]
-    return bool(np.abs(totals - 1).max() <= arrays.SUM_TOLERANCE)
+    is_policy = bool(np.abs(totals - 1).max() <= arrays.SUM_TOLERANCE)
+    if not is_policy and given.sum() > _BETWEEN:
+        raise InputError(
+            f"pairs sums to {given.sum():.9g}. A law of pairs sums to 1, and a policy to 1 in each "
+            "state"
+        )
+    return is_policy
 
 
 def logged_law(model: Model, pairs: Any) -> Floats:
     """The law of the pairs that a log holds, from such a law or from a behaviour policy."""
     if is_behaviour(model, pairs):
+        if model.gamma == 1:
+            raise InputError(
+                "a policy has no discounted occupancy with gamma 1: give a horizon, a gamma below "
+                "1, or a law of pairs"
+            )
         shares = occupancy(model, worlds.uniform_behaviour(model) if pairs is None else pairs)
     else:
         shares = pair_distribution(model, pairs) * model.allowed

@@ -109,6 +109,8 @@ class Study:
     def _certified(self, log: Log, policy: Floats, seed: int) -> float | None:
         """The learner saw the whole log, so the bound pays for every policy."""
         model = self.truth.model
+        if model.gamma == 1 and self.truth.horizon is None:  # Nothing limits the returns.
+            return None
         steps = policy.reshape(-1, *model.allowed.shape)
         rules = [labelled(step, model.state_space, model.action_space) for step in steps]
         given = rules if self.truth.horizon else rules[0]

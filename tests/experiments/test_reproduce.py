@@ -12,8 +12,8 @@ from matplotlib.image import imread
 
 import drqi
 from drqi.experiments import named, report
+from drqi.experiments.experiment import Measurement, SeededRun
 from drqi.experiments.frozenlake import as_in_the_notebook
-from drqi.experiments.sweep import Measurement, SeededRun
 from drqi.simulate.worlds import frozenlake
 
 LAKE_OPTIMUM = 0.542025932

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drqi.experiments.sweep import Experiment, Measurement, Panel
+from drqi.experiments.experiment import Experiment, Measurement, Panel
 
 
 def cases(settings):

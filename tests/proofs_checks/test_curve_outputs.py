@@ -79,7 +79,8 @@ def test_the_command_takes_a_model_file_and_a_learner_and_resumes(cli, tmp_path,
     monkeypatch.chdir(tmp_path)
     (tmp_path / "model.csv").write_text(MODEL)
     (tmp_path / "timid.py").write_text("def timid(log, gamma, delta):\n    return {'s': 'safe'}\n")
-    command = ["curve", "model.csv", "--gamma", 0.5, "-o", "out", "--workers", 1, "--seeds", 2]
+    command = ["curve", "model.csv", "--gamma", 0.5, "--start", "s", "-o", "out"]
+    command += ["--workers", 1, "--seeds", 2]
     command += ["--method", "tv", "--method", "timid.py:timid", "--bound", "theorem-3-repaired"]
     status, table, _ = cli(*command, "-n", "1e12")
     # From s, taking the risk is worth 200/3 and playing safe 20.
@@ -101,6 +102,7 @@ def test_the_command_takes_a_model_file_and_a_learner_and_resumes(cli, tmp_path,
         (["FrozenLake-v1", "--bound", "theorem-7"], "for linear MDPs"),
         (["FrozenLake-v1", "--method", "missing.py:learner"], "cannot load"),
         (["FrozenLake-v1", "--workers", 2, "--scheduler", "unused"], "--workers or --scheduler"),
+        (["FrozenLake-v1", "--start", 3], "only to a file"),
         (["missing.csv"], "missing.csv"),
     ],
 )

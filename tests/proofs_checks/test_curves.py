@@ -8,6 +8,7 @@ import drqi
 from drqi.core.linear import LinearMDP
 from drqi.proofs_checks import learning_curve
 from drqi.simulate.linear import random_linear_mdp
+from drqi.simulate.worlds import gambler
 
 UNIFORM = np.full((6, 2), 1 / 12)
 
@@ -107,6 +108,14 @@ def test_with_a_horizon_a_learner_that_needs_them_gets_whole_episodes():
     assert curve.by_size("by_episodes") == {6000: [pytest.approx(loss)]}
 
 
+def test_without_a_discount_a_policy_plays_trajectories_or_is_refused():
+    fair = gambler(0.5, goal=4)  # Every policy wins with a chance of balance / 4.
+    curve = learning_curve(fair, None, [50], mode="trajectories", methods=most_logged, seeds=1)
+    assert (curve.optimum, curve.table["lower_bound"].null_count) == (pytest.approx(0.5), 1)
+    with pytest.raises(drqi.InputError, match="give a horizon"):
+        learning_curve(fair, None, [50])
+
+
 def test_labels_and_forbidden_actions_are_the_models_own():
     moves, allowed = np.eye(2)[[[0, 1], [1, 1]]], [[True, True], [False, True]]
     spaces = {"state_space": ["home", (1, "b")], "action_space": ["stay", "go"]}
@@ -155,6 +164,8 @@ def test_one_iteration_is_one_sweep_for_every_method(method):
         ({"sizes": [10, 10.0]}, "twice"),
         ({"sizes": []}, "sizes must be a list"),
         ({"sizes": [1e9], "rows": True}, "20,000,000"),
+        ({"pairs": np.full((6, 2), 0.4)}, "a policy to 1 in each state"),
+        ({"pairs": np.full((2, 3), 1 / 6)}, "pairs must have shape"),
         ({"seeds": 0}, "seeds"),
         ({"seeds": 10**9}, "sizes times seeds"),
         ({"delta": 1}, "delta"),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from drqi.proofs_checks.claim import FAULTS, Judgement
+from drqi.proofs_checks.claim import FAULTS, MEANINGS, Judgement
 from drqi.proofs_checks.registry import CLAIMS
 
 NUMBERED = [
@@ -72,6 +72,12 @@ def test_a_bound_above_the_horizon_is_never_counted_as_a_pass(quick_results):
     vacuous = [row["bound"] >= horizons[row["model"]] for row in rows]
     assert [row["violations"].startswith("none possible") for row in rows] == vacuous
     assert f"of {4 * vacuous.count(False)} informative runs" in result.finding.summary
+
+
+def test_the_manual_counts_the_verdicts(pytestconfig):
+    page = (pytestconfig.rootpath / "docs/theory/claims.md").read_text(encoding="utf-8")
+    shown = {name: int(count) for name, count in re.findall(r"\| `([a-z-]+)` \| (\d+) \|", page)}
+    assert shown == {name: [c.recorded for c in CLAIMS.values()].count(name) for name in MEANINGS}
 
 
 def test_the_errata_page_shows_every_failure_of_the_sources(pytestconfig):

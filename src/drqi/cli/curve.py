@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from drqi.cli.options import Delta, Gamma, Horizon
+from drqi.cli import options
 from drqi.cli.output import complain, print_table, say
 from drqi.cli.reproduce import Scheduler, Workers, processes
 from drqi.core.errors import InputError
@@ -20,7 +20,7 @@ _ENDINGS = ("pdf", "png", "csv")
 
 def command(
     source: Annotated[str, Argument(help="A model file, or a Gymnasium id such as Taxi-v4.")],
-    gamma: Gamma,
+    gamma: options.Gamma,
     output: Annotated[
         Path, Option("-o", "--output", metavar="DIR", help="Where the figure, table and runs go.")
     ],
@@ -48,10 +48,10 @@ def command(
     ] = None,
     mode: Annotated[str, Option(help="independent, trajectories or generative.")] = "independent",
     seeds: Annotated[int, Option(help="How many logs to draw of each size.")] = 20,
-    delta: Delta = 0.05,
+    delta: options.Delta = 0.05,
     constant: Annotated[float | None, Option(help="For a bound with an open constant.")] = None,
     iterations: Annotated[int | None, Option(help="Stop after this many sweeps.")] = None,
-    horizon: Horizon = None,
+    horizon: options.Horizon = None,
     sigma: Annotated[
         float | None, Option(help="Measure the robust loss, over this KL radius.")
     ] = None,
@@ -59,6 +59,10 @@ def command(
         bool, Option("--known-rewards/--logged-rewards", help="Whether methods are told them.")
     ] = True,
     rows: Annotated[bool, Option("--rows", help="Give methods single rows, not counts.")] = False,
+    start: options.Start = None,
+    start_file: options.StartFile = None,
+    column: options.Column = None,
+    encoding: options.Encoding = None,
     env_option: Annotated[
         list[str] | None,
         Option(metavar="NAME=VALUE", help="An argument of the environment; repeatable."),
@@ -77,13 +81,17 @@ def command(
     workers, paths = processes(workers, scheduler), [output / f"curve.{end}" for end in _ENDINGS]
     for path in paths:
         check_output(path)
-    if not names_a_file(source):
+    reading = {"start": start, "start_file": start_file, "encoding": encoding}
+    if names_a_file(source):
+        if env_option:
+            raise InputError("--env-option applies only to a Gymnasium environment")
+        first, columns = options.library_arguments(reading)["start"], options.column_names(column)
+        model = read_model(source, gamma, columns=columns, start=first, encoding=encoding)
+    elif column or any(value is not None for value in reading.values()):
+        raise InputError("--start, --start-file, --column and --encoding apply only to a file")
+    else:
         with toy_text.opened(source, **environment_options(env_option or [])) as env:
             model = toy_text.model_of(env, gamma)
-    elif env_option:
-        raise InputError("--env-option applies only to a Gymnasium environment")
-    else:
-        model = read_model(source, gamma=gamma)
     is_walked = rows or (mode == "trajectories" and horizon is None)
     methods: list[Any] = [load_function(name) if ":" in name else name for name in method or ["tv"]]
     curve = learning_curve(

@@ -41,13 +41,14 @@ def command(
     scheduler: Scheduler = None,
 ) -> None:
     """Run an experiment and plot it. After an interruption, the same command carries on."""
-    from drqi.experiments import named, report, sweep
+    from drqi.experiments import named, report
+    from drqi.experiments.experiment import reproduce
 
     workers, experiment = processes(workers, scheduler), named(name)
     shown = report.chosen(experiment, method or ())
     report.check_outputs(experiment, output)
     settings = {**experiment.settings, **(experiment.quick if quick else {})}
-    results = sweep.reproduce(experiment, settings, output, workers, scheduler)
+    results = reproduce(experiment, settings, output, workers, scheduler)
     paths = report.write(experiment, settings, results, output, shown)
     for key, panel in experiment.panels.items():
         curves = report.curves(experiment, results, key, shown)

@@ -2,7 +2,7 @@
 
 from drqi.core.errors import choose
 from drqi.experiments import frozenlake, gambler, linear, sepsis
-from drqi.experiments.sweep import Experiment
+from drqi.experiments.experiment import Experiment
 
 _ALL = (frozenlake.EXPERIMENT, gambler.EXPERIMENT, linear.EXPERIMENT, sepsis.EXPERIMENT)
 EXPERIMENTS = {experiment.name: experiment for experiment in _ALL}

@@ -25,7 +25,7 @@ from drqi.core.log import Log
 from drqi.core.mdp import MDP
 from drqi.core.problem import Problem
 from drqi.core.sparse_rows import SparseRows
-from drqi.experiments.sweep import Case, Experiment, Measurement, Panel, Settings
+from drqi.experiments.experiment import Case, Experiment, Measurement, Panel, Settings
 from drqi.fast.backend import bellman
 from drqi.learn.fit import fit
 from drqi.proofs_checks import learning_curve

@@ -14,7 +14,7 @@ from drqi.core.arrays import Floats, Ints
 from drqi.core.balls import KL
 from drqi.core.log import Log
 from drqi.core.mdp import MDP
-from drqi.experiments.sweep import Case, Experiment, Measurement, Panel, Settings
+from drqi.experiments.experiment import Case, Experiment, Measurement, Panel, Settings
 from drqi.proofs_checks import learning_curve
 from drqi.simulate.worlds import gambler
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from drqi.core.linear import LinearMDP
 from drqi.core.policy import one_hot
-from drqi.experiments.sweep import Case, Experiment, Measurement, Panel, Settings
+from drqi.experiments.experiment import Case, Experiment, Measurement, Panel, Settings
 from drqi.proofs_checks import learning_curve
 from drqi.proofs_checks.truth import Truth
 from drqi.simulate.linear import random_linear_mdp

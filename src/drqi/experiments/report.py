@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from drqi.core.errors import choose
-from drqi.experiments.sweep import Experiment, Results, Settings, describe
+from drqi.experiments.experiment import Experiment, Results, Settings, describe
 from drqi.io import outputs
 from drqi.io.results import write_result
 from drqi.proofs_checks import figures

@@ -10,7 +10,7 @@ import numpy as np
 from drqi import fast
 from drqi.core.arrays import Floats
 from drqi.core.mdp import MDP
-from drqi.experiments.sweep import Case, Experiment, Measurement, Panel, Settings
+from drqi.experiments.experiment import Case, Experiment, Measurement, Panel, Settings
 from drqi.io import sepsis
 from drqi.learn.methods import OPTIONS
 from drqi.proofs_checks import learning_curve

@@ -9,7 +9,7 @@ from tests.experiments.toy import TOY, run
 
 from drqi import InputError
 from drqi.experiments import report
-from drqi.experiments.sweep import reproduce
+from drqi.experiments.experiment import reproduce
 
 
 @pytest.fixture
