@@ -10,7 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from drqi.benchmarks import cases, runs
-from drqi.experiments import sweep
+from drqi.experiments import experiment
 from drqi.proofs_checks import registry
 from drqi.testing import vectors
 
@@ -111,7 +111,7 @@ def test_a_users_file_stops_a_command_before_its_work(
     def work(*args):
         pytest.fail("the work began")
 
-    for module, function in ((cases, "run_case"), (sweep, "sweep"), (vectors, "cases")):
+    for module, function in ((cases, "run_case"), (experiment, "reproduce"), (vectors, "cases")):
         monkeypatch.setattr(module, function, work)
     monkeypatch.setattr(registry, "run", lambda *args: map(work, [0]))
     assert_kept(cli, tmp_path / name, content, *args)
