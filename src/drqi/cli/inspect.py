@@ -9,6 +9,7 @@ from typer import Argument, Context, Option
 from drqi.cli import options
 from drqi.cli.output import complain, print_json, say
 
+_COLUMNS_SHOWN = 30
 _WITHOUT_EPISODES = {
     "trajectories": "Most rows follow from the one before, but nothing marks several episodes.",
     "unlinked": "Nothing shows that rows follow one another: they may be single, or shuffled.",
@@ -54,8 +55,9 @@ def _overview(report: dict[str, Any]) -> Iterator[str]:
         for part, names in report["columns"].items()
     ]
     yield f"Columns: {', '.join(parts)}."
-    if report["unused_columns"]:
-        yield f"Not used: {', '.join(map(repr, report['unused_columns']))}."
+    if unused := report["unused_columns"]:
+        more = f", and {len(unused) - _COLUMNS_SHOWN:,} more" if unused[_COLUMNS_SHOWN:] else ""
+        yield f"Not used: {', '.join(map(repr, unused[:_COLUMNS_SHOWN]))}{more}."
 
 
 def _coverage(report: dict[str, Any]) -> Iterator[str]:

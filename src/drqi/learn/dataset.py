@@ -45,6 +45,7 @@ class Dataset:
     independent: the number of draws of each pair did not depend on any outcome.
     stationary: with a horizon, whether all steps share one model.
     rewards: the known expected rewards, (S, A). support: the possible next states, (S * A, S).
+    left_open: the pairs for which the declared support names no next state.
     remarks: warnings about the declarations.
     keeps_unknown: the method can use rows whose next state is unknown.
     stops_anywhere: logging may have been stopped by any rule.
@@ -70,6 +71,7 @@ class Dataset:
     remarks: tuple[str, ...] = ()
     keeps_unknown: bool = True
     stops_anywhere: bool = False
+    left_open: Bools | None = None
     # Shared with the copies that `replace` makes, so that a large file is counted once.
     _splits: dict[tuple[int, bool], tuple[Counts, Counts]] = field(default_factory=dict, repr=False)
 
@@ -207,9 +209,9 @@ class Dataset:
     @cached_property
     def unbounded(self) -> Bools:
         """For each pair, whether it can lead to a state that is not in the state space."""
-        if self.support is None or self.declared:
+        if self.left_open is None or self.declared:
             return np.full(self.allowed.size, not self.declared)
-        return np.asarray(np.diff(self.support.indptr) == self.n_states)
+        return self.left_open
 
     def probabilities(self, steps: Sequence[Rules]) -> Floats:
         """A user's policy as a table."""

@@ -104,6 +104,7 @@ def dataset_of(log: Source, given: Declarations) -> Dataset:
             "next. So sampling is not independent, and the bound is the one for trajectories."
         )
     contradictions.ask(log, myopic=ranges.is_myopic, independent=independent)
+    support, left_open = _support(given.support, states, actions)
     data = Dataset(
         log,
         *spaces,
@@ -114,12 +115,13 @@ def dataset_of(log: Source, given: Declarations) -> Dataset:
         given.stationary,
         mask,
         known,
-        None if given.support is None else _support(given.support, states, actions),
+        support,
         start,
         given.backend,
         tol=given.tol,
         seed=Seed(None if given.seed is None else arrays.whole_number(given.seed, "seed", 0)),
         remarks=tuple(remarks),
+        left_open=left_open,
         stops_anywhere=given.stopping == "any",
     )
     if known is None:
@@ -223,11 +225,13 @@ def _rewards(given: Any, states: Labels, actions: Labels, needed: Bools) -> Floa
     return np.where(np.isnan(table), 0.0, table)
 
 
-def _support(given: Any, states: Labels, actions: Labels) -> Csr:
+def _support(given: Any, states: Labels, actions: Labels) -> "tuple[Csr | None, Bools | None]":
     """A mask shaped like transitions, or {(state, action): next states}.
 
-    A pair without any next state may lead anywhere.
+    Also which pairs have no next state in it, and so may lead anywhere.
     """
+    if given is None:
+        return None, None
     shape = (len(states) * len(actions), len(states))
     if isinstance(given, Mapping):
         moves = [(pair, target) for pair, targets in given.items() for target in targets]
@@ -237,11 +241,13 @@ def _support(given: Any, states: Labels, actions: Labels) -> Csr:
     mask = arrays.csr(given, "support")
     if mask.shape != shape:
         raise InputError(f"support must have shape (S, A, S) or {shape}, not {np.shape(given)}")
-    free = np.flatnonzero(np.diff(mask.indptr) == 0)
+    is_open = np.diff(mask.indptr) == 0
+    free = np.flatnonzero(is_open)
     if len(free) * len(states) > limits.MAX_OUTCOMES:
         raise InputError(f"the support leaves {len(free):,} pairs open, which is too many to list")
     anywhere = (np.repeat(free, len(states)), np.tile(np.arange(len(states)), len(free)))
-    return arrays.csr(mask + sparse.csr_array((np.ones(len(anywhere[0])), anywhere), shape), "mask")
+    filled = mask + sparse.csr_array((np.ones(len(anywhere[0])), anywhere), shape)
+    return arrays.csr(filled, "mask"), is_open
 
 
 def start_labels(given: Any) -> list[Any]:

@@ -1,6 +1,6 @@
 """DuckDB and temporary files, so that a table may be larger than memory.
 
-DuckDB is confined to local files and to a fixed amount of memory.
+DuckDB is confined to local files and to memory that depends only on the number of columns.
 """
 
 import glob
@@ -28,10 +28,10 @@ _SETTINGS: dict[str, str | int] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
-    "memory_limit": "400MB",
-    # Each thread needs buffers of its own within that limit.
+    # Each thread needs buffers of its own within the limit on memory.
     "threads": 2,
 }
+_MEGABYTES, _MEGABYTES_PER_COLUMN = 400, 0.5
 _BYTES_IN_MEMORY = 2**24
 
 
@@ -59,11 +59,13 @@ def scratch() -> Iterator[Path]:
 
 
 @contextmanager
-def connect(failure: Callable[[str], Exception]) -> Iterator[duckdb.DuckDBPyConnection]:
+def connect(failure: Callable[[str], Exception], width: int) -> Iterator[duckdb.DuckDBPyConnection]:
     """A private database. `failure` makes the error to raise from the cause of one of its own."""
+    memory = f"{_MEGABYTES + int(_MEGABYTES_PER_COLUMN * width)}MB"
     with scratch() as spill:
+        settings = _SETTINGS | {"memory_limit": memory, "temp_directory": str(spill)}
         try:
-            with duckdb.connect(config={**_SETTINGS, "temp_directory": str(spill)}) as database:
+            with duckdb.connect(config=settings) as database:
                 database.execute("SET enable_progress_bar = false")
                 yield database
             return
@@ -137,7 +139,7 @@ def _sorted(batches: Batches, keys: Sequence[str]) -> Iterator[Rows]:
     records = (pa.record_batch(dict(rows.columns)) for rows in batches)
     first = next(records)
     order = ", ".join(f'"{key}"' for key in (*keys, "row"))
-    with connect(lambda cause: InputError(f"cannot sort the rows: {cause}")) as connection:
+    with connect(lambda cause: InputError(f"cannot sort the rows: {cause}"), len(first.schema)) as connection:
         given = pa.RecordBatchReader.from_batches(first.schema, chain([first], records))
         connection.register("given", given)
         result = connection.sql(f"FROM given ORDER BY {order}")

@@ -100,7 +100,9 @@ class Json(Reader):
 
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.name, self._path, self._encoding = str(path), path, encoding
-        self._refuse_columns()
+        beginning = next(self._pieces(), "").strip()
+        self._refuse_columns(beginning)
+        self._width = 1 + beginning.partition("}")[0].count(":")  # About, to size the memory.
         # A key may appear in the last row only, so all rows are looked at.
         keys = f"SELECT DISTINCT unnest(json_keys(json)) FROM {self._SCAN} ORDER BY 1"
         self.header = [key for _, (found,) in self._query(keys) for key in found.to_pylist()]
@@ -120,8 +122,8 @@ class Json(Reader):
             while piece := text.read(_PIECE):
                 yield piece
 
-    def _refuse_columns(self) -> None:
-        if _is_whole_table(next(self._pieces(), "").strip()):
+    def _refuse_columns(self, beginning: str) -> None:
+        if _is_whole_table(beginning):
             raise InputError(
                 f"{self.name} is one JSON object that holds the whole table, as pandas' to_json "
                 'writes by default. drqi needs an object for each row: use orient="records", or '
@@ -138,7 +140,7 @@ class Json(Reader):
             copy = folder / "table.json"
             with copy.open("w", encoding="utf-8", newline="") as file:
                 file.writelines(self._pieces())
-            with database.connect(self._failure) as connection:
+            with database.connect(self._failure, max(width, self._width)) as connection:
                 found = connection.sql(sql, params={"path": database.only(copy), **values})
                 start = 0
                 for batch in database.arrow_batches(found, width):

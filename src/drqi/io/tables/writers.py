@@ -54,7 +54,7 @@ def _copy(table: Any, draft: Path, options: str) -> None:
         escaped = field.name.replace('"', '""')
         selected.append(f'c{at}{cast} AS "{escaped}"')
     target = str(draft).replace("'", "''")  # Older DuckDB takes no parameter after TO.
-    with database.connect(OSError) as connection:
+    with database.connect(OSError, len(selected)) as connection:
         connection.register(
             "given", table.rename_columns([f"c{at}" for at in range(len(selected))])
         )
