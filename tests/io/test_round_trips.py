@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import drqi
-from drqi.core.labels import ByState, plain
+from drqi.core.labels import ByState, coded, plain
 from drqi.io.logs import write_log
 from drqi.io.policies import read_policy, write_policy
 from drqi.io.tables.cells import read_label, spell_label
+from drqi.io.tables.table import Table, write_table
 
 FORMULAS = ["=1+1", "+1", "-x", "@SUM(A1)", "\t=1", "\r=1", " =1"]
 TEXTS = [
@@ -28,7 +29,7 @@ TEXTS = [
     "e\u0301",
 ]
 LABELS = [*FORMULAS, *TEXTS, "(1, 2)", 7, -7, 2**70, 0.5, True, (1, "=a"), ((1, 2), False)]
-SUFFIXES = ["csv", "tsv", "csv.gz", "parquet", "jsonl", "json"]
+SUFFIXES = ["csv", "tsv", "csv.gz", "parquet", "feather", "jsonl", "json"]
 
 parts = st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text("'=-+ \t0.1e(,)")
 
@@ -37,6 +38,37 @@ parts = st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.te
 @given(parts | st.text() | st.tuples(parts, parts))
 def test_any_label_survives_a_cell(label):
     assert repr(read_label(spell_label(plain(label)))) == repr(plain(label))
+
+
+labels = (
+    (parts | st.text(min_size=1) | st.booleans() | st.tuples(parts, parts)).filter(str).map(plain)
+)
+cells = st.tuples(labels, st.floats(allow_nan=False, allow_infinity=False), st.booleans())
+
+
+@settings(max_examples=2 * settings().max_examples)
+@given(
+    st.lists(cells, min_size=1, unique_by=(lambda row: str(row[0]), lambda row: row[0])),
+    st.sampled_from([*SUFFIXES, "arrows", "tsv.zst", "CSV.BZ2", "jsonl.xz"]),
+)
+def test_any_table_survives_a_file(tmp_path_factory, rows, suffix):
+    path, (states, rewards, flags) = (
+        tmp_path_factory.mktemp("t") / f"t.{suffix}",
+        zip(*rows, strict=True),
+    )
+    write_table({"state": coded(states), "reward": rewards, "terminated": flags}, path)
+    read = [
+        row
+        for block in Table(path, ["state", "reward", "terminated"]).blocks()
+        for row in zip(
+            block.labels("state").expanded(),
+            block.numbers("reward").tolist(),
+            block.flags("terminated").tolist(),
+            strict=True,
+        )
+    ]
+    assert read == rows
+    assert [type(row[0]) for row in read] == list(map(type, states))
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

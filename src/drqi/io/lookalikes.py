@@ -175,7 +175,9 @@ def _about_counts_by_other_names(
             fits = fits and (is_grouped or _is_sorted_by_any(first.plus(**by), ["state", *by]))
         else:
             is_index = len(first) > 2 and (np.diff(values) > 0).all()
-            is_whole = ((values % 1 == 0) & (values > 0)).all() and not _TIME.search(_words(name))
+            is_whole = ((values == np.floor(values)) & (values > 0)).all() and not _TIME.search(
+                _words(name)
+            )
             fits = (
                 is_grouped and is_whole and not is_index and _is_sorted_by_any(first, _OUTCOME[:2])
             )

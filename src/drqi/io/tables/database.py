@@ -3,7 +3,9 @@
 DuckDB is confined to local files and to memory that depends only on the number of columns.
 """
 
+import errno
 import glob
+import os
 import re
 import tempfile
 import weakref
@@ -24,7 +26,7 @@ from drqi.core.rows import Batches, Rows, Storage
 BATCH_ROWS = 2**17
 _BATCH_CELLS = 2**22
 
-_SETTINGS: dict[str, str | int] = {
+_SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
@@ -90,6 +92,9 @@ def only(path: Path) -> str:
 
 def _cause(error: Exception) -> str:
     """DuckDB's message, without its advice on options that are not the user's to set."""
+    for no_room in map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+        if no_room in str(error):
+            return no_room
     text = re.sub(r' (in |to )?file "[^"]*drqi-[^"]*"', "", str(error))  # A temporary one.
     for advice in ("Possible ", "Try ", "LINE 1", "\n  file ="):
         text = text.partition(advice)[0]
@@ -139,7 +144,9 @@ def _sorted(batches: Batches, keys: Sequence[str]) -> Iterator[Rows]:
     records = (pa.record_batch(dict(rows.columns)) for rows in batches)
     first = next(records)
     order = ", ".join(f'"{key}"' for key in (*keys, "row"))
-    with connect(lambda cause: InputError(f"cannot sort the rows: {cause}"), len(first.schema)) as connection:
+    with connect(
+        lambda cause: InputError(f"cannot sort the rows: {cause}"), len(first.schema)
+    ) as connection:
         given = pa.RecordBatchReader.from_batches(first.schema, chain([first], records))
         connection.register("given", given)
         result = connection.sql(f"FROM given ORDER BY {order}")
