@@ -20,7 +20,7 @@ test-floors: $(FLOORS)/.test
 	$(ONE_THREAD) $(FLOORS)/bin/pytest -q $(ARGS)
 
 bench: $(VENV)/.dev
-	$(ONE_THREAD) $(BIN)/pytest -q bench -k "$(CASES)" --drqi-save=$(RUN) \
+	$(ONE_THREAD) $(BIN)/pytest -q bench -k "$(CASES)" --drqi-save=$(RUN) $(if $(MODELS),--models="$(MODELS)") \
 		--benchmark-columns=median,iqr,rounds --benchmark-sort=name --benchmark-time-unit=ms
 
 bench-publish: $(VENV)/.dev

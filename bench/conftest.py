@@ -1,11 +1,17 @@
 """Makes the session a run of drqi's own cases, and prints the targets."""
 
+from pathlib import Path
+
 import pytest
 
 from drqi.benchmarks.plugin import tracker_of
 from drqi.benchmarks.runs import OWN_SOLVER
 from drqi.benchmarks.targets import HEADER, target_rows
 from drqi.cli.output import print_table
+
+
+def pytest_addoption(parser):
+    parser.addoption("--models", type=Path, metavar="FOLDER", help="As for `drqi bench run`.")
 
 
 def pytest_configure(config):

@@ -6,8 +6,9 @@ from fnmatch import fnmatchcase
 from functools import partial
 from importlib.util import find_spec
 from itertools import product
+from pathlib import Path
 
-from drqi.benchmarks import TOL, trials
+from drqi.benchmarks import TOL, processes, queries, reading, trials
 from drqi.benchmarks.answers import WrongAnswer, check_tolerance
 from drqi.benchmarks.measuring import Driver, Measurement, TimedCall, in_turns, measure
 from drqi.benchmarks.runs import Run
@@ -20,6 +21,7 @@ SCALED = (("tv", "small", "plain"), ("tv", "small", "add-L"), ("kl", "small", "a
 CHAINS = ("chain-1e4", "chain-1e5")
 
 _QUICK_MODELS = ("random-1e3", "ties", "uneven", "taxi")
+_TIMED_FILE_BYTES = 50_000
 _FIRST_SOLVE = """
 import drqi
 mdp = drqi.MDP([[[0.5, 0.5]], [[0.1, 0.9]]], [[0], [1]], gamma=0.9)
@@ -31,11 +33,11 @@ from drqi.simulate.worlds import random_mdp
 answer.append(drqi.solve(random_mdp(10**6, 4, 10, 0.99, 0), drqi.TV(0.05), tol=1e-8).start_value)
 """
 _PROCESSES = {
-    "import": partial(trials.process, "import drqi", 5),
-    "help": partial(trials.process, "from drqi.cli import main; main(['--help'])", 5),
-    "first-solve-cached": partial(trials.process, _FIRST_SOLVE, 5),
-    "first-solve-cold": partial(trials.process, _FIRST_SOLVE, 3, cold=True),
-    "solve-1e6": partial(trials.process, _LARGEST_SOLVE, 3),
+    "import": partial(processes.process, "import drqi", 5),
+    "help": partial(processes.process, "from drqi.cli import main; main(['--help'])", 5),
+    "first-solve-cached": partial(processes.process, _FIRST_SOLVE, 5),
+    "first-solve-cold": partial(processes.process, _FIRST_SOLVE, 3, cold=True),
+    "solve-1e6": partial(processes.process, _LARGEST_SOLVE, 3),
 }
 
 
@@ -71,12 +73,22 @@ def select(
     quick: bool = False,
     solver: Solver | None = None,
     tol: float = TOL,
+    models: Path | None = None,
 ) -> list[Benchmark]:
-    """The cases whose name contains one of `patterns`. Another solver gets the solves alone."""
+    """The cases whose name contains one of `patterns`. Another solver gets the solves alone.
+
+    models: a folder of other people's models, which adds its questions and its large files.
+    """
     check_tolerance(tol)
     cases = list(_solves(solver or solve, tol))
     if solver is None:
         cases += _other_measures()
+    if models is not None:
+        if solver is not None or quick:
+            raise InputError(
+                "--models times drqi on every listed question: drop --solver and --quick"
+            )
+        cases[:0] = _outside(models)
     cases = [case for case in cases if case.quick or not quick]
     chosen: set[str] = set()
     for pattern in patterns:
@@ -85,6 +97,14 @@ def select(
             raise InputError(f"no case matches {pattern!r}; `drqi bench run --list` shows them")
         chosen |= matches
     return [case for case in cases if not patterns or case.name in chosen]
+
+
+def _outside(folder: Path) -> Iterator[Benchmark]:
+    listed = queries.listed(folder)
+    yield from (Benchmark(query.name, partial(queries.asking, query)) for query in listed)
+    for file, model in {query.file: query.model for query in listed}.items():
+        if file.stat().st_size >= _TIMED_FILE_BYTES:
+            yield Benchmark(f"read/{model}", partial(reading.listed_file, file))
 
 
 def _solves(solver: Solver, tol: float) -> Iterator[Benchmark]:
@@ -155,6 +175,8 @@ def _other_measures() -> Iterator[Benchmark]:
     yield from (on("threads", trials.threading, "sparse-1e5", ball) for ball in ("tv", "kl"))
     for model, method in product(("frozenlake", "random-1e3"), FIT_METHODS):
         yield Benchmark(f"fit/{model}/{method}", partial(trials.fitting, model, method))
+    for kind, power in product(reading.WRITERS, (4, 5)):
+        yield Benchmark(f"read/{kind}-1e{power}", partial(reading.random_file, kind, 10**power))
     yield from (Benchmark(f"process/{name}", prepare) for name, prepare in _PROCESSES.items())
 
 

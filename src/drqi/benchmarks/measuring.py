@@ -20,11 +20,12 @@ from drqi.benchmarks.runs import PeerRecord, Record
 from drqi.core.arrays import Floats
 
 _SHORTEST_TIMING = 0.01
-_SECONDS_PER_PEER = 3.0
+_SECONDS_PER_PEER = 2.0
 _MOST_ROUNDS = 41
 # The fewest rounds, for a round that takes less than so many seconds.
 _FEWEST_ROUNDS = {0.5: 7, 2.0: 5, math.inf: 3}
-_FINALISTS, _FINAL_ROUNDS = 3, 2
+# A peer's fastest few settings are timed again if they are within this factor of the best.
+_FINALISTS, _FINAL_ROUNDS, _CLOSE = 3, 2, 1.3
 
 # Called with (target, setup, rounds), it runs setup and then target in each round.
 Driver: TypeAlias = Callable[[Callable[[], object], Callable[[], None], int], object]
@@ -54,6 +55,7 @@ class TimedCall:
     check: raises WrongAnswer. units: how many of the things measured one call does.
     processes: the number of rounds, if `run` starts a process, which reports its own `peak_bytes`.
     budget: the seconds that the rounds may take, once there are the fewest of them.
+    peak: measures the memory of one call, in place of `tracemalloc`.
     """
 
     run: Callable[[], Any]
@@ -68,6 +70,7 @@ class TimedCall:
     clock: Clock = OWN_TIME
     processes: int = 0
     budget: float = 0.5
+    peak: Callable[[], int | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -148,7 +151,7 @@ def measure(trial: TimedCall, drive: Driver = in_turns) -> Measurement | None:
         trial.check(first := values_of(own.result))
         peers = {name: set_up() for name, set_up in trial.peers.items()}
         with _undisturbed():
-            peak = _peak_bytes(trial.run)
+            peak = trial.peak() if trial.peak else _peak_bytes(trial.run)
             rivals = {name: _tuned(name, peer, first, trial.clock) for name, peer in peers.items()}
             watches = [watch for *_, watch in rivals.values()]
             rounds = _take_turns(own, yardstick, watches, trial.budget, drive)
@@ -208,6 +211,8 @@ def _tuned(
             least = min(differences.values())
             raise WrongAnswer(f"{name} differs by {least:.2g}, more than {peer.tolerance:.2g}")
     finalists = sorted(right, key=lambda setting: min(watches[setting].times))[:_FINALISTS]
+    least = min(watches[finalists[0]].times)
+    finalists = [setting for setting in finalists if min(watches[setting].times) <= _CLOSE * least]
     if len(finalists) > 1:
         for setting in finalists * _FINAL_ROUNDS:
             watches[setting]()

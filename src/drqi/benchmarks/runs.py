@@ -5,7 +5,7 @@ import os
 import platform
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ FORMAT_VERSION = 2
 OWN_SOLVER = "drqi"
 TESTED_SOLVER = "pytest"
 _KIND = "benchmark-run"
+_LIBRARIES = ("drqi", "numba", "numpy", "scipy", "quantecon", "stormpy")
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Run:
 
 def new_run(solver: str = OWN_SOLVER) -> Run:
     machine = {"cpu": _cpu(), "cores": str(os.cpu_count()), "system": platform.system()}
-    libraries = {name: version(name) for name in ("drqi", "numba", "numpy", "scipy")}
+    libraries = {name: version(name) for name in _LIBRARIES if any(distributions(name=name))}
     now = datetime.now(UTC).replace(microsecond=0)
     return Run(solver, now, machine, {"python": platform.python_version(), **libraries})
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from drqi.benchmarks import comparing, runs, trials
+from drqi.benchmarks import comparing, runs, users
 from drqi.benchmarks.answers import WrongAnswer, values_of
 from drqi.benchmarks.cases import Benchmark, enter
 from drqi.benchmarks.targets import figure
@@ -138,7 +138,7 @@ class SolverBenchmark:
         question: further arguments of `drqi.solve`, such as `horizon`, that say what is solved.
         """
         __tracebackhide__ = True
-        trial = trials.users_solver(solver, mdp, ball, tol, question)
+        trial = users.solving(solver, mdp, ball, tol, question)
         return self.run(Benchmark(self.benchmark.fullname, lambda: trial))
 
     def run(self, case: Benchmark) -> Any:

@@ -1,30 +1,21 @@
 """Each kind of case, made ready to run."""
 
-import inspect
-import json
 import os
-import subprocess
-import sys
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from importlib.util import find_spec
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from drqi import fast
 from drqi.benchmarks import TOL, peers
-from drqi.benchmarks.answers import Truth, WrongAnswer, check_tolerance, prove
+from drqi.benchmarks.answers import Truth, WrongAnswer, prove
 from drqi.benchmarks.clocks import WALL
 from drqi.benchmarks.measuring import Peer, TimedCall, threads
 from drqi.benchmarks.workloads import Solver, Workload, bellman_residual, instance, solve
 from drqi.core.arrays import Floats
-from drqi.core.balls import Ball
-from drqi.core.errors import InputError
 from drqi.core.log import Log
 from drqi.core.mdp import MDP
 from drqi.fast.operator import Operator
@@ -34,26 +25,6 @@ from drqi.simulate.sampling import sample
 # How far values move between warm sweeps, as a share of their range.
 _STEP = 1e-4
 _LOGGED_ROWS = 1_000_000
-_SECONDS_PER_TEST = 1.0
-
-# A probe runs in a new interpreter, and may fill `answer`. Linux reports the peak memory; the
-# portable ru_maxrss would include the parent's.
-_PROBE = """
-import atexit, json, os
-answer = []
-
-@atexit.register
-def report():
-    lines = open("/proc/self/status") if os.path.exists("/proc/self/status") else []
-    peaks = (1024 * int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
-    print(json.dumps([answer, next(peaks, None)]))
-"""
-
-
-@dataclass(frozen=True)
-class _Report:
-    values: list[float]
-    peak_bytes: int | None
 
 
 def solving(workload: Workload, solver: Solver, rivals: Sequence[str] = ()) -> TimedCall:
@@ -79,53 +50,6 @@ def _truth(workload: Workload) -> Truth:
     if not (residual := bellman_residual(workload, truth.values)) <= 2 * workload.tol:
         raise WrongAnswer(f"a Bellman step moves drqi's proved values by {residual:.2g}")
     return truth
-
-
-def users_solver(
-    solver: Callable[..., Any], mdp: MDP, ball: Ball | None, tol: float, question: dict[str, Any]
-) -> TimedCall:
-    """`question` holds further arguments of `drqi.solve`."""
-    if not callable(solver) or not isinstance(mdp, MDP):
-        given = f"{type(solver).__name__} and {type(mdp).__name__}"
-        raise InputError(f"drqi_benchmark takes a function and a drqi.MDP, not {given}")
-    check_tolerance(tol)
-    truth = prove(lambda tol: fast.solve(mdp, ball, tol=tol, **question), tol)
-    first_step = Truth(truth.values[0], truth.allowance[0]) if truth.values.ndim == 2 else truth
-    arguments = (mdp,) if ball is None and _takes_one_argument(solver) else (mdp, ball)
-    trial = on(mdp, partial(solver, *arguments))
-    asked = _outline([mdp.gamma, mdp.allowed, mdp.table.ends, ball, question])
-    return replace(
-        trial,
-        problem=f"{trial.problem}/{zlib.crc32(asked.encode()):08x}",
-        tolerance=float(tol),
-        check=lambda values: (first_step if values.ndim == 1 else truth).check(values),
-        budget=_SECONDS_PER_TEST,
-    )
-
-
-def _takes_one_argument(function: Callable[..., Any]) -> bool:
-    try:
-        inspect.signature(function).bind(None)
-    except (TypeError, ValueError):  # A compiled function may have no signature.
-        return False
-    return True
-
-
-def _outline(thing: Any) -> str:
-    """Text that changes with the thing's content, but not with its last bits or its address."""
-    if isinstance(thing, np.ndarray) and thing.dtype.kind in "biuf":
-        return f"{thing.shape} {thing.ravel() @ np.sqrt(np.arange(1, thing.size + 1)):.6g}"
-    if isinstance(thing, sparse.csr_array):
-        return _outline([thing.data, thing.indices])
-    if isinstance(thing, list | tuple):
-        return " ".join(map(_outline, thing))
-    if isinstance(thing, set | frozenset):
-        return _outline(sorted(map(_outline, thing)))
-    if isinstance(thing, dict):
-        return _outline({_outline(item) for item in thing.items() if str(item[0])[:1] != "_"})
-    if hasattr(thing, "__dict__"):
-        return _outline([type(thing).__name__, vars(thing)])
-    return str(thing)
 
 
 def sweeping(workload: Workload) -> TimedCall:
@@ -199,29 +123,6 @@ def fitting(model: str, method: str) -> TimedCall:
 
     digest = f"{zlib.crc32(log.next_indices.astype('<i8').data):08x}"
     return TimedCall(run, count_rows, "counting the rows", digest, 10 * TOL)
-
-
-def process(script: str, rounds: int, *, cold: bool = False) -> TimedCall:
-    """A new interpreter, by the wall clock; `cold` gives it an empty cache of compiled code."""
-    return TimedCall(
-        partial(_probe, script, cold),
-        partial(_probe, "import numpy", False),
-        "importing NumPy",
-        f"{zlib.crc32(script.encode()):08x}",
-        TOL,
-        clock=WALL,
-        processes=rounds,
-    )
-
-
-def _probe(script: str, cold: bool) -> _Report:
-    with TemporaryDirectory() as folder:
-        settings = {**os.environ, **({"NUMBA_CACHE_DIR": folder} if cold else {})}
-        command = (sys.executable, "-c", _PROBE + script)
-        done = subprocess.run(command, env=settings, cwd=folder, capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"the process ended with status {done.returncode}: {done.stderr[-300:]}")
-    return _Report(*json.loads(done.stdout.splitlines()[-1]))
 
 
 def on(mdp: MDP, run: Callable[[], object]) -> TimedCall:

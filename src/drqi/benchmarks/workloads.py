@@ -147,6 +147,16 @@ def _uneven(gamma: float, size: int = 2000, actions: int = 5) -> MDP:
     return MDP(rows, rng.random((size, actions)), gamma)
 
 
+def _taxi(gamma: float) -> MDP:
+    """With one reward per pair, so that no rule for what nature's transitions pay plays a part."""
+    taxi = from_gymnasium("Taxi", gamma)  # No version has an id in every Gymnasium.
+    table = taxi.table
+    assert table.ends is not None
+    parts = (table.ends.astype(np.float64), table.columns, table.indptr)
+    ends = sparse.csr_array(parts, shape=taxi.transitions.shape)
+    return MDP(taxi.transitions, taxi.rewards, gamma, terminated=ends, start=taxi.start)
+
+
 def _chain(size: int, gamma: float) -> MDP:
     """A walk that goes the chosen way with probability 0.9, and pays -1 a step until its end."""
     states = np.arange(size - 1).repeat(4)
@@ -182,6 +192,6 @@ _BUILDERS: dict[str, Callable[..., MDP]] = {
     "ties": _ties,
     "uneven": _uneven,
     "frozenlake": frozenlake,
-    "taxi": partial(from_gymnasium, "Taxi"),  # No version has an id in every Gymnasium.
+    "taxi": _taxi,
     "sepsis": lambda gamma: sepsis.load(gamma)[0],
 }

@@ -42,13 +42,17 @@ def run(
     tol: Annotated[
         float, Option(help="How far a solve's values may be from the exact ones.")
     ] = TOL,
+    models: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="Add the questions that FOLDER/answers.csv lists."),
+    ] = None,
     only_list: Annotated[bool, Option("--list", help="Name the cases and stop.")] = False,
 ) -> None:
     """Time the cases. The exit status is 1 if one fails or gives a wrong answer."""
     from drqi.benchmarks import cases, runs
 
     function = None if solver is None else load_function(solver)
-    chosen = cases.select(patterns or (), quick=quick, solver=function, tol=tol)
+    chosen = cases.select(patterns or (), quick=quick, solver=function, tol=tol, models=models)
     if only_list:
         say("\n".join(case.name for case in chosen))
         return
