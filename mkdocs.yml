@@ -46,6 +46,7 @@ nav:
   - Theory:
       - theory/algorithms.md
       - theory/guarantees.md
+      - theory/joint.md
       - theory/methods.md
       - theory/linear.md
       - theory/episodic.md

@@ -34,10 +34,13 @@ def command(
     column: options.Column = None,
     endings: options.Endings = None,
     autoreset: options.Autoreset = None,
+    encoding: options.Encoding = None,
+    fallback: options.Fallback = None,
     assume: options.Assume = None,
     horizon: options.Horizon = None,
     stationary: options.Stationary = True,
     sampling: options.Sampling = "adaptive",
+    stopping: options.Stopping = "planned",
     states: options.States = None,
     actions: options.Actions = None,
     allowed: options.Allowed = None,
@@ -50,8 +53,9 @@ def command(
     seed: options.Seed = None,
 ) -> None:
     """Bound the true value of a given policy from a log, and compare it with a baseline."""
+    from drqi.core.policy import LOGGED
     from drqi.io.results import check_result_path
-    from drqi.learn.certify import LOGGED, certify
+    from drqi.learn.certify import certify
     from drqi.learn.loading import read
 
     options.check_outputs(() if output is None else (output,), context.params)
@@ -59,8 +63,8 @@ def command(
         check_result_path(output, "certificate")
     arguments = options.library_arguments(context.params)
     if baseline is not None:
-        arguments["baseline"] = baseline if baseline == LOGGED else read(Path(baseline))
-    result = certify(options.open_log(context.params), read(policy), **arguments)
+        arguments["baseline"] = baseline if baseline == LOGGED else read(Path(baseline), encoding)
+    result = certify(options.open_log(context.params), read(policy, encoding), **arguments)
     if output is not None:
         result.save(output)
     if as_json:
@@ -84,8 +88,9 @@ def _show(result: "Certificate") -> None:
         f"{up(upper)}."
     )
     say(f"- No policy gets more than {up(optimum)}, so this one loses at most {up(loss)}.")
-    if result.baseline_upper_bound is not None:
+    if result.baseline_upper_bound is not None and result.gain_lower_bound is not None:
         say(f"- The baseline gets at most {up(result.baseline_upper_bound)}.")
+        say(f"- The policy's gain over the baseline is at least {down(result.gain_lower_bound)}.")
         say(f"Verdict against the baseline: {result.verdict}.")
     elif result.is_withheld:
         say("The logged behaviour is not one behaviour, so the verdict is withheld.")

@@ -1,5 +1,6 @@
 """`drqi fit`."""
 
+from collections.abc import Hashable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -34,10 +35,13 @@ def command(
     column: options.Column = None,
     endings: options.Endings = None,
     autoreset: options.Autoreset = None,
+    encoding: options.Encoding = None,
+    fallback: options.Fallback = None,
     assume: options.Assume = None,
     horizon: options.Horizon = None,
     stationary: options.Stationary = True,
     sampling: options.Sampling = "adaptive",
+    stopping: options.Stopping = "planned",
     states: options.States = None,
     actions: options.Actions = None,
     allowed: options.Allowed = None,
@@ -68,7 +72,9 @@ def command(
     options.check_outputs(paths or (), context.params)
     if paths:
         check_pair(*paths)
-    arguments = options.library_arguments(context.params) | _linear_arguments(features, theta)
+    arguments = options.library_arguments(context.params) | _linear_arguments(
+        features, theta, encoding
+    )
     source = options.open_log(context.params, tabular=features is None)
     result = fit(source, **arguments)
     if paths:
@@ -81,14 +87,19 @@ def command(
         raise Exit(1)
 
 
-def _linear_arguments(features: Path | None, theta: str | None) -> dict[str, Any]:
+def _linear_arguments(
+    features: Path | None, theta: str | None, encoding: str | None
+) -> dict[str, Any]:
     from drqi.io.declared import read_features
 
     try:
         weights = None if theta is None else [float(part) for part in theta.split(",")]
     except ValueError as error:
         raise InputError(f"--theta must be numbers separated by commas, not {theta!r}") from error
-    return {"features": None if features is None else read_features(features), "theta": weights}
+    return {
+        "features": None if features is None else read_features(features, encoding),
+        "theta": weights,
+    }
 
 
 def _save(result: "Fit", result_path: Path, policy_path: Path) -> None:
@@ -122,15 +133,25 @@ def _show(result: "Fit") -> None:
     say("\nThe policy:" if settings["horizon"] is None else "\nThe policy's first step:")
     shown = islice(policy, _STATES_SHOWN)
     rows = [(s, "-" if policy[s] is None else policy[s], output.down(values[s])) for s in shown]
-    print_table(("state", "action", "estimate" if bound is None else "worth at least"), rows)
+    if rows:
+        print_table(("state", "action", "estimate" if bound is None else "worth at least"), rows)
     if len(policy) > _STATES_SHOWN:
         say(f"... and {len(policy) - _STATES_SHOWN:,} more states; -o and --json give them all.")
-    if bound is not None and settings["method"] == "likelihood" and settings["horizon"] is None:
+    if bound is not None and settings["method"] == "likelihood":
         say("The bounds for single states are looser than the one for the start can be.")
     if hasattr(policy, "weights"):
         say(
             "In any state, the policy maximises features . weights; -o and --json give the weights."
         )
+    elif settings["fallback"] is not None:
+        _show_deferred(getattr(policy, "deferred", ()))
     else:
         say(f"In a state never seen, the policy takes action {policy.default!r}.")
     output.show_caveats(result)
+
+
+def _show_deferred(states: Sequence[Hashable]) -> None:
+    listed = ", ".join(map(str, states[:_STATES_SHOWN]))
+    more = ", ..." if len(states) > _STATES_SHOWN else ""
+    known = f", and in {len(states):,} of the logged ones: {listed}{more}" if states else ""
+    say(f"The policy acts as the logged behaviour does in any state never seen{known}.")

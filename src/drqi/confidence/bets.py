@@ -1,157 +1,164 @@
-"""Stakes for the joint bound, from earlier data. They affect its tightness, not its validity.
+"""Stakes for the joint bound, from earlier rows. They affect its tightness, not its validity.
 
-Were the later data just like the earlier, the best stakes would be the multipliers of the worst
-model whose likelihood ratio is within the level. In it each node's total stake is the share of the
-value that flows through the node, so errors in the nodes' values cancel. The later data differ, so
-each node also hedges with a smaller and a larger stake.
+Were the later rows just like the earlier, the best stakes would be the multipliers of the worst
+model whose likelihood ratio is within the level. In it as much is staked on each node as rides on
+it in other nodes' targets, so errors in the unknown values cancel. The later rows differ, and each
+node runs up a debt. So the stakes are planned anew for each batch, to repay that.
 """
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order
-from scipy.sparse.linalg import gmres
+from scipy.sparse.linalg import bicgstab, splu
 
-from drqi.core.arrays import Bools, Csr, Floats, Ints
+from drqi.confidence.tickets import Bets, Draws, Nodes, Tickets, summed
+from drqi.core.arrays import Floats, Ints
 
-_GREATEST_STAKE = 0.8
-_GREATEST_HEDGE = 0.95
-_HEDGES = (-1.2, 0.0, 1.2)  # In units of a node's spread.
-_WIDEST_SPREAD = 1.5
-_ROUNDS = 40
-_SETTLED = 0.003
-_TINY = 1e-100
-
-
-@dataclass(frozen=True, eq=False)
-class Draws:
-    """Outcome j was drawn `counts[j]` times from node `owners[j]`.
-
-    Given the nodes' values x, its target is `constants[j] + (links @ x)[j]`. Nothing is negative.
-    """
-
-    owners: Ints
-    counts: Floats
-    constants: Floats
-    links: Csr
-
-    @property
-    def n_nodes(self) -> int:
-        return self.links.shape[1]
-
-    def targets(self, x: Floats) -> Floats:
-        return np.asarray(self.constants + self.links @ x)
-
-    def by_node(self, terms: Floats) -> Floats:
-        """The sum of each node's terms."""
-        return np.bincount(self.owners, terms, self.n_nodes).astype(np.float64)
-
-    def summing(self, factors: Floats) -> Csr:
-        """The matrix that multiplies by `factors` and then sums by node."""
-        size = len(self.owners)
-        return sparse.csr_array((factors, (self.owners, np.arange(size))), (self.n_nodes, size))
-
-    def among(self, nodes: Bools) -> "Draws":
-        """The draws of these nodes, renumbered, with all other nodes worth 0."""
-        kept = nodes[self.owners]
-        links = self.links[np.flatnonzero(kept)][:, np.flatnonzero(nodes)]
-        owners = (np.cumsum(nodes) - 1)[self.owners[kept]]
-        return Draws(owners, self.counts[kept], self.constants[kept], links)
-
-    def paying(self, among: Bools) -> Bools:
-        """The nodes from which drawn outcomes lead, within `among`, to a positive constant."""
-        size, inside, links = self.n_nodes, among[self.owners], self.links.tocoo()
-        follows = inside[links.row] & (links.data > 0)
-        paid = self.owners[inside & (self.constants > 0)]
-        origins = np.concatenate((links.col[follows], np.full(len(paid), size)))
-        targets = np.concatenate((self.owners[links.row[follows]], paid))
-        graph = sparse.csr_array((np.ones(len(origins)), (origins, targets)), (size + 1, size + 1))
-        return np.isin(np.arange(size), breadth_first_order(graph, size, return_predecessors=False))
+GREATEST_STAKE = 0.97
+_FIRST_ROUNDS = 10
+_UNSEEN = 0.5  # Each pair is planned as if it will have so many rows whose targets are 0.
+_TYPICAL = 0.3  # Each node is planned as if it has had so many rows with a typical target.
+_LEAST_TERM = 0.12  # Debts are repaid over at least this share of the rows,
+_MORE_VISITS = 4.0  # and over so many more visits than are expected.
+_MOST_FACTORED = 300
+_TINY = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Bets:
-    """Each node's purse is spread evenly over its column of `stakes`.
+class Seating:
+    """Which nodes can have tickets on one row, and which are alike.
 
-    The guesses at the best price and at the nodes' values only speed up the search.
+    places: nodes of different places cannot. pairs: nor can those of different pairs, but a node of
+    pair -1 is on all rows of its place. kinds: nodes of one kind are expected to have like values.
+    is_acyclic: successors come later in the order of the states.
     """
 
-    stakes: Floats
-    price: float
-    guess: Floats
+    places: Ints
+    pairs: Ints
+    kinds: Ints
+    is_acyclic: bool
+
+    def capped(self, stakes: Floats) -> Floats:
+        """Scaled down, so that no row carries too much, whichever action it has."""
+        is_everywhere, size = self.pairs < 0, len(stakes)
+        own = summed(self.pairs + 1, stakes * ~is_everywhere, size + 1)[self.pairs + 1]
+        shared, most = summed(self.places, stakes * is_everywhere, size), np.zeros(size)
+        np.maximum.at(most, self.places, own)
+        load = shared[self.places] + np.where(is_everywhere, most[self.places], own)
+        return np.asarray(stakes * GREATEST_STAKE / np.maximum(load, GREATEST_STAKE))
 
 
-def choose_bets(earlier: Draws, weights: Floats, expected: Floats, ln_inverse: float) -> Bets:
-    """`expected` foresees the number of draws that each node will get."""
-    live = earlier.paying(expected > 0)
-    stakes, guess = np.zeros((len(_HEDGES), len(live))), np.zeros(len(live))
-    if not weights[live].any():
-        return Bets(stakes, 1.0, guess)
-    draws, expected = earlier.among(live), expected[live]
-    central, guess[live], price = _worst_model(draws, weights[live], expected, ln_inverse)
-    spread = _spread(draws, central, guess[live], expected)
-    factors = np.exp(np.outer(_HEDGES, spread))
-    stakes[:, live] = np.minimum(central * factors / factors.mean(axis=0), _GREATEST_HEDGE)
-    return Bets(stakes, price, guess)
+class Progress(NamedTuple):
+    """As shares of the rows that are planned for betting: those in the past, with those set apart;
+    those of the next batch; and those that are sure to come.
+    """
+
+    past: float
+    batch: float
+    sure: float
 
 
-def _worst_model(
-    draws: Draws, weights: Floats, expected: Floats, budget: float
-) -> tuple[Floats, Floats, float]:
-    """Its stakes, values and price, by damped turns of tilting the rows and evaluating them."""
-    n = draws.by_node(draws.counts)
-    shares = draws.counts / n[draws.owners]
-    law, stakes, strength, pull = shares, np.zeros(len(n)), 0.0, np.zeros(len(n))
-    x, visits = np.zeros(len(n)), np.zeros(len(n))
-    for _ in range(_ROUNDS):
-        summing = draws.summing(law)
-        onward = summing @ draws.links
-        x = _total(onward, np.asarray(summing @ draws.constants), x)
-        visits = _total(onward.T, weights, visits)
-        targets = draws.targets(x)
-        if strength:
-            spent = expected @ draws.by_node(shares * np.log(shares / law))
-            strength *= np.clip(budget / max(float(spent), _TINY), 0.1, 10) ** 0.25
-            pull = np.sqrt(pull * strength * visits / expected)
-        else:
-            noise = (visits * x) ** 2 @ (_variance(draws, x) / expected)
-            strength = float(np.sqrt(2 * budget / max(float(noise), _TINY)))
-            pull = strength * visits / expected
-        before, slopes = stakes, pull[draws.owners] * targets
-        stakes = _normalising(draws, shares, slopes)
-        law = shares / (1 - stakes[draws.owners] + slopes)
-        if expected @ np.abs(stakes - before) <= _SETTLED * (expected @ stakes):
-            break
-    return stakes, x, float(strength * (weights @ x))
+class Planner:
+    """Call `stakes` before each batch. `values` is then the worst model's guess at x."""
+
+    def __init__(self, nodes: Nodes, seating: Seating, ln_inverse: float) -> None:
+        self._nodes, self._seating, self._budget = nodes, seating, ln_inverse
+        self.values, self._pulls = _TINY * nodes.tops, np.zeros(len(nodes))
+        # What the log wealth is to lose for each unit of the value sought: in all, and so far.
+        self._strength, self._placed = 0.0, 0.0
+
+    def stakes(self, past: Draws, bets: Bets, progress: Progress) -> Floats:
+        """For each node, from the past rows and the bets that were made on some of them."""
+        nodes, tickets = self._nodes, past.tickets
+        n = summed(tickets.owners, past.counts[tickets.outcomes], len(nodes))
+        expected = (n + 0.5) / progress.past
+        for _ in range(1 if self._strength else _FIRST_ROUNDS):
+            model, spent = self._worst_model(past, n, progress.past)
+            each = np.maximum(model.visits(nodes.weights), 0) / expected
+            if self._strength:
+                self._strength *= np.clip(self._budget / max(spent, _TINY), 0.1, 10) ** 0.25
+                self._pulls = (self._pulls + self._strength * each) / 2
+            elif nodes.weights @ self.values > 2 * _TINY * (nodes.weights @ nodes.tops):
+                self._strength = self._as_if_normal(past, each, progress.past)
+                self._pulls = self._strength * each
+            else:
+                return np.zeros(len(nodes))
+        owed = model.visits(bets.debts(nodes, self.values) + self._placed * nodes.weights)
+        term = max(progress.sure, 0) + max(_LEAST_TERM, progress.batch)
+        slopes = self._strength * each + owed / (expected * term + _MORE_VISITS)
+        self._placed += self._strength * progress.batch
+        return self._seating.capped(np.maximum(slopes, 0) * self.values)
+
+    def _worst_model(self, past: Draws, n: Floats, seen: float) -> tuple["_Model", float]:
+        """Tilt the rows against their targets, and evaluate them. Also returns the nats spent."""
+        nodes, tickets, kinds = self._nodes, past.tickets, self._seating.kinds
+        won = self._pulls[tickets.owners] * tickets.targets(nodes.by_state(self.values))
+        slopes = summed(tickets.outcomes, won, len(past.counts))
+        kept = _normalising(past, slopes, _UNSEEN * seen)
+        factors = kept[past.groups] + slopes
+        law = (past.counts / factors)[tickets.outcomes] / (n + _TYPICAL)[tickets.owners]
+        typical = np.bincount(kinds, n * self.values) / np.maximum(np.bincount(kinds, n), 1)
+        paid = summed(tickets.owners, law * tickets.constants, len(nodes))
+        model = _Model(nodes, tickets, law, self._seating.is_acyclic)
+        values = model.values(paid + _TYPICAL / (n + _TYPICAL) * typical[kinds])
+        self.values = np.clip(values, _TINY * nodes.tops, nodes.tops)
+        return model, float(past.counts @ np.log(factors) / seen - _UNSEEN * (1 - kept).sum())
+
+    def _as_if_normal(self, past: Draws, each: Floats, seen: float) -> float:
+        """The best strength for a normal estimate, in which a node's draw has the weight `each`."""
+        tickets, x = past.tickets, self.values
+        errors = tickets.targets(self._nodes.by_state(x)) - x[tickets.owners]
+        moved = summed(tickets.outcomes, each[tickets.owners] * errors, len(past.counts))
+        variance = past.counts @ moved**2 / seen + 2 * self._budget * (each * x).max() ** 2
+        return float(np.sqrt(2 * self._budget / variance))
 
 
-def _total(onward: "Csr | sparse.csc_array[np.float64]", first: Floats, guess: Floats) -> Floats:
-    """first + onward @ first + ..., roughly; a slight discount keeps it finite."""
-    system = sparse.eye_array(len(first)) - (1 - 1e-9) * onward
-    solution = gmres(system, first, x0=guess, rtol=1e-6, restart=50, maxiter=4)[0]
-    return np.asarray(np.maximum(solution, np.maximum(first, 1e-12 * first.max())))
+def _normalising(past: Draws, slopes: Floats, unseen: float) -> Floats:
+    """For each pair, the k at which its frequencies divided by k + slopes add up to 1."""
+    groups, size = past.groups, int(past.groups.max(initial=-1)) + 1
+    totals = summed(groups, past.counts, size) + unseen
+    shares, spare = past.counts / totals[groups], unseen / totals
+    kept = np.maximum(1 - summed(groups, shares * slopes, size), spare)
+    for _ in range(5):  # Newton's method on the inverse of the sum, from below.
+        inverse = 1 / (kept[groups] + slopes)
+        mass = summed(groups, shares * inverse, size) + spare / kept
+        kept += mass * (mass - 1) / (summed(groups, shares * inverse**2, size) + spare / kept**2)
+    return kept
 
 
-def _normalising(draws: Draws, shares: Floats, slopes: Floats) -> Floats:
-    """The stake b at which shares / (1 - b + slopes) sums to 1, or the greatest stake."""
-    stakes = np.minimum(draws.by_node(shares * slopes), _GREATEST_STAKE)
-    for _ in range(5):  # Newton's method, from above on a convex function.
-        inverse = 1 / (1 - stakes[draws.owners] + slopes)
-        step = (draws.by_node(shares * inverse) - 1) / draws.by_node(shares * inverse**2)
-        stakes = np.clip(stakes - step, 0, _GREATEST_STAKE)
-    return stakes
+class _Model:
+    """The Markov chain in which each ticket has the probability `law`. It is solved roughly."""
 
+    def __init__(self, nodes: Nodes, tickets: Tickets, law: Floats, is_acyclic: bool) -> None:
+        self._nodes, self._tickets, self._links = nodes, tickets, law * tickets.discounts
+        size, diagonal = nodes.n_states, np.arange(nodes.n_states)
+        origins = np.append(nodes.states[tickets.owners], diagonal)
+        # A trace of discount keeps a loop that never ends from making the system singular.
+        entries = np.append(
+            -(1 - _TINY) * nodes.shares[tickets.owners] * self._links, np.ones(size)
+        )
+        cells = (origins, np.append(tickets.successors, diagonal))
+        self._system = sparse.csc_array((entries, cells), (size, size))
+        self._factors: Any = None
+        if is_acyclic or size <= _MOST_FACTORED:
+            self._factors = splu(self._system, permc_spec="NATURAL")
 
-def _variance(draws: Draws, x: Floats) -> Floats:
-    """Of a target divided by its mean, as if one more draw had had target 0."""
-    targets, n = draws.targets(x), draws.by_node(draws.counts)
-    ratios = targets / (draws.by_node(draws.counts * targets) / n)[draws.owners]
-    return (draws.by_node(draws.counts * (ratios - 1) ** 2) + 1) / (n + 1)
+    def values(self, paid: Floats) -> Floats:
+        """The total of `paid` from each node on."""
+        onward = self._solve(self._nodes.by_state(paid), False)[self._tickets.successors]
+        return paid + summed(self._tickets.owners, self._links * onward, len(paid))
 
+    def visits(self, first: Floats) -> Floats:
+        """The discounted visits to each node, after these first ones."""
+        passed = self._links * first[self._tickets.owners]
+        second = summed(self._tickets.successors, passed, self._nodes.n_states)
+        return first + self._nodes.by_node(self._solve(second, True))
 
-def _spread(draws: Draws, stakes: Floats, x: Floats, expected: Floats) -> Floats:
-    """How far to hedge, in log stake: it weighs the regret against a likely error in the flow."""
-    error = 1 / expected + 1 / draws.by_node(draws.counts)
-    regret = np.maximum(stakes**2 * expected * _variance(draws, x), _TINY)
-    return np.asarray(np.minimum((error / regret) ** 0.25, _WIDEST_SPREAD))
+    def _solve(self, right: Floats, transposed: bool) -> Floats:
+        if self._factors is not None:
+            return np.asarray(self._factors.solve(right, "T" if transposed else "N"))
+        system, scale = self._system.T if transposed else self._system, np.abs(right).max() or 1
+        found = bicgstab(system, right / scale, x0=right / scale, rtol=1e-5, maxiter=200)[0]
+        return np.asarray(scale * found if np.isfinite(found).all() else right)

@@ -1,16 +1,15 @@
-"""One lower bound for a policy's value from all of its pairs at once.
+"""One lower bound for a sum of values, from all of their pairs at once.
 
 Bounding each pair by itself adds up the errors; betting on all of them with one purse adds up
-their variances. Shift values so that the floor is 0, and let x_i be the true value of node i, a
-pair that the policy uses. A draw of node i has a target y >= 0 with mean x_i, so for stakes b_i in
-[0, 1) that were fixed beforehand the product over all draws of
+their variances. Shift values so that none is negative, and let x_i be the true value of node i. A
+row carries tickets, each of some node i and with a target y >= 0 whose mean is x_i. For stakes
+b >= 0 that add up to less than 1 and were fixed before the row, the product over all rows of
 
-    1 - b_i + b_i y / x_i
+    1 - sum of b + sum of b y / x_i
 
-is a nonnegative martingale. So is its mean over several stakes for each node, and by Ville's
-inequality the logarithm F of that mean stays below log(1 / level). Each y is a constant plus a
-positive combination of the x, so F is convex in u = log x. For any price k > 0, the value mu = w.x
-then satisfies
+is a nonnegative martingale, and by Ville's inequality its logarithm F stays below log(1 / level).
+Each y is a constant plus a positive combination of the x, so F is convex in u = log x. For any
+price k > 0, the value mu = w.x then satisfies
 
     k log mu >= min over u of [F(u) + k log(w.exp(u))] - log(1 / level).
 
@@ -18,144 +17,131 @@ The minimum is bounded from below by a tangent plane, so an inexact search only 
 """
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from drqi.confidence.bets import Bets, Draws
-from drqi.core.arrays import Floats
+from drqi.confidence.tickets import Bets, Nodes, summed
+from drqi.core.arrays import Floats, Ints
 
 _NEWTON_STEPS = 60
 _LONGEST_STEP = 2.0
 _PRICE_STEPS = 16
-_GAP = 2e-4
+# The search ends within this share of the best bound, and within what so many nats would cost.
+_GAP, _NATS = 1e-4, 0.01
 _TILT = 1e-3  # The nats given up, in all, for a tangent that slopes the right way in each node.
 _ROUNDING = 1e-9
 
 
-def joint_lower_bound(
-    draws: Draws, bets: Bets, weights: Floats, top: float, ln_inverse_level: float
-) -> float:
-    """A lower bound on `weights @ x`, given that no x exceeds `top`."""
-    live = draws.paying(bets.stakes.max(axis=0) > 0)
-    if not weights[live].any():
+def joint_lower_bound(bets: Bets, nodes: Nodes, ln_inverse: float, guess: Floats) -> float:
+    """A lower bound on `nodes.weights @ x`. The positive guess at x only saves time."""
+    live = bets.paying(nodes)
+    if not nodes.weights[live].any():
         return 0.0
     # The other nodes could be worth 0, and can at worst have lost every stake.
-    lost = _mixed(draws.by_node(draws.counts) * np.log1p(-bets.stakes))[~live].sum()
-    budget = ln_inverse_level - float(lost)
-    wealth = _Wealth(draws.among(live), bets.stakes[:, live], weights[live])
-    u = np.log(np.maximum(bets.guess[live], 1e-12 * top))
-    return min(float(np.exp(_best_over_prices(wealth, u, bets.price, budget, top))), top)
+    wealth = _Wealth(bets.among(live), nodes.among(live))
+    price = -guess[live] @ wealth.bets.debts(wealth.nodes, guess[live])
+    bound = np.exp(_best_over_prices(wealth, np.log(guess[live]), float(price), ln_inverse))
+    return float(min(bound, nodes.weights @ nodes.tops))
 
 
-def _best_over_prices(
-    wealth: "_Wealth", u: Floats, price: float, budget: float, top: float
-) -> float:
+def _best_over_prices(wealth: "_Wealth", u: Floats, price: float, budget: float) -> float:
     """The bound on log mu. Every price gives one, and the best is where F just meets the budget."""
-    low, high, best = 0.0, np.inf, -np.inf
+    low, high, best, stride = 0.0, np.inf, -np.inf, 1.02
+    price = max(price, _TILT)
     sides: dict[bool, tuple[float, float]] = {}
     for _ in range(_PRICE_STEPS):
         too_low = False
         if found := wealth.minimise(u, price):
             u, slope = found
-            excess, ln_value = wealth.objective(u, 0) - budget, np.log(wealth.weights @ np.exp(u))
-            tangent = excess + slope @ (np.log(top) - u)
+            excess, ln_value = wealth.objective(u, 0) - budget, wealth.ln_value(u)
+            tangent = excess + float(slope @ (np.log(wealth.nodes.tops) - u))
             best = max(best, float(ln_value + tangent / price - _ROUNDING))
             too_low = excess < 0
             sides[too_low] = (excess, ln_value + (tangent - excess) / price)
         # By convexity no price can beat the chord between the two sides.
         if len(sides) == 2:
             excesses, ln_values = np.transpose([sides[True], sides[False]])
-            if np.interp(0, excesses, ln_values) < best + _GAP:
+            if np.interp(0, excesses, ln_values) < best + min(_GAP, _NATS / price):
                 break
         low, high = (price, high) if too_low else (low, price)
-        price = float(np.clip(np.sqrt(max(low, 1e-300) * high), price / 1.6, price * 1.6))
+        price = float(np.clip(np.sqrt(max(low, 1e-300) * high), price / stride, price * stride))
+        stride = min(stride**3, 4)
     return best
-
-
-def _mixed(ln_wealth: Floats) -> Floats:
-    """Each node's log wealth, from that of its stakes."""
-    return np.asarray(np.logaddexp.reduce(ln_wealth) - np.log(len(ln_wealth)))
 
 
 class _Wealth:
     """F(u) + price log(weights.exp(u)), and Newton's method on it."""
 
-    def __init__(self, draws: Draws, stakes: Floats, weights: Floats) -> None:
-        self.draws, self.weights = draws, weights
-        self.stakes = stakes[:, draws.owners]
-        self.summing, self.backwards = draws.summing(draws.counts), draws.links.T
+    def __init__(self, bets: Bets, nodes: Nodes) -> None:
+        self.bets, self.nodes = bets, nodes
+
+    def ln_value(self, u: Floats) -> float:
+        return float(np.log(self.nodes.weights @ np.exp(u)))
 
     def objective(self, u: Floats, price: float) -> float:
         x = np.exp(u)
-        wealth = _mixed(self._by_stake(np.log1p(self.stakes * (self._ratios(x) - 1))))
-        return float(wealth.sum() + price * np.log(self.weights @ x))
+        gains = self.bets.gains(x, self.nodes.by_state(x))
+        return float(self.bets.counts @ np.log1p(gains) + price * self.ln_value(u))
 
     def minimise(self, u: Floats, price: float) -> tuple[Floats, Floats] | None:
         """A near-minimiser and its gradient, which is negative in every node; or None."""
-        tilt, first = _TILT / len(u), u
+        tilt, first = _TILT / len(u), self.ln_value(u)
+        height = self.objective(u, price) + tilt * u.sum()
         for _ in range(_NEWTON_STEPS):
             slope, step = self._newton(u, price, tilt)
             if step is None:
                 return u, slope
-            before = self.objective(u, price) + tilt * u.sum()
-            step = step * min(1, _LONGEST_STEP / np.abs(step).max())
+            step, before = step * min(1, _LONGEST_STEP / np.abs(step).max()), height
             for _ in range(30):
-                after = self.objective(u + step, price) + tilt * (u + step).sum()
-                if after <= before + _ROUNDING * (1 + abs(before)):
+                height = self.objective(u + step, price) + tilt * (u + step).sum()
+                if height <= before + _ROUNDING * (1 + abs(before)):
                     break
                 step = step / 2
             u = u + step
-            if self.weights @ np.exp(u) < 1e-6 * (self.weights @ np.exp(first)):
+            if self.ln_value(u) < first - 14:
                 break  # The price exceeds what the stakes can carry, and there is no minimum.
         return None
 
-    def _ratios(self, x: Floats) -> Floats:
-        return self.draws.targets(x) / x[self.draws.owners]
-
-    def _by_stake(self, terms: Floats) -> Floats:
-        """For each stake and node, the sum of the terms over its draws."""
-        return np.array([self.summing @ row for row in terms])
-
     def _newton(self, u: Floats, price: float, tilt: float) -> tuple[Floats, Floats | None]:
         """The gradient, and the step toward a gradient of -tilt, or None once that is near."""
-        draws, x, owners = self.draws, np.exp(u), self.draws.owners
-        ratios = self._ratios(x)
-        factors = 1 + self.stakes * (ratios - 1)
-        ln_wealth = self._by_stake(np.log(factors))
-        posterior = np.exp(ln_wealth - np.logaddexp.reduce(ln_wealth))
-        # An outcome's log factor changes by `scales` times `change(v)` along a direction v.
-        scales = self.stakes / factors
-        weighted = draws.counts * posterior[:, owners] * scales
-        first, second = weighted.sum(axis=0), (weighted * scales).sum(axis=0)
-        links, backwards, own = draws.links, self.backwards, x[owners]
-
-        def change(v: Floats) -> Floats:
-            return np.asarray(links @ (x * v) / own - ratios * v[owners])
-
-        def gathered(terms: Floats) -> Floats:
-            return np.asarray(x * (backwards @ (terms / own)) - draws.by_node(terms * ratios))
-
-        shares = self.weights * x / (self.weights @ x)
-        slope = gathered(first) + price * shares
+        bets, nodes, tickets, x = self.bets, self.nodes, self.bets.tickets, np.exp(u)
+        v, size = nodes.by_state(x), len(u)
+        # A ticket's part of its factor, and how that grows with the value of its successor.
+        scales = bets.stakes / x[tickets.owners] / (1 + bets.gains(x, v))[tickets.outcomes]
+        parts, growths = scales * tickets.targets(v), scales * tickets.discounts
+        counts = bets.counts[tickets.outcomes]
+        outflow = summed(tickets.owners, counts * parts, size)
+        inflow = x * nodes.by_node(summed(tickets.successors, counts * growths, nodes.n_states))
+        shares = nodes.weights * x / (nodes.weights @ x)
+        slope = inflow - outflow + price * shares
         if (np.abs(slope + tilt) < tilt / 2).all():
             return slope, None
-        inflow = x * (backwards @ (first / own))
 
-        def curvature(v: Floats) -> Floats:
-            moved = change(v)
-            by_stake = self._by_stake(scales * moved)
-            excess = by_stake - (posterior * by_stake).sum(axis=0)
-            terms = (weighted * excess[:, owners]).sum(axis=0) - second * moved
+        n_outcomes, outcomes, owners = len(bets.counts), tickets.outcomes, tickets.owners
+        links, links_t = _matrices(counts * growths, owners, tickets.successors, (size, len(v)))
+        up, up_t = _matrices(growths, outcomes, tickets.successors, (n_outcomes, len(v)))
+        down, down_t = _matrices(parts, outcomes, owners, (n_outcomes, size))
+        diagonal = inflow + outflow + price * shares + tilt / 100
+
+        def curvature(du: Floats) -> Floats:
+            dv = nodes.by_state(x * du)
+            change = bets.counts * (up @ dv - down @ du)  # Of each outcome's log factor.
             return np.asarray(
-                gathered(terms - first * v[owners])
-                + (inflow + tilt / 100) * v
-                - draws.by_node(first * (moved + ratios * v[owners]))
-                + price * shares * (v - shares @ v)
+                diagonal * du
+                - links @ dv
+                + down_t @ change
+                - x * nodes.by_node(np.asarray(links_t @ du + up_t @ change))
+                - price * shares * (shares @ du)
             )
 
-        outflows = self._by_stake(scales * ratios)
-        outflow = (posterior * outflows).sum(axis=0)
-        hedged = (posterior * (outflows - outflow) ** 2).sum(axis=0)
-        diagonal = inflow + outflow + hedged + price * shares + tilt / 100
-        jacobi = LinearOperator((len(u), len(u)), lambda v: v / diagonal, dtype=np.float64)
-        hessian = LinearOperator((len(u), len(u)), curvature, dtype=np.float64)
+        jacobi = LinearOperator((size, size), lambda du: du / diagonal, dtype=np.float64)
+        hessian = LinearOperator((size, size), curvature, dtype=np.float64)
         return slope, cg(hessian, -slope - tilt, rtol=1e-3, maxiter=500, M=jacobi)[0]
+
+
+def _matrices(
+    entries: Floats, rows: Ints, columns: Ints, shape: tuple[int, int]
+) -> "tuple[sparse.coo_array[np.float64, tuple[int, int]], ...]":
+    """A matrix and its transpose. They are used too few times to repay sorting their entries."""
+    matrix = sparse.coo_array((entries, (rows, columns)), shape)
+    return matrix, matrix.T

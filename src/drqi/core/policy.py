@@ -1,6 +1,7 @@
 """The forms in which users write a policy, and the table of probabilities that they mean."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from enum import StrEnum
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,47 @@ from drqi.core.source import Source
 Action: TypeAlias = Hashable | Mapping[Hashable, float]
 Policy: TypeAlias = ByStates[Action] | Sequence[Mapping[Any, Action]]
 Rules: TypeAlias = dict[Hashable, dict[Hashable, float]]
+LOGGED = "logged"
+
+
+class _Fallback(StrEnum):
+    AS_LOGGED = "as logged"
+
+    def __repr__(self) -> str:
+        return "drqi.AS_LOGGED"
+
+
+# In the place of an action: the choice is left to the behaviour that made the log.
+AS_LOGGED = _Fallback.AS_LOGGED
+
+
+class DeferringPolicy(ByState[Any]):
+    """It lists the states in which it chooses, and gives AS_LOGGED for all others.
+
+    `deferred` has those of them that are known.
+
+    >>> policy = DeferringPolicy({"worn": "service", "good": AS_LOGGED})
+    >>> dict(policy), policy.deferred, policy["good"]
+    ({'worn': 'service'}, ('good',), drqi.AS_LOGGED)
+    """
+
+    def __init__(self, choices: Mapping[Hashable, Any]) -> None:
+        chosen = {s: a for s, a in choices.items() if a is not AS_LOGGED and a is not None}
+        super().__init__(chosen, AS_LOGGED)
+        self.deferred = tuple(state for state, action in choices.items() if action is AS_LOGGED)
+
+    def __repr__(self) -> str:
+        return f"DeferringPolicy({dict(self)!r}, deferred={self.deferred!r})"
+
+
+def defers(policy: Any) -> bool:
+    """Whether it says that it leaves some choices to the logged behaviour."""
+    steps = policy if is_mapping_per_step(policy) else [policy]
+    return any(
+        getattr(step, "default", None) is AS_LOGGED or any(a is AS_LOGGED for a in step.values())
+        for step in steps
+        if isinstance(step, Mapping)
+    )
 
 
 def probabilities(policy: Any, states: Labels, actions: Labels, horizon: int | None) -> Floats:
@@ -25,6 +67,11 @@ def probabilities(policy: Any, states: Labels, actions: Labels, horizon: int | N
     sequence of these, one per step.
     """
     policy = labels.with_its_index(policy)
+    if defers(policy):
+        raise InputError(
+            "the policy acts as logged in the states that it does not list, which only a log can "
+            "judge. Use certify, or fill in the logged behaviour's probabilities there"
+        )
     if horizon is None:
         return _stationary(policy, states, actions)
     if not _by_step(policy, len(states), len(actions), horizon):
@@ -119,7 +166,11 @@ def by_label(policy: Any, horizon: int | None, by_position: Source | None = None
     if len(steps) not in (1, horizon):
         raise InputError(f"the policy has {len(steps)} steps, so it needs that horizon")
     return [
-        {labels.plain(s): _shares(s, choice) for s, choice in step.items() if choice is not None}
+        {
+            labels.plain(state): _shares(state, choice)
+            for state, choice in step.items()
+            if choice is not None and choice is not AS_LOGGED
+        }
         for step in steps
     ]
 

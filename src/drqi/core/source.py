@@ -1,8 +1,10 @@
 """A log as learners see it, whether it is held in memory or read as a stream."""
 
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -61,20 +63,28 @@ class Source:
 
     def split(self, rows: int, *, by_step: bool = False) -> tuple[Counts, Counts]:
         """The first `rows` rows, and the rest."""
+        earlier, later = self.pieces((0, rows, sys.maxsize), by_step=by_step)
+        return earlier, later
+
+    def pieces(self, edges: Sequence[int], *, by_step: bool = False) -> Iterator[Counts]:
+        """The rows from each edge to the next, counted in one pass."""
         if by_step and not self.meaning.has_steps:
             raise InputError("a model that depends on the step needs episodes or a step column")
-        earlier: list[Counts] = []
-        later: list[Counts] = []
-        for batch in self.batches():
-            cut = max(rows, 0)
-            for parts, inside in ((earlier, slice(cut)), (later, slice(cut, None))):
-                parts.append(self._count(batch.take(inside), by_step))
+        batches, done = self.batches(), 0
+        rows = next(batches)
+        for begin, end in pairwise(edges):
+            parts: list[Counts] = []
+            while True:
+                inside = rows.take(slice(max(begin - done, 0), max(end - done, 0)))
+                parts.append(self._count(inside, by_step))
                 # Adding up only when the new parts outweigh the old keeps the work linear.
                 sizes = [len(part.counts) for part in parts]
                 if sum(sizes) >= min(2 * sizes[0], limits.MAX_OUTCOMES + sizes[0] // 10):
                     parts[:] = [_added(parts)]
-            rows -= len(batch)
-        return _added(earlier), _added(later)
+                if done + len(rows) >= end or (following := next(batches, None)) is None:
+                    break
+                rows, done = following, done + len(rows)
+            yield _added(parts)
 
     def _count(self, rows: Rows, by_step: bool = False) -> Counts:
         states = rows["state"].astype(np.int64)
@@ -108,7 +118,7 @@ def next_states(rows: Rows) -> Ints:
     return np.where(rows["terminated"], ENDED, reached).astype(np.int64)
 
 
-def _added(parts: list[Counts]) -> Counts:
+def added(parts: list[Counts]) -> Counts:
     """The sum of the parts. It empties the list, so that large parts are freed before sorting."""
     filled = [part for part in parts if len(part.counts)] or parts[:1]
     total = filled[0]
@@ -123,5 +133,10 @@ def _added(parts: list[Counts]) -> Counts:
             fields["starts"] = np.sum([np.asarray(part.starts) for part in filled], axis=0)
         filled.clear()
         total = replace(total, **fields).merged()
+    return total
+
+
+def _added(parts: list[Counts]) -> Counts:
+    total = added(parts)
     limits.check_outcomes(len(total.counts))
     return total

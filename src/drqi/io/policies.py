@@ -5,28 +5,29 @@ from functools import partial
 from os import PathLike
 from typing import Any
 
-from drqi.core import labels
-from drqi.core.arrays import SUM_TOLERANCE
+from drqi.core import arrays, labels
 from drqi.core.errors import InputError
 from drqi.core.labels import ByState
+from drqi.core.policy import AS_LOGGED, LOGGED, DeferringPolicy, defers
 from drqi.io.tables.blocks import Block
 from drqi.io.tables.headers import ColumnNames
 from drqi.io.tables.table import Table, write_table
 
-_OPTIONAL = ("probability", "step", "default_action")
+_OPTIONAL = ("probability", "step", "default_action", "fallback")
 
 
 def write_policy(policy: Any, path: str | PathLike[str]) -> None:
     """Write a mapping from states to actions or to {action: probability}, or one for each step.
 
-    The action of a ByState for all other states is the column default_action.
+    The action of a ByState for all other states is the column default_action. A policy that
+    defers has the column fallback, and a blank action in the states where it is known to.
     """
     by_step = not isinstance(policy, Mapping)
     steps: Sequence[Mapping[Hashable, Any]] = policy if by_step else [policy]
     rows = [
         (step, state, action, float(share), getattr(rule, "default", None))
         for step, rule in enumerate(steps)
-        for state, choice in rule.items()
+        for state, choice in (*rule.items(), *dict.fromkeys(getattr(rule, "deferred", ())).items())
         for action, share in (choice.items() if isinstance(choice, Mapping) else [(choice, 1)])
     ]
     if not rows:
@@ -36,30 +37,42 @@ def write_policy(policy: Any, path: str | PathLike[str]) -> None:
     columns |= {"state": labels.coded(states), "action": labels.coded(actions)}
     if any(isinstance(choice, Mapping) for rule in steps for choice in rule.values()):
         columns["probability"] = shares
-    if any(default is not None for default in defaults):
+    if defers(policy):
+        columns["fallback"] = labels.coded([LOGGED] * len(rows))
+    elif any(default is not None for default in defaults):
         columns["default_action"] = labels.coded(defaults)
     write_table(columns, path)
 
 
-def read_policy(source: Any, *, columns: ColumnNames | None = None) -> Any:
+def read_policy(
+    source: Any, *, columns: ColumnNames | None = None, encoding: str | None = None
+) -> Any:
     """{state: action}, or {state: {action: probability}}; with a column step, a tuple of them.
 
-    Each is a ByState if the table has a default_action. A blank action means that there is none.
+    Each is a ByState if the table has a default_action. A blank action means that there is none,
+    or with the fallback "logged" that the policy acts as logged, as in all states that it lacks.
 
     >>> read_policy({"state": ["a", "a"], "action": [0, 1], "probability": [0.25, 0.75]})
     {'a': {0: 0.25, 1: 0.75}}
     """
-    table = Table(source, ("state", "action"), _OPTIONAL, columns=columns)
+    table = Table(source, ("state", "action"), _OPTIONAL, columns=columns, encoding=encoding)
     rules: dict[int | None, dict[Hashable, dict[Hashable, float]]] = {}
     defaults: dict[int | None, Hashable] = {}
     or_blank = partial(Block.labels, may_lack=True)
-    for row, step, state, action, share, default in table.records(
+    for row, step, state, action, share, default, fallback in table.records(
         step=Block.naturals,
         state=Block.labels,
         action=or_blank,
         probability=Block.probabilities,
         default_action=or_blank,
+        fallback=or_blank,
     ):
+        if fallback not in (None, LOGGED):
+            raise table.fault(row, f"fallback must be {LOGGED!r} or blank, not {fallback!r}")
+        if fallback is not None:
+            if default is not None:
+                raise table.fault(row, "give a default_action or a fallback, not both")
+            default = AS_LOGGED
         choice = rules.setdefault(step, {}).setdefault(state, {})
         if share is None and choice and action not in choice:
             raise table.fault(row, f"state {state!r} has a second action, but no probability")
@@ -80,11 +93,11 @@ def _rule(table: Table, rule: Mapping[Hashable, dict[Hashable, float]], default:
             continue
         if None in shares:
             raise InputError(f"{table.name}: a probability of state {state!r} has no action")
-        if abs((total := sum(shares.values())) - 1) > SUM_TOLERANCE:
-            raise InputError(
-                f"{table.name}: the probabilities of state {state!r} sum to {total:.9g}, not 1"
-            )
+        row = f"{table.name}: the row of state {state!r}"
+        arrays.distribution(list(shares.values()), len(shares), row)
         choices[state] = shares
+    if default is AS_LOGGED:
+        return DeferringPolicy({s: AS_LOGGED if a is None else a for s, a in choices.items()})
     return choices if default is None else ByState(choices, default)
 
 

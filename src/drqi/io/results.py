@@ -1,7 +1,7 @@
 """Result files: JSON with a format version."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -35,6 +35,7 @@ class LearnedPolicy(ByState[Any]):
     def __init__(self, policy: Mapping[Any, Any], origin: Origin) -> None:
         super().__init__(policy, getattr(policy, "default", None))
         self.origin = origin
+        self.deferred: tuple[Hashable, ...] = getattr(policy, "deferred", ())
 
 
 def with_origin(policy: Any, origin: Origin) -> Any:

@@ -6,18 +6,19 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from drqi.core.arrays import Floats
+from drqi.learn import deferring
 from drqi.learn.checks.findings import Check
 from drqi.learn.dataset import Dataset
+from drqi.learn.deferring import Deferring
+from drqi.simulate.sound import SoundLog
 
 WITHHELD = "The log contradicts an assumption of the bound, so the bound is withheld; see checks."
-_ONLY_THE_FLOOR = (
-    "The lower bound is only the floor, which every policy reaches: the log shows nothing more "
-    "about this one."
-)
 
 
 def of_dataset(data: Dataset, checks: Sequence[Check]) -> tuple[str, ...]:
     """What every bound needs."""
+    if isinstance(data, Deferring):
+        return (*of_dataset(data.plain, checks), deferring.ASSUMPTION, deferring.AT_WORK)
     ranges = data.ranges
     model = "state and action" if data.stationary else "state, action and step"
     notes = [
@@ -43,27 +44,15 @@ def of_dataset(data: Dataset, checks: Sequence[Check]) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def warned(
-    data: Dataset, checks: Sequence[Check], lower_bound: float | None, more: Iterable[str] = ()
-) -> tuple[str, ...]:
+def warned(data: Dataset, checks: Sequence[Check], more: Iterable[str] = ()) -> tuple[str, ...]:
     """A result's warnings, each of which is also raised at the caller of `fit` or `certify`."""
     found = [*data.source.notes, *data.remarks]
     found += [f"Check {c.id} refuted. {c.message}" for c in checks if c.status == "refuted"]
-    if lower_bound is not None and _is_floor(data, lower_bound):
-        found.append(_ONLY_THE_FLOOR)
-        if data.source.meaning.order == "unlinked" and not data.independent:
-            found[-1] += (
-                " If the rows were sorted, put them back in the order in which they happened."
-            )
     found += more
-    for message in found:
-        warnings.warn(message, stacklevel=4)
+    if not isinstance(data.source, SoundLog):
+        for message in found:
+            warnings.warn(message, stacklevel=4)
     return tuple(found)
-
-
-def _is_floor(data: Dataset, value: float) -> bool:
-    floor = data.ranges.floor()
-    return value - floor <= 1e-9 * (data.ranges.ceiling() - floor)
 
 
 def omissions(data: Dataset, policy: Floats) -> tuple[str, ...]:
@@ -77,6 +66,11 @@ def omissions(data: Dataset, policy: Floats) -> tuple[str, ...]:
         )
         if len(unseen := np.flatnonzero(used.any(axis=1) & ~visits.any(axis=1))):
             found[-1] += f" It names {data.state_space[unseen[0]]!r}, where the log never acts."
+    if isinstance(data, Deferring):
+        is_unlogged = used[:, :-1].any(axis=1) & ~visits.any(axis=1)
+        if is_unlogged.any() and not data.declared:
+            state = data.state_space[int(is_unlogged.argmax())]
+            found.append(f"The policy names state {state!r}, where the log never acts.")
     if len(unknown := np.flatnonzero(used.any(axis=0) & ~visits.any(axis=0))):
         found.append(f"The log never takes the policy's action {data.action_space[unknown[0]]!r}.")
     return tuple(found)

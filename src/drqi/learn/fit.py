@@ -13,14 +13,16 @@ from drqi.core import arrays
 from drqi.core.arrays import Csr, Floats
 from drqi.core.errors import InputError, choose
 from drqi.core.labels import ByPairs, ByStates, Space
-from drqi.core.policy import Action, labelled, one_hot
+from drqi.core.policy import Action, DeferringPolicy, labelled, one_hot
 from drqi.core.source import Source
 from drqi.io.results import Origin, with_origin
-from drqi.learn import assumptions, results
+from drqi.learn import assumptions, deferring, results
+from drqi.learn.advice import why_empty
 from drqi.learn.checks.examination import Examination
 from drqi.learn.checks.findings import Check, assumed_names, overruled
 from drqi.learn.dataset import Dataset
 from drqi.learn.declarations import Declarations, dataset_of
+from drqi.learn.deferring import Deferring
 from drqi.learn.methods import method_of, name_of, options_among
 from drqi.learn.methods.likelihood import Learner
 from drqi.learn.methods.linear_features import GivenFeatures
@@ -43,9 +45,11 @@ def fit(
     return_range: tuple[float, float] | None = None,
     delta: float = 0.05,
     method: str | Learner = "likelihood",
+    fallback: str | None = None,
     horizon: int | None = None,
     stationary: bool = True,
     sampling: str = "adaptive",
+    stopping: str = "planned",
     states: Space | None = None,
     actions: Space | None = None,
     allowed: ByStates[Iterable[Hashable]] | None = None,
@@ -77,6 +81,8 @@ def fit(
         log: From `read_log`, `scan_log`, `sample` or `Log`.
         method: A method's name, or a function `learner(log, gamma, delta)` that returns a policy.
             The function sees the earlier part of the log, and is certified on the rest.
+        fallback: "logged" lets the policy act as the logged behaviour does, wherever the data do
+            not support a choice of its own. That behaviour must look only at the state.
         gamma: The discount, from 0 to 1.
         reward_range: The least and the greatest reward that could ever occur.
         return_range: The same for the discounted return from any step on. One range is required.
@@ -84,6 +90,7 @@ def fit(
         horizon: Count only this many steps. The policy may then depend on the step.
         stationary: With a horizon, False gives each step a model of its own.
         sampling: "independent" if no outcome affected how often each pair was logged.
+        stopping: "any" if logging may have been stopped because of what the log showed.
         states: All states that exist, as a number or as labels.
         actions: The same for the actions.
         allowed: (S, A) booleans, or `{state: actions}`.
@@ -121,8 +128,14 @@ def fit(
         iterations = arrays.whole_number(iterations, "iterations")
         if horizon is not None:
             raise InputError("a horizon fixes the number of sweeps, so leave out iterations")
-    data = dataset_of(log, learner.declared(given, log))
-    data = replace(data, iterations=iterations, ties=ties, keeps_unknown=learner.keeps_unknown)
+    if not learner.holds_out and (deferring.wanted(fallback) or stopping == "any"):
+        raise InputError(
+            f"{'stopping' if fallback is None else 'fallback'} does not apply to method "
+            f"{name_of(method)}, only to likelihood and to a learner of your own"
+        )
+    plain = dataset_of(log, learner.declared(given, log))
+    plain = replace(plain, iterations=iterations, ties=ties, keeps_unknown=learner.keeps_unknown)
+    data = Deferring.of(plain) if deferring.wanted(fallback) else plain
     assumed, budget = assumed_names(assume, log.others), Budget(data.delta)
     learned = learner.learn(data, budget)
     checks: list[Check] = []
@@ -130,32 +143,45 @@ def fit(
         learned = replace(learned, lower_bound=None, assumptions=(_NEEDS_NEXT_STATES,))
     if learned.lower_bound is not None:
         values = None if learned.features is None else learned.values
-        examination = Examination(data, learned.features, values, learner.knows_rewards)
-        checks = overruled(examination.checks(), assumed)
+        examination = Examination(plain, learned.features, values, learner.knows_rewards)
+        checks = examination.checks()
+        if isinstance(data, Deferring):
+            checks.append(examination.behaviour(needs_markov=True))
+        checks = overruled(checks, assumed)
     if any(check.status == "refuted" for check in checks):
         learned = replace(learned, lower_bound=None, assumptions=(assumptions.WITHHELD,))
     chosen = {"method": name_of(method), "iterations": iterations, "ties": ties}
     shown = {name: value if np.isscalar(value) else "declared" for name, value in options.items()}
     settings = cast(Settings, {**results.settings(data), **chosen, **shown})
-    return _result(data, learned, checks, budget, settings)
+    return _result(data, learned, checks, budget, settings, learner.holds_out)
 
 
 def _result(
-    data: Dataset, learned: Learned, checks: list[Check], budget: Budget, settings: Settings
+    data: Dataset,
+    learned: Learned,
+    checks: list[Check],
+    budget: Budget,
+    settings: Settings,
+    holds_out: bool,
 ) -> Fit:
     policy, values = learned.by_label or _by_label(data, learned)
     is_users = learned.actions.ndim > learned.values.ndim
     omissions = assumptions.omissions(data, _weights(data, learned)) if is_users else ()
+    weights = _weights(data, learned) if holds_out else None
+    advice = () if learned.lower_bound is None else why_empty(data, weights, learned.lower_bound)
+    q, pairs = learned.q, data.pairs
+    if q is not None and isinstance(data, Deferring):
+        q, pairs = np.ascontiguousarray(q[..., :-1]), data.plain.pairs
     fit = Fit(
         policy,
         values,
         learned.lower_bound,
-        None if learned.q is None else q_by_pair(data.pairs, learned.q),
+        None if q is None else q_by_pair(pairs, q),
         learned.radii,
         learned.centres,
         assumptions=learned.assumptions,
         checks=tuple(checks),
-        warnings=assumptions.warned(data, checks, learned.lower_bound, omissions),
+        warnings=assumptions.warned(data, checks, (*advice, *omissions)),
         ledger=(),
         settings=settings,
         data_hash=data.logged.digest,
@@ -186,6 +212,9 @@ def _by_label(data: Dataset, learned: Learned) -> tuple[States[Action], States[f
         anything = [names[at] for at in data.greedy(np.zeros(data.allowed.shape), seen)]
         rules = [[b if a is None else a for a, b in zip(r, anything, strict=True)] for r in rules]
     policy = results.by_state(data, rules, [usual] * len(rules))
+    if isinstance(data, Deferring):
+        steps = [DeferringPolicy(dict(zip(data.state_space, rule, strict=True))) for rule in rules]
+        policy = steps[0] if data.horizon is None else tuple(steps)
     origin = Origin(data.logged.digest, data.seed.value)
     if parts is not None and parts.rows is not None:
         seen = data.parts_as_logged(parts.rows, not data.stationary)[0]

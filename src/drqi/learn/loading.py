@@ -11,6 +11,7 @@ import numpy as np
 from drqi.confidence.budget import Spending
 from drqi.core.errors import InputError
 from drqi.core.labels import ByState, plain
+from drqi.core.policy import AS_LOGGED, DeferringPolicy, defers
 from drqi.io import outputs
 from drqi.io.policies import read_policy
 from drqi.io.results import (
@@ -44,7 +45,7 @@ def load(path: str | PathLike[str]) -> Fit | Certificate:
 
 
 def _from_version_1(document: Mapping[str, Any]) -> dict[str, Any]:
-    """That version had no checks and no ledger, and knew states only as text."""
+    """That version had no checks, no ledger and no gain, and knew states only as text."""
     settings = document["settings"]
     values = document["values" if document["kind"] == "fit" else "lower_values"]
     given = (settings[name] for name in ("gamma", "horizon", "reward_range", "return_range"))
@@ -52,8 +53,11 @@ def _from_version_1(document: Mapping[str, Any]) -> dict[str, Any]:
     is_by_step = isinstance(values, list)
     floors = [ranges.floor(step) for step in range(len(values))] if is_by_step else ranges.floor()
     texts = values[0] if is_by_step else values
+    beaten = document.get("baseline_upper_bound")
+    gain = None if beaten is None else document["lower_bound"] - beaten
     return {
         **document,
+        "gain_lower_bound": gain,
         "checks": [],
         "ledger": [],
         "states": [label if str(label := read_label(text)) == text else text for text in texts],
@@ -64,7 +68,10 @@ def _from_version_1(document: Mapping[str, Any]) -> dict[str, Any]:
 
 def _fit(document: Mapping[str, Any]) -> Fit:
     states = [plain(state) for state in document["states"]]
-    policy = _by_state(states, document["policy"], document["default_action"])
+    if "deferred" in document:
+        policy = _deferring(states, document["policy"], document["deferred"])
+    else:
+        policy = _by_state(states, document["policy"], document["default_action"])
     origin = Origin(**document["origin"])
     if "weights" in document:
         weights = np.array(document["weights"], dtype=np.float64)
@@ -97,6 +104,13 @@ def _by_state(states: Sequence[Hashable], table: Any, default: Any) -> Any:
     return ByState({state: _plain(table[str(state)]) for state in states}, _plain(default))
 
 
+def _deferring(states: Sequence[Hashable], table: Any, deferred: Any) -> Any:
+    if isinstance(table, list):
+        return tuple(_deferring(states, *step) for step in zip(table, deferred, strict=True))
+    chosen = {state: _plain(table[str(state)]) for state in states if str(state) in table}
+    return DeferringPolicy(chosen | dict.fromkeys(map(plain, deferred), AS_LOGGED))
+
+
 def _plain(entry: Any) -> Any:
     if isinstance(entry, dict):
         return {plain(action): share for action, share in entry["probabilities"]}
@@ -123,15 +137,15 @@ def _remarks(document: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def read(path: Path) -> Any:
+def read(path: Path, encoding: str | None = None) -> Any:
     """The policy in a file. If it is as `drqi fit` wrote it, it knows its origin."""
     if path.is_dir() or (path.is_file() and "format_version" in outputs.json_object(path)):
         saved = load(path)
         if not isinstance(saved, Fit):
             raise InputError(f"{path} is a certificate, which holds no policy")
         return saved.policy
-    policy = read_policy(path)
-    return _as_saved(policy, result_beside(path)) or policy
+    saved = _as_saved(path, result_beside(path))
+    return read_policy(path, encoding=encoding) if saved is None else saved
 
 
 def check_pair(result: Path, policy: Path) -> None:
@@ -140,16 +154,20 @@ def check_pair(result: Path, policy: Path) -> None:
 
     def is_own(path: Path) -> bool:
         try:
-            return _as_saved(read_policy(path), result) is not None
+            return _as_saved(path, result) is not None
         except InputError:
             return False
 
     outputs.check_replaceable(policy, f"the policy of a fit saved in {result}", is_own)
 
 
-def _as_saved(policy: Any, result: Path | None) -> Any:
-    """The policy of the result, if that is this one."""
+def _as_saved(path: Path, result: Path | None) -> Any:
+    """The policy of the result, if that is the one in the file."""
     if result is None or not result.is_file() or not outputs.is_document("fit")(result):
+        return None
+    try:
+        policy = read_policy(path)
+    except InputError:  # Then it is not as drqi saved it, and may have another encoding.
         return None
     saved = load(result)
     return saved.policy if isinstance(saved, Fit) and _text(saved.policy) == _text(policy) else None
@@ -159,4 +177,4 @@ def _text(policy: Any) -> Any:
     if not isinstance(policy, Mapping):
         return [_text(step) for step in policy]
     rules = {str(state): str(action) for state, action in policy.items()}
-    return rules, str(getattr(policy, "default", None))
+    return rules, str(getattr(policy, "default", None)), defers(policy)

@@ -9,10 +9,11 @@ from typing import Any, TypeAlias, TypedDict, TypeVar
 from drqi.confidence.budget import Spending
 from drqi.core.arrays import Floats
 from drqi.core.labels import ByState
-from drqi.core.policy import Action
+from drqi.core.policy import LOGGED, Action, defers
 from drqi.io.results import Origin, defaults, header, keyed, origin_of, write_result
 from drqi.learn.checks.findings import Check
 from drqi.learn.dataset import Dataset
+from drqi.learn.deferring import Deferring
 from drqi.learn.shortfalls import Shortfall
 from drqi.learn.workings import ByPair
 
@@ -34,6 +35,8 @@ class Settings(TypedDict, total=False):
     horizon: int | None
     stationary: bool
     sampling: str
+    stopping: str
+    fallback: str | None
     declared: list[str]
     backend: str
     tol: float | None
@@ -100,6 +103,8 @@ class Fit(Result):
 
     Attributes:
         policy: The action for each state's label. Its `default` holds for states never seen.
+            With a fallback it lists only the states in which it chooses, its `default` is
+            `drqi.AS_LOGGED`, and its `deferred` has the other states of the log.
         values: Where there is a `lower_bound`, a lower bound for each state; else an estimate.
         lower_bound: On the policy's true value from the start, or None where nothing is proved.
         q: By (state, action), the table for which the policy is greedy. It is not saved.
@@ -126,6 +131,7 @@ class Fit(Result):
             "lower_bound": self.lower_bound,
             "policy": _listing_mixtures(keyed(self.policy)),
             "default_action": defaults(self.policy),
+            **({"deferred": _deferred(self.policy)} if defers(self.policy) else {}),
             "values": keyed(self.values),
             **_labels(self.values),
             **({} if weights is None else {"weights": weights.tolist()}),
@@ -146,7 +152,8 @@ class Certificate(Result):
         optimum_upper_bound: On the best value that any policy has.
         loss_upper_bound: On how far the policy is below that.
         baseline_upper_bound: On the baseline's value, if there is one.
-        verdict: "better" if the lower bound exceeds that, and otherwise "not shown".
+        gain_lower_bound: On the policy's value less the baseline's.
+        verdict: "better" if that is above 0, and otherwise "not shown".
         lower_values: For each state, as in a fit's `values`.
     """
 
@@ -157,6 +164,7 @@ class Certificate(Result):
     baseline_upper_bound: float | None = None
     verdict: str | None = None
     lower_values: States[float] | None = None
+    gain_lower_bound: float | None = None
 
     def document(self) -> dict[str, object]:
         values = self.lower_values
@@ -171,7 +179,7 @@ class Certificate(Result):
 
 BOUNDS = (
     *("lower_bound", "upper_bound", "optimum_upper_bound", "loss_upper_bound"),
-    *("baseline_upper_bound", "verdict"),
+    *("baseline_upper_bound", "gain_lower_bound", "verdict"),
 )
 
 
@@ -183,6 +191,10 @@ def _listing_mixtures(policy: Any) -> Any:
         state: {"probabilities": list(choice.items())} if isinstance(choice, dict) else choice
         for state, choice in policy.items()
     }
+
+
+def _deferred(policy: Any) -> list[Any]:
+    return [_deferred(step) for step in policy] if isinstance(policy, tuple) else [*policy.deferred]
 
 
 def _labels(values: States[float]) -> dict[str, Any]:
@@ -205,6 +217,8 @@ def first_step(table: States[Value]) -> ByState[Value]:
 
 
 def settings(data: Dataset) -> Settings:
+    if isinstance(data, Deferring):
+        return {**settings(data.plain), "fallback": LOGGED}
     is_declared = {
         "rewards": data.rewards is not None,
         "support": data.support is not None,
@@ -220,6 +234,8 @@ def settings(data: Dataset) -> Settings:
         "horizon": data.horizon,
         "stationary": data.stationary,
         "sampling": "independent" if data.independent else "adaptive",
+        "stopping": "any" if data.stops_anywhere else "planned",
+        "fallback": None,
         "declared": [name for name, is_given in is_declared.items() if is_given],
         "backend": data.backend_name,
         "tol": data.tol,

@@ -10,12 +10,12 @@ from drqi.confidence.budget import Budget
 from drqi.core import labels
 from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.counts import ENDED, Counts
-from drqi.core.errors import InputError
 from drqi.core.policy import one_hot
+from drqi.learn import deferring
 from drqi.learn.bounds import pairwise
-from drqi.learn.bounds.holdout import Parts
-from drqi.learn.bounds.policy_bound import FixedPolicy
+from drqi.learn.bounds.policy_bound import independent
 from drqi.learn.dataset import Dataset
+from drqi.learn.deferring import Deferring
 
 # Past this share of the whole range, cut tails make the returns a poor bound.
 _LONG_TAILS = 0.05
@@ -23,7 +23,6 @@ _BY_RETURNS = (
     "The logged behaviour stayed the same from episode to episode. It is judged by the returns of "
     "its episodes, with the best possible future after each one that was cut off."
 )
-_BY_STATES = "The logged behaviour was one fixed policy that looked only at the state."
 
 
 class _Episodes(NamedTuple):
@@ -38,16 +37,13 @@ class _Episodes(NamedTuple):
 
 
 class LoggedBehaviour:
-    """It is judged by its returns, and as a Markov chain where those say too little."""
+    """It is judged by its returns, and as a Markov chain where those say too little.
+
+    shares_rewards: it is judged by the same rewards as the policies.
+    """
 
     def __init__(self, data: Dataset) -> None:
-        acting = data.counted.visits.any(axis=1) & ~data.allowed.any(axis=1)
-        if acting.any():
-            raise InputError(
-                f"the log acts in state {data.state_space[int(acting.argmax())]!r}, which allows "
-                "no action and so ends an episode; the logged behaviour cannot be compared under "
-                "that rule"
-            )
+        data = data.plain if isinstance(data, Deferring) else data
         self._task, self._known, self.notes = data, data.rewards, []
         # With a mean in place of the reward, a target need not lie in the range of returns. And the
         # behaviour may take an action that is not allowed, whose reward need not be declared.
@@ -55,14 +51,16 @@ class LoggedBehaviour:
             self._known = None
             data.check_rewards()
             self.notes.append("The logged behaviour alone is judged by the logged rewards.")
+        self.shares_rewards = self._known is data.rewards
+        self._chain = Deferring.of(data if self.shares_rewards else replace(data, rewards=None))
         self.has_returns = data.source.has_episodes and not data.independent
 
-    def upper_bound(self, budget: Budget, parts: Parts | None, is_markov: bool) -> float:
+    def upper_bound(self, budget: Budget, is_markov: bool) -> float:
         if not self.has_returns:
-            return self._as_a_chain(budget.share("as a chain"), parts)
+            return self._as_a_chain(budget.share("as a chain"))
         bound, is_poor = self._by_returns(budget.share("by its returns", 0.5))
         if is_poor and is_markov:
-            bound = min(bound, self._as_a_chain(budget.share("as a chain", 0.5), parts))
+            bound = min(bound, self._as_a_chain(budget.share("as a chain", 0.5)))
         return bound
 
     def _by_returns(self, budget: Budget) -> tuple[float, bool]:
@@ -122,29 +120,12 @@ class LoggedBehaviour:
         best = [ranges.gamma**step * max(ranges.ceiling(step), 0) for step in distinct.tolist()]
         return np.array(best)[places]
 
-    def _as_a_chain(self, budget: Budget, parts: Parts | None) -> float:
-        """The behaviour's chain is the log with the actions of each state taken as one."""
-        data, known = self._task, self._known
-        one = data.allowed.argmax(axis=1)
-
-        def as_one(counted: Counts) -> Counts:
-            paid = counted.rewards if known is None else known.ravel()[counted.pairs]
-            return replace(counted, actions=one[counted.states], rewards=paid).merged()
-
-        policy = one_hot(one, data.n_actions) * data.allowed
-        counted = as_one(data.counted)
-        if parts is not None:
-            by_state = parts.expected[:-1].reshape(policy.shape).sum(axis=1, keepdims=True)
-            expected = np.append(policy * by_state, parts.expected[-1])
-            parts = replace(
-                parts, earlier=as_one(parts.earlier), later=as_one(parts.later), expected=expected
-            )
-        n_events = data.n_mean_events(policy > 0, counted)
-        if data.horizon is not None:
-            policy = np.broadcast_to(policy, (data.horizon, *policy.shape))
-        self.notes += [_BY_STATES, *(parts.assumptions if parts else ())]
-        chain = FixedPolicy(policy, counted, policy > 0, n_events, parts)
-        return chain.bounds(replace(data, rewards=None, support=None), budget, upper=True).start
+    def _as_a_chain(self, budget: Budget) -> float:
+        data = self._chain
+        counted = data.counted.select(data.counted.actions == data.n_actions - 1)
+        chain = independent(data, data.as_logged_policy, counted)
+        self.notes += [deferring.ASSUMPTION, *(chain.parts.assumptions if chain.parts else ())]
+        return chain.bounds(data, budget, upper=True).start
 
 
 def _as_counts(data: Dataset, starts: Ints, returns: Floats, counts: Ints | None = None) -> Counts:

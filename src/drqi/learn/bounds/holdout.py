@@ -1,53 +1,132 @@
 """Dividing a log into a part to choose with and a part that knows nothing of the choice."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from itertools import pairwise
+from typing import Literal, TypeAlias
 
 import numpy as np
 
+from drqi.confidence import lengths
 from drqi.core.arrays import Floats
 from drqi.core.counts import ENDED, Counts
+from drqi.core.errors import InputError
 from drqi.core.log import Log
 from drqi.core.meaning.terms import Meaning
 from drqi.core.rows import Rows
 from drqi.core.source import Source
 from drqi.learn.dataset import Dataset
+from drqi.learn.deferring import Deferring
+
+# From a planned number of rows to the share of them that is set apart.
+Share: TypeAlias = Callable[[float], float]
+_SETTLED = (
+    "Logging was not stopped because the outcomes looked good: the number of rows was settled "
+    f"beforehand, to within a factor of {lengths.WINDOW}{{}}. If it may have been, declare "
+    'stopping="any" (--stopping any).'
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """`expected` foresees the later part's visits, then its starts, without using its outcomes.
+    """The earlier rows, and the later ones, which are also to be had in batches.
 
-    `candidates` is how many divisions could have come about; delta is shared among them.
-    `rows` is the length of the earlier part, unless it was drawn at random.
+    seen, coming: the planned numbers of their rows. stretch: the most by which the log's length
+    can differ from the plan, as a factor. weight: this division's share of the level.
+    batches: from shares of `coming`, which rise from 0, to the rows between them.
+    rows: the length of the earlier part, unless it was drawn at random.
     """
 
     earlier: Counts
     later: Counts
-    expected: Floats
-    candidates: int
+    seen: float
+    coming: float
+    stretch: float
+    weight: float
+    batches: Callable[[Floats], Iterator[Counts]]
     assumptions: tuple[str, ...] = ()
     rows: int | None = None
 
 
-def divide(data: Dataset, share: float) -> Parts | None:
-    """About `share` of the log and the rest, or None for counts that have lost their order."""
+def divide(data: Dataset, share: Share) -> Parts | None:
+    """About that share of the log and the rest, or None for counts that have lost their order."""
+    if isinstance(data, Deferring):
+        parts = divide(data.plain, share)
+        return None if parts is None else doubled(data, parts)
     if data.independent:
-        return _at_random(data, share)
+        if data.stops_anywhere:
+            raise InputError(
+                'with stopping="any" the outcomes may have decided how often a pair was logged, '
+                'so leave out sampling="independent"'
+            )
+        return _at_random(data, share(len(data.source)))
     if not data.source.ordered:
         return None
-    return after(data, cut(len(data.source), share), (1 - share) / share)
+    plans = range(lengths.plan_for(len(data.source)) + 1)
+    cuts = [int(np.ceil(share(rows) * rows)) for rows in map(lengths.length, plans)]
+    if data.stops_anywhere:
+        return _after(data, cuts[-1], lengths.ANY_STOP, ())
+    foretold = _foretold(data.source, cuts)
+    if foretold is None:
+        return _after(data, cuts[-1], 1 / 2, (_SETTLED.format(""),))
+    note = _SETTLED.format(", or that of the episodes exactly")
+    return _after(data, cuts[-1], lengths.weight(foretold), (note,))
 
 
-def cut(size: int, share: float) -> int:
-    # The cut must not depend on later outcomes, yet the size of a log often does, a little. On a
-    # grid of ratio sqrt(2), a size that is known to within that ratio leaves two possible cuts.
-    return int(np.ceil(2 ** (np.round(2 * np.log2(share * size)) / 2)))
+def continued(data: Dataset, rows: int) -> Parts:
+    """After the cut of a shorter log, whose length had to be settled too."""
+    if data.stops_anywhere:
+        return _after(data, rows, lengths.ANY_STOP**2, ())
+    return _after(data, rows, 1 / 4, (_SETTLED.format(", for the fit and again for this log"),))
 
 
-def after(data: Dataset, rows: int, ratio: float) -> Parts:
-    """The first rows and the rest, which is expected to be `ratio` times as long."""
-    earlier, later = data.split(rows)
+def doubled(data: Deferring, parts: Parts) -> Parts:
+    """A division of the plain dataset as one of this."""
+    return replace(
+        parts,
+        earlier=data.doubled(parts.earlier),
+        later=data.doubled(parts.later),
+        batches=lambda shares: map(data.doubled, parts.batches(shares)),
+    )
+
+
+def _foretold(source: Source, cuts: list[int]) -> list[float] | None:
+    """For each cut, the number of episodes times the mean length of those that ended before it.
+
+    None unless the log may be a fixed number of episodes, with lengths that its outcomes decided.
+    """
+    if not source.has_episodes:
+        return None
+    begun, latest = np.zeros(len(cuts), np.int64), np.zeros(len(cuts), np.int64)
+    done, n_episodes, last, longest, some_end, last_ends = 0, 0, 0, 0, False, False
+    for rows in source.batches():
+        firsts = done + np.flatnonzero(rows["opens"])
+        before = firsts.searchsorted(cuts)
+        begun += before
+        latest = np.where(before > 0, np.append(firsts, 0)[before - 1], latest)
+        longest = max(longest, np.diff(firsts, prepend=last).max(initial=0))
+        done, n_episodes, last = (
+            done + len(rows),
+            n_episodes + len(firsts),
+            firsts.max(initial=last),
+        )
+        some_end |= bool(rows["terminated"].any())
+        last_ends = bool(rows["terminated"][-1])
+    is_whole = last_ends or done - last >= longest  # Or else it was cut short of any time limit.
+    if n_episodes < lengths.LEAST_EPISODES or not (some_end and is_whole):
+        return None
+    return list(np.where(begun > 1, n_episodes * latest / np.maximum(begun - 1, 1), np.inf))
+
+
+def _after(data: Dataset, rows: int, weight: float, notes: tuple[str, ...]) -> Parts:
+    """The first rows and the rest."""
+    planned = lengths.length(lengths.plan_for(len(data.source)))
+    coming = max(planned - rows, planned / 8)
+
+    def batches(shares: Floats) -> Iterator[Counts]:
+        edges = [rows + round(share * coming) for share in shares.tolist()]
+        return map(data.checked, data.source.pieces(edges, by_step=not data.stationary))
+
     order = (
         f"The first {rows:,} rows are set apart from the rest, with the episodes in the order of "
         "their times, their ids or the rows. That order does not depend on what happened in them, "
@@ -56,19 +135,17 @@ def after(data: Dataset, rows: int, ratio: float) -> Parts:
         else f"The first {rows:,} rows are set apart from the rest, so the rows must be in the "
         "order in which they happened: not sorted, and not shuffled from trajectories."
     )
-    size = (
-        "Logging was not stopped because the outcomes looked good: the number of rows was settled "
-        "beforehand, to within a factor of 1.4."
-    )
-    return Parts(earlier, later, _sizes(earlier) * ratio, 2, (order, size), rows)
+    stretch = lengths.length(1) ** 0.5
+    return Parts(*data.split(rows), rows, coming, stretch, weight, batches, (order, *notes), rows)
 
 
 def earlier_log(data: Dataset, parts: Parts | None) -> Log:
     """What a learner may see. Unless the spaces are declared, it names no label of a later row."""
+    data = data.plain if isinstance(data, Deferring) else data
     spaces = (data.state_space, data.action_space) if data.declared else None
     if parts is None or parts.rows is not None:
         return Log.of(data.source).beginning(None if parts is None else parts.rows, spaces)
-    half, source = parts.earlier, data.source
+    half, source = parts.earlier.select(parts.earlier.actions < data.n_actions), data.source
     at = np.arange(len(half.counts))
     if source.ordered:
         at = data.generator().permutation(np.repeat(at, half.counts))
@@ -93,19 +170,25 @@ def earlier_log(data: Dataset, parts: Parts | None) -> Log:
 
 
 def _at_random(data: Dataset, share: float) -> Parts:
-    whole, rng = data.counted, data.generator()
+    earlier, later = _drawn(data.counted, share, data.generator())
+
+    def batches(shares: Floats) -> Iterator[Counts]:
+        rest, (rng,) = later, data.generator().spawn(1)
+        for begin, end in pairwise(shares.tolist()):
+            batch, rest = _drawn(rest, min((end - begin) / (1 - begin), 1), rng)
+            yield batch
+
+    size = len(data.source)
+    return Parts(earlier, later, share * size, (1 - share) * size, 1, 1, batches)
+
+
+def _drawn(whole: Counts, share: float, rng: np.random.Generator) -> tuple[Counts, Counts]:
+    """Each row goes to the first of the two with this chance."""
     taken = rng.binomial(whole.counts, share)
-    earlier, later = (replace(whole, counts=n).select(n > 0) for n in (taken, whole.counts - taken))
+    first, rest = (replace(whole, counts=n).select(n > 0) for n in (taken, whole.counts - taken))
     if whole.starts is None:
-        return Parts(earlier, later, _sizes(later), 1)
-    # The later visits would give away the later starts. Where each row is a start, they are equal.
+        return first, rest
+    # The visits would give away the starts. Where each row is a start, they are equal.
     is_each_row = whole.starts.sum() == whole.counts.sum()
-    starts = earlier.visits.sum(axis=1) if is_each_row else rng.binomial(whole.starts, share)
-    earlier, later = replace(earlier, starts=starts), replace(later, starts=whole.starts - starts)
-    return Parts(earlier, later, _sizes(earlier) * (1 - share) / share, 1)
-
-
-def _sizes(counted: Counts) -> Floats:
-    return np.append(
-        counted.visits.ravel(), 0.0 if counted.starts is None else counted.starts.sum()
-    )
+    starts = first.visits.sum(axis=1) if is_each_row else rng.binomial(whole.starts, share)
+    return replace(first, starts=starts), replace(rest, starts=whole.starts - starts)

@@ -1,86 +1,84 @@
-"""The joint bound of `drqi.confidence.joint`, applied to a policy and a divided log."""
+"""The joint bound of `drqi.confidence.joint`, applied to some policies and a divided log."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
-from drqi.confidence.bets import Draws, choose_bets
+from drqi.confidence.bets import Planner, Progress
+from drqi.confidence.budget import Budget
 from drqi.confidence.joint import joint_lower_bound
-from drqi.core.arrays import Bools, Floats
+from drqi.confidence.tickets import Bets, Draws
 from drqi.core.counts import UNKNOWN, Counts
+from drqi.core.source import added
+from drqi.learn.bounds.bases import Bases
+from drqi.learn.bounds.chains import Chain, Layout
 from drqi.learn.bounds.holdout import Parts
 from drqi.learn.dataset import Dataset
 
-_ROUNDING = 1e-14
-_MAX_OUTCOMES = 100_000  # Beyond this, continuous rewards are put on a grid to save time.
+_MOST_BATCHES, _LEAST_BATCHES = 32, 6
+MAX_TICKETS = 2_000_000  # The betting ends there, and a bound is valid wherever it ends.
+_MAX_OUTCOMES = 5_000  # Beyond this, continuous rewards are put on a grid to save time.
 _MOST_INTERVALS = 64
 
 
-def applies(data: Dataset, upper: bool) -> bool:
-    """Whether there is a start to bound, and no target can lie beyond the floor or the ceiling."""
-    if data.horizon is not None or (data.start is None and not data.estimates_start):
-        return False
-    ranges = data.ranges.negated() if upper else data.ranges
-    floor = ranges.floor()
-    if data.rewards is None:
-        return True
-    # A known mean in place of the reward leaves a target that no range of returns speaks of.
-    least = ((-1 if upper else 1) * data.rewards)[data.allowed].min()
-    return bool(least >= max(floor, (1 - data.gamma) * floor) - _ROUNDING * abs(floor))
+def applies(data: Dataset) -> bool:
+    """Whether there is a start to bound."""
+    return data.start is not None or data.estimates_start
 
 
 def bound(
-    data: Dataset,
-    parts: Parts,
-    policy: Floats,
-    trusted: Bools,
-    ln_inverse: float,
-    upper: bool = False,
-) -> float | None:
-    """A bound on the start value of `policy`. The policy and `trusted` must not depend on the
-    later part. The nodes are the trusted pairs, and then the start."""
-    sign = -1 if upper else 1
-    ranges = data.ranges.negated() if upper else data.ranges
-    floor, top = ranges.floor(), ranges.ceiling() - ranges.floor()
-    nodes = np.flatnonzero(trusted)
-    if not top or not len(nodes):
-        return None
-    shape = (data.n_states, len(nodes) + 1)
-    cells = (nodes // data.n_actions, np.arange(len(nodes)))
-    acting = sparse.csr_array((policy.ravel()[nodes], cells), shape=shape)
-    # A state without actions is worth 0, which is above the floor unless that is positive.
-    base = np.where(data.allowed.any(axis=1), floor, 0.0)
+    data: Dataset, parts: Parts, chains: Sequence[Chain], budget: Budget, ln_choices: float = 0
+) -> float:
+    """A lower bound on the sum of the chains' values at the start, or -inf if they are too large.
 
-    def draws(counted: Counts) -> Draws:
-        seen = counted.select(trusted.ravel()[counted.pairs])
-        if len(seen.counts) > _MAX_OUTCOMES:
-            seen = coarsened(seen, _MAX_OUTCOMES)
-        paid = seen.rewards if data.rewards is None else data.rewards.ravel()[seen.pairs]
-        paid, is_unknown = sign * paid, seen.next_states == UNKNOWN
-        paid = np.where(is_unknown, np.maximum(paid + data.gamma * min(floor, 0), floor), paid)
-        discounts = data.gamma * (seen.next_states >= 0)
-        starts = np.zeros(0) if data.start is not None or counted.starts is None else counted.starts
-        firsts = np.flatnonzero(starts)
-        targets = np.concatenate((np.maximum(seen.next_states, 0), firsts))
-        discounts = np.concatenate((discounts, np.ones(len(firsts))))
-        constants = np.append(paid, np.zeros(len(firsts))) + discounts * base[targets] - floor
-        return Draws(
-            np.append(np.searchsorted(nodes, seen.pairs), np.full(len(firsts), len(nodes))),
-            np.concatenate((seen.counts, starts[firsts])).astype(np.float64),
-            np.where(np.abs(constants) > _ROUNDING * abs(floor), constants, 0),
-            sparse.csr_array(sparse.diags_array(discounts) @ acting[targets]),
-        )
+    They are among exp(`ln_choices`) that do not depend on the later part.
+    """
+    ln_inverse = budget.spend(ln_choices - np.log(parts.weight))
+    if (data.horizon or 1) * np.count_nonzero(data.counted.visits.any(axis=1)) > MAX_TICKETS:
+        return -np.inf
+    layout = Layout(data, chains)
+    earlier = _few(layout.outcomes(parts.earlier))
+    if not len(layout.keys) or layout.n_tickets(earlier) > MAX_TICKETS:
+        return -np.inf
+    bases = Bases(data, layout, layout.draws(earlier).tickets)
+    # The weight may depend on the number of episodes, so the stakes must not depend on it.
+    planner = Planner(bases.nodes, layout.seating(), ln_choices + np.log(2 / budget.delta))
+    bets = _placed(parts, earlier, layout, bases, planner)
+    return bases.offset + joint_lower_bound(bets, bases.nodes, ln_inverse, planner.values)
 
-    earlier, later = draws(parts.earlier), draws(parts.later)
-    if (earlier.constants < 0).any() or (later.constants < 0).any():
-        return None  # A range of returns allows this, but the problem is then not convex.
-    if data.start is None:
-        weights, offset = np.append(np.zeros(len(nodes)), 1), floor
-    else:
-        weights, offset = np.asarray(acting.T @ data.start), float(data.start @ base)
-    bets = choose_bets(earlier, weights, parts.expected[np.append(nodes, -1)], ln_inverse)
-    return sign * (offset + joint_lower_bound(later, bets, weights, top, ln_inverse))
+
+def _placed(parts: Parts, past: Counts, layout: Layout, bases: Bases, planner: Planner) -> Bets:
+    """The bets on the later part. The stakes on each batch come from the rows before it."""
+
+    def draws(outcomes: Counts) -> Draws:
+        return bases.shifted(layout.draws(outcomes))
+
+    most = min(np.sqrt(parts.coming) / 4, MAX_TICKETS / 2 / max(layout.n_tickets(past), 1))
+    n_batches = int(np.clip(most, _LEAST_BATCHES, _MOST_BATCHES))
+    before = parts.seen / parts.coming
+    sure, possible = ((1 + before) * parts.stretch**power - before for power in (-1, 1))
+    edges = np.linspace(0, possible, n_batches + 1)
+    bets = Bets.on(draws(past.select(past.counts < 0)), np.zeros(len(bases.nodes)))
+    for done, batch in zip(edges[:-1].tolist(), parts.batches(edges), strict=True):
+        if not len(batch.counts):
+            continue
+        new = _few(layout.outcomes(batch))
+        if len(bets.tickets) + layout.n_tickets(new) > MAX_TICKETS:
+            break
+        stakes = planner.stakes(draws(past), bets, Progress(before + done, edges[1], sure - done))
+        bets += Bets.on(draws(new), stakes)
+        past = _few(added([past, new]))
+    return bets
+
+
+def _few(outcomes: Counts) -> Counts:
+    if len(outcomes.counts) <= _MAX_OUTCOMES:
+        return outcomes
+    # A target that may give way to the least one is not linear in the reward.
+    is_unknown = outcomes.next_states == UNKNOWN
+    known = coarsened(outcomes.select(~is_unknown), _MAX_OUTCOMES)
+    return replace(added([known, outcomes.select(is_unknown)]), starts=outcomes.starts)
 
 
 def coarsened(counted: Counts, size: int) -> Counts:
@@ -90,11 +88,15 @@ def coarsened(counted: Counts, size: int) -> Counts:
     Each pair and next state has its own grid. By Jensen's inequality the split can only lower a sum
     of concave functions of the rewards, such as a gambler's log wealth, so bounds stay valid.
     """
-    _, first, group, sizes = np.unique(counted.moves, True, True, True)
-    intervals = int(np.clip(size // len(first) - 1, 1, _MOST_INTERVALS))
-    if sizes.max() <= intervals + 1:
+    is_first = np.diff(counted.moves, prepend=-1) != 0  # Entries are sorted.
+    if counted.steps is not None:
+        is_first |= np.diff(counted.steps, prepend=-1) != 0
+    first, group = np.flatnonzero(is_first), np.cumsum(is_first) - 1
+    sizes = np.bincount(group)
+    intervals = int(np.clip(size // max(len(first), 1) - 1, 1, _MOST_INTERVALS))
+    if sizes.max(initial=0) <= intervals + 1:
         return counted
-    low, high = counted.rewards[first], counted.rewards[first + sizes - 1]  # Entries are sorted.
+    low, high = counted.rewards[first], counted.rewards[first + sizes - 1]
     position = (
         intervals * (counted.rewards - low[group]) / np.where(high > low, high - low, 1)[group]
     )

@@ -6,24 +6,34 @@ it. So `learn` chooses the policy on the earlier part of the log and certifies i
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from drqi.confidence.budget import Budget
 from drqi.core import policy as policies
-from drqi.core.arrays import Floats
+from drqi.core.arrays import Bools, Floats
+from drqi.core.counts import Counts
 from drqi.core.errors import InputError
+from drqi.core.lazy import Lazy
 from drqi.core.log import Log
 from drqi.core.policy import Policy, one_hot
+from drqi.core.problem import Problem
 from drqi.io.policies import as_policy
 from drqi.learn.bounds import holdout, pairwise, planning
 from drqi.learn.bounds.holdout import Parts
-from drqi.learn.bounds.policy_bound import AnyPolicy, FixedPolicy, WholeRows
+from drqi.learn.bounds.policy_bound import AnyPolicy, WholeRows, held_out
 from drqi.learn.bounds.start import Start
 from drqi.learn.dataset import Dataset
+from drqi.learn.deferring import Deferring
 from drqi.learn.methods.method import Learned, Method
 
 Learner: TypeAlias = Callable[[Log, float, float], Policy | Callable[[Any], Hashable]]
-LEARNING_SHARE = 0.5
+LEARNING_SHARE = 0.4
+# The radius, times n, for estimates that prove nothing and only have to be cautious.
+_CAUTION = 3.0
+_LEAST_ROWS = 15
 _NO_PEEKING = "The learner knew nothing of the log but the part that it was given."
 _NO_HOLDOUT = (
     "A table of counts cannot be split in time, so the bound pays for all policies at once. If "
@@ -33,11 +43,11 @@ _NO_HOLDOUT = (
 
 @dataclass(frozen=True, eq=False)
 class HeldOut(Method):
-    keeps_unknown = True
+    keeps_unknown = holds_out = True
 
     def learn(self, data: Dataset, budget: Budget) -> Learned:
         _refuse_iterations(data, "method likelihood, which runs to convergence")
-        parts = holdout.divide(data, LEARNING_SHARE)
+        parts = divided(data)
         if parts is None:
             return _without_holdout(data, budget)
         actions, _, q = choose(data, parts)
@@ -51,12 +61,12 @@ class HeldOut(Method):
 class UsersLearner(Method):
     """Any function from a log to a policy, in the place of `choose`."""
 
-    keeps_unknown = True
+    keeps_unknown = holds_out = True
     function: Learner
 
     def learn(self, data: Dataset, budget: Budget) -> Learned:
         _refuse_iterations(data, "a learner of your own")
-        parts = holdout.divide(data, LEARNING_SHARE)
+        parts = divided(data)
         log = holdout.earlier_log(data, parts)
         policy = _probabilities(data, log, self.function(log, data.gamma, data.delta))
         bound = AnyPolicy(policy, None) if parts is None else held_out(data, policy, parts)
@@ -85,23 +95,60 @@ def _refuse_iterations(data: Dataset, method: str) -> None:
         raise InputError(f"iterations does not apply to {method}")
 
 
+def divided(data: Dataset) -> Parts | None:
+    return holdout.divide(data, lambda _: LEARNING_SHARE)
+
+
 def choose(data: Dataset, parts: Parts) -> planning.Plan:
     """The policy that the earlier part suggests."""
-    cautious = pairwise.problems(data, parts.earlier, data.allowed, None)
-    return planning.plan(data, cautious, parts.earlier)
+    stages, offered = data.stages(parts.earlier), _Offers(data, parts.earlier)
+
+    def cautious(step: int) -> Problem:
+        stage = stages[step % len(stages)]
+        radius = _CAUTION / np.maximum(stage.visits.ravel(), 1)
+        return pairwise.problem(data, stage, radius, offered.among(stage).ravel(), step, False)
+
+    return offered.kept(planning.plan(data, Lazy(data.horizon or 1, cautious), parts.earlier))
 
 
-def held_out(data: Dataset, policy: Floats, parts: Parts) -> FixedPolicy:
-    """The later part as evidence for a policy that depends only on the earlier one."""
-    # Which pairs share delta must be settled before the later part is seen.
-    trusted = (policy > 0) & ((parts.earlier.visits > 0) | (data.rewards is not None))
-    n_events = parts.candidates * (trusted.sum() + 1)  # One for each pair, and one for the start.
-    return FixedPolicy(policy, parts.later, trusted, n_events, parts)
+@dataclass(frozen=True, eq=False)
+class _Offers:
+    """Which actions may be chosen. If the policy can defer, a thin pair is no match for that."""
+
+    data: Dataset
+    counted: Counts
+
+    @cached_property
+    def defers(self) -> Bools:
+        """It does not where the logged behaviour takes actions that are not allowed."""
+        is_forbidden = (self.counted.visits > 0) & ~self.data.allowed
+        return np.asarray(~is_forbidden.any(axis=1))
+
+    def among(self, stage: Counts) -> Bools:
+        if not isinstance(self.data, Deferring):
+            return self.data.allowed
+        offered = (stage.visits >= _LEAST_ROWS) | ~self.defers[:, None]
+        offered[:, -1] = self.defers
+        return offered & self.data.allowed
+
+    def kept(self, plan: planning.Plan) -> planning.Plan:
+        """Others are worth the floor, so they were chosen only in a tie."""
+        if not isinstance(self.data, Deferring):
+            return plan
+        stages, actions = self.data.stages(self.counted), np.atleast_2d(plan.actions).copy()
+        for step, chosen in enumerate(actions):
+            offered = self.among(stages[step % len(stages)])
+            instead = np.where(self.defers, offered.shape[1] - 1, offered.argmax(axis=1))
+            is_kept = offered[np.arange(len(chosen)), chosen] | (chosen < 0)
+            actions[step] = np.where(is_kept, chosen, instead)
+        return plan._replace(actions=actions.reshape(plan.actions.shape))
 
 
 def _without_holdout(data: Dataset, budget: Budget) -> Learned:
     """Certify every policy at once, so that any of them may be chosen."""
-    model = WholeRows(data, budget.share("whole rows"), data.allowed)
-    plan = planning.plan(data, model.problems, data.counted)
+    offered = _Offers(data, data.counted)
+    trusted = np.array([offered.among(stage) for stage in data.stages(data.counted)])
+    model = WholeRows(data, budget.share("whole rows"), trusted)
+    plan = offered.kept(planning.plan(data, model.problems, data.counted))
     notes = (Start(data).assumption, _NO_HOLDOUT)
     return Learned(*plan, model.at_start(plan.values), notes)

@@ -46,6 +46,7 @@ class Method(ABC):
     """The arguments of a method's constructor are its own options in `fit`."""
 
     keeps_unknown: ClassVar[bool] = False  # It can use rows whose next state is unknown.
+    holds_out: ClassVar[bool] = False  # It bounds a fixed policy on later rows.
 
     @property
     def knows_rewards(self) -> bool:
