@@ -40,6 +40,9 @@ CALLS = {
     "`certify`, independent": lambda: [
         drqi.certify(LOG, [0, 1, 0], learned_here=False, **ARGUMENTS)
     ],
+    "`certify`, baseline": lambda: [
+        drqi.certify(LOG, [0, 1, 0], baseline=[1, 1, 0], learned_here=False, **ARGUMENTS)
+    ],
 }
 
 

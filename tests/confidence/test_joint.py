@@ -6,80 +6,119 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
-from scipy import optimize, sparse, stats
+from scipy import optimize, stats
 
-from drqi.confidence import bets as bets_module, joint
-from drqi.confidence.bets import Bets, Draws, choose_bets
+from drqi.confidence import joint
+from drqi.confidence.bets import GREATEST_STAKE, Planner, Progress, Seating
 from drqi.confidence.joint import joint_lower_bound
+from drqi.confidence.tickets import Bets, Draws, Nodes, Tickets
 
-LOG_INVERSE = np.log(20)
+LN_INVERSE = np.log(20)
 
 
 def chain(counts, gamma=0.9):
     """Each node moves to each node, or ends with reward 1, or with 0: the columns of `counts`."""
-    size = len(counts)
-    owners, outcomes = np.nonzero(counts)
-    links = sparse.csr_array(gamma * np.eye(size + 2, size)[outcomes])
-    return Draws(
-        owners, np.asarray(counts, float)[owners, outcomes], 1.0 * (outcomes == size), links
+    size, (owners, columns) = len(counts), np.nonzero(counts)
+    goes_on = columns < size
+    tickets = Tickets(
+        np.arange(len(owners)), owners, 1.0 * (columns == size), gamma * goes_on, columns * goes_on
     )
+    return Draws(np.asarray(counts, float)[owners, columns], owners, tickets)
 
 
-def bound(later, earlier, log_inverse=LOG_INVERSE):
-    first = np.eye(later.n_nodes)[0]
-    bets = choose_bets(earlier, first, later.by_node(later.counts), log_inverse)
-    return joint_lower_bound(later, bets, first, 1.0, log_inverse)
+def plain_nodes(weights, top=1.0):
+    size = len(weights)
+    return Nodes(np.arange(size), np.ones(size), size, np.asarray(weights), np.full(size, top))
 
 
-def least_unrejected_value(draws, stakes):
-    """The least x[0] at which the gambler's wealth is within the level."""
-    u, links = cp.Variable(draws.n_nodes), draws.links.toarray()
-    wealth = 0
-    for node, own_stakes in enumerate(stakes.T):
-        by_stake = []
-        for b in own_stakes:
-            total = 0
-            for j in np.flatnonzero(draws.owners == node):
-                logs = [u[k] + np.log(links[j, k]) for k in np.flatnonzero(links[j])]
-                logs += [np.log(draws.constants[j])] if draws.constants[j] else []
-                terms = [np.log1p(-b), *(np.log(b) + y - u[node] for y in logs)]
-                total += draws.counts[j] * cp.log_sum_exp(cp.hstack(terms))
-            by_stake.append(total)
-        wealth += cp.log_sum_exp(cp.hstack(by_stake)) - np.log(len(own_stakes))
-    return np.exp(cp.Problem(cp.Minimize(u[0]), [wealth <= LOG_INVERSE]).solve(cp.CLARABEL))
+def planned(earlier, batches, nodes, gamma=0.9, replans=True):
+    """The bets on some tables of counts, and the guess at the values."""
+    each, total = np.arange(len(nodes)), np.sum(batches)
+    planner = Planner(nodes, Seating(each, each, 0 * each, False), LN_INVERSE)
+    past, done = np.array(earlier), 0
+    bets = Bets.on(chain(0 * past), np.zeros(len(nodes)))
+    for batch in batches:
+        progress = Progress(past.sum() / total, np.sum(batch) / total, 1 - done / total)
+        if replans or not done:
+            stakes = planner.stakes(chain(past, gamma), bets, progress)
+        bets += Bets.on(chain(batch, gamma), stakes)
+        past, done = past + batch, done + np.sum(batch)
+    return bets, planner.values
 
 
-@given(st.integers(0, 10**6), st.integers(1, 3), st.floats(0.3, 3))
-def test_it_is_just_below_the_geometric_programme(seed, size, price_error):
+def bound(earlier, batches, weights=None, **options):
+    nodes = plain_nodes(np.eye(len(earlier))[0] if weights is None else weights)
+    bets, guess = planned(earlier, batches, nodes, **options)
+    return joint_lower_bound(bets, nodes, LN_INVERSE, guess)
+
+
+def random_bets(rng):
+    """Two states with two nodes each, and outcomes with up to three tickets."""
+    shares = rng.dirichlet([2, 2], 2).ravel()
+    nodes = Nodes(np.array([0, 0, 1, 1]), shares, 2, rng.uniform(size=4), np.full(4, 5.0))
+    owners = [rng.permutation(4)[: rng.integers(1, 4)] for _ in range(6)] + [[0, 1], [2, 3]]
+    outcomes, owners = np.repeat(range(8), list(map(len, owners))), np.concatenate(owners)
+    constants = rng.uniform(size=len(owners)) * ((outcomes >= 6) | (rng.random(len(owners)) < 0.5))
+    discounts, successors = rng.choice([0, 0.7], len(owners)), rng.integers(2, size=len(owners))
+    tickets = Tickets(outcomes, owners, constants, discounts, successors)
+    draws = Draws(rng.integers(5, 80, 8) * 1.0, np.arange(8), tickets)
+    return Bets.on(draws, rng.uniform(0.1, 0.3, 4)), nodes
+
+
+def least_unrejected_value(bets, nodes):
+    u, tickets, wealth = cp.Variable(len(nodes)), bets.tickets, 0
+    for outcome, count in enumerate(bets.counts):
+        own = np.flatnonzero(tickets.outcomes == outcome)
+        terms = [np.log1p(-bets.stakes[own].sum())]
+        for k in own:
+            share = np.log(bets.stakes[k]) - u[tickets.owners[k]]
+            if tickets.constants[k]:
+                terms.append(share + np.log(tickets.constants[k]))
+            for i in np.flatnonzero(tickets.discounts[k] * (nodes.states == tickets.successors[k])):
+                terms.append(share + u[i] + np.log(tickets.discounts[k] * nodes.shares[i]))
+        wealth += count * cp.log_sum_exp(cp.hstack(terms))
+    value = cp.Minimize(cp.log_sum_exp(u + np.log(nodes.weights)))
+    return np.exp(cp.Problem(value, [wealth <= LN_INVERSE]).solve(cp.CLARABEL))
+
+
+@given(st.integers(0, 10**6))
+def test_it_is_just_below_the_geometric_programme(seed):
     rng = np.random.default_rng(seed)
-    later, earlier = (chain(rng.integers(3, 60, (size, size + 2))) for _ in range(2))
-    first = np.eye(size)[0]
-    chosen = choose_bets(earlier, first, later.by_node(later.counts), LOG_INVERSE)
-    bets = Bets(chosen.stakes, chosen.price * price_error, rng.uniform(0.05, 1, size))
-    exact = least_unrejected_value(later, bets.stakes)
-    found = joint_lower_bound(later, bets, first, 1.0, LOG_INVERSE)
-    assert 0.99 * exact <= found <= exact + 1e-6
+    bets, nodes = random_bets(rng)
+    exact = least_unrejected_value(bets, nodes)
+    found = joint_lower_bound(bets, nodes, LN_INVERSE, rng.uniform(0.05, 2, 4))
+    assert 0.999 * exact <= found <= exact + 1e-6
+
+
+def test_a_debt_is_the_slope_of_the_log_wealth():
+    bets, nodes = random_bets(np.random.default_rng(0))
+    x = np.array([0.3, 1.2, 0.7, 2])
+    slopes = optimize.approx_fprime(x, lambda x: joint._Wealth(bets, nodes).objective(np.log(x), 0))
+    assert bets.debts(nodes, x) == pytest.approx(slopes, rel=1e-4)
 
 
 def test_for_a_coin_it_fails_no_more_often_than_the_level_and_an_inflated_one_does():
-    n, earlier = 40, chain([[0, 24, 16]])
-    wins = np.arange(n + 1)
-    bounds = np.array([bound(chain([[0, w, n - w]]), earlier) for w in wins])
+    """The stakes on the second 9 tosses follow the first 9."""
+    first, second = (wins.ravel() for wins in np.indices((10, 10)))
+    tosses = [([[0, a, 9 - a]], [[0, b, 9 - b]]) for a, b in zip(first, second, strict=True)]
+    bounds = np.array([bound([[0, 12, 8]], batches) for batches in tosses])
 
     def worst_rate(claims):
-        return max(stats.binom.pmf(wins, n, p)[claims > p].sum() for p in np.linspace(0, 1, 999))
+        chances = np.linspace(0, 1, 999)[:, None]
+        law = stats.binom.pmf(first, 9, chances) * stats.binom.pmf(second, 9, chances)
+        return (law * (claims > chances)).sum(axis=1).max()
 
     assert worst_rate(bounds) <= 0.05
-    assert worst_rate(np.minimum(1.3 * bounds, wins / n)) > 0.05
+    assert worst_rate((bounds + (first + second) / 18) / 2) > 0.05
 
 
 def test_with_foresight_a_coin_gets_nearly_the_chernoff_bound():
-    draws = chain([[0, 6000, 4000]])
+    counts = [[0, 6000, 4000]]
     chernoff = optimize.brentq(
-        lambda p: 10_000 * stats.entropy([0.6, 0.4], [p, 1 - p]) - LOG_INVERSE, 0.1, 0.6
+        lambda p: 10_000 * stats.entropy([0.6, 0.4], [p, 1 - p]) - LN_INVERSE, 0.1, 0.6
     )
-    assert 0.6 - bound(draws, draws) == pytest.approx(0.6 - chernoff, rel=0.01)
-    assert bound(draws, draws) <= chernoff
+    assert 0.6 - bound(counts, [counts]) == pytest.approx(0.6 - chernoff, rel=0.01)
+    assert bound(counts, [counts]) <= chernoff
 
 
 @pytest.mark.parametrize(("scale", "precision"), [(1, 0.1), (100, 0.015)])
@@ -97,7 +136,7 @@ def test_with_foresight_a_loop_gets_nearly_the_worst_model_within_the_level(scal
         return np.linalg.solve(np.eye(3) - 0.99 * p[:, :3], p[:, 3])[0]
 
     def slack(z):
-        return LOG_INVERSE - counts[counts > 0] @ np.log(shares[counts > 0] / rows(z)[counts > 0])
+        return LN_INVERSE - counts[counts > 0] @ np.log(shares[counts > 0] / rows(z)[counts > 0])
 
     worst = optimize.minimize(
         lambda z: value(rows(z)),
@@ -109,96 +148,66 @@ def test_with_foresight_a_loop_gets_nearly_the_worst_model_within_the_level(scal
         ],
         options={"ftol": 1e-12, "maxiter": 500},
     ).fun
-    found = bound(chain(counts, 0.99), chain(counts, 0.99))
+    found = bound(counts, [counts], gamma=0.99)
     assert found <= worst
     assert value(shares) - found == pytest.approx(value(shares) - worst, rel=precision)
 
 
-def test_hedging_helps_when_the_later_counts_differ_from_the_earlier():
-    rng, size = np.random.default_rng(0), 60
-    law = np.hstack(
-        (0.9 * rng.dirichlet(np.full(size, 0.2), size), np.tile([0.09, 0.01], (size, 1)))
-    )
-    earlier, later = (chain(rng.poisson(60 * law), 0.99) for _ in range(2))
-    weights = np.full(size, 1 / size)
-    hedged = choose_bets(earlier, weights, earlier.by_node(earlier.counts), LOG_INVERSE)
-    plain = Bets(hedged.stakes.mean(axis=0, keepdims=True), hedged.price, hedged.guess)
-    bounds = [joint_lower_bound(later, bets, weights, 1.0, LOG_INVERSE) for bets in (hedged, plain)]
-    truth = weights @ np.linalg.solve(np.eye(size) - 0.99 * law[:, :size], law[:, size])
-    assert bounds[1] + 0.01 < bounds[0] < truth
-    assert ((hedged.stakes >= 0) & (hedged.stakes < 1)).all()
+@pytest.mark.parametrize("size", [60, 320])  # The planner solves the larger by iteration.
+def test_planning_anew_helps_when_the_later_counts_differ_from_the_earlier(size):
+    rng, weights = np.random.default_rng(0), np.full(size, 1 / size)
+    moves = 0.9 * rng.dirichlet(np.full(size, 12 / size), size)
+    law = np.hstack((moves, np.tile([0.09, 0.01], (size, 1))))
+    earlier, batches = rng.poisson(40 * law), rng.poisson(6 * law, (10, *law.shape))
+    once, anew = (bound(earlier, batches, weights, gamma=0.99, replans=r) for r in (False, True))
+    truth = weights @ np.linalg.solve(np.eye(size) - 0.99 * moves, law[:, size])
+    assert truth - anew < 0.8 * (truth - once)
+    assert anew < truth
+
+
+@given(st.integers(0, 10**6))
+def test_no_row_carries_more_than_the_greatest_stake(seed):
+    rng = np.random.default_rng(seed)
+    places, actions = rng.integers(3, size=20), rng.integers(-1, 2, 20)
+    seating = Seating(places, np.where(actions < 0, -1, 2 * places + actions), 0 * places, False)
+    wanted = rng.exponential(10 ** rng.uniform(-2, 0), 20)
+    on_row = [(places == s) & np.isin(actions, (-1, a)) for s in range(3) for a in range(2)]
+    heaviest = (on_row @ wanted).max()
+    assert (on_row @ seating.capped(wanted)).max() == pytest.approx(min(heaviest, GREATEST_STAKE))
 
 
 def test_a_node_that_never_pays_still_loses_its_stakes():
-    later = chain([[0, 0, 30, 10], [0, 0, 0, 4]])
-    bets = Bets(np.array([[0.3, 0.5]]), 10.0, np.array([0.5, 0.5]))
-    wealth = lambda p: 30 * np.log(0.7 + 0.3 / p) + 10 * np.log(0.7) + 4 * np.log(0.5)  # noqa: E731
-    exact = optimize.brentq(lambda p: wealth(p) - LOG_INVERSE, 0.01, 1) / 2
-    found = joint_lower_bound(later, bets, np.array([0.5, 0.5]), 1.0, LOG_INVERSE)
-    assert 0.995 * exact <= found <= exact
+    bets = Bets.on(chain([[0, 0, 30, 10], [0, 0, 0, 4]]), np.array([0.3, 0.5]))
+    exact = 0.3 / (np.exp((LN_INVERSE - 10 * np.log(0.7) - 4 * np.log(0.5)) / 30) - 0.7) / 2
+    found = joint_lower_bound(bets, plain_nodes([0.5, 0.5]), LN_INVERSE, np.full(2, 0.5))
+    assert 0.999 * exact <= found <= exact
 
 
-def test_a_node_that_never_pays_loses_the_mixture_of_its_stakes():
-    later = chain([[0, 0, 30, 10], [0, 0, 0, 4]])
-    bets = Bets(np.array([[0.3, 0.1], [0.3, 0.8]]), 10.0, np.array([0.5, 0.5]))
-    budget = LOG_INVERSE - np.log((0.9**4 + 0.2**4) / 2) - 10 * np.log(0.7)
-    exact = 0.3 / (np.exp(budget / 30) - 0.7) / 2
-    found = joint_lower_bound(later, bets, np.array([0.5, 0.5]), 1.0, LOG_INVERSE)
-    assert 0.995 * exact <= found <= exact
+def test_a_node_without_a_stake_is_worth_nothing():
+    bets = Bets.on(chain([[0, 40, 0, 0], [0, 0, 40, 0]]), np.array([0.5, 0]))
+    assert joint_lower_bound(bets, plain_nodes([1, 1]), LN_INVERSE, np.full(2, 0.5)) == 0
 
 
 def test_without_any_reward_the_bound_is_zero():
-    paying, barren = chain([[5, 5, 5]]), chain([[5, 0, 5]])
-    assert bound(barren, paying) == bound(paying, barren) == 0
-
-
-def uneven():
-    return chain(np.random.default_rng(0).integers(1, 60, (4, 6)))
-
-
-def test_a_stake_normalises_its_tilted_row():
-    draws = uneven()
-    shares = draws.counts / draws.by_node(draws.counts)[draws.owners]
-    slopes = 0.9 * np.random.default_rng(1).random(len(shares)) ** 3
-    stakes = bets_module._normalising(draws, shares, slopes)
-    assert draws.by_node(shares / (1 - stakes[draws.owners] + slopes)) == pytest.approx(1, abs=1e-9)
-
-
-def test_hedges_rise_and_average_to_the_central_stake():
-    draws, weights = uneven(), np.full(4, 0.25)
-    expected = draws.by_node(draws.counts)
-    stakes = choose_bets(draws, weights, expected, LOG_INVERSE).stakes
-    central = bets_module._worst_model(draws, weights, expected, LOG_INVERSE)[0]
-    assert stakes.mean(axis=0) == pytest.approx(central)
-    assert (np.diff(stakes, axis=0) > 0).all()
+    paying, barren = [[5, 5, 5]], [[5, 0, 5]]
+    assert bound(barren, [paying]) == bound(paying, [barren]) == 0
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1e9])
 def test_the_bound_scales_with_the_rewards(scale):
-    draws, weights = uneven(), np.full(4, 0.25)
-
-    def bound_at(scale):
-        scaled = replace(draws, constants=scale * draws.constants)
-        bets = choose_bets(scaled, weights, draws.by_node(draws.counts), LOG_INVERSE)
-        return joint_lower_bound(scaled, bets, weights, scale, LOG_INVERSE) / scale
-
-    assert bound_at(scale) == pytest.approx(bound_at(1), rel=1e-4)
+    bets, nodes = random_bets(np.random.default_rng(0))
+    tickets = replace(bets.tickets, constants=scale * bets.tickets.constants)
+    scaled = replace(bets, tickets=tickets), replace(nodes, tops=scale * nodes.tops)
+    expected = scale * joint_lower_bound(bets, nodes, LN_INVERSE, np.ones(4))
+    assert joint_lower_bound(*scaled, LN_INVERSE, np.full(4, scale)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("guess", [[1e-4, 1, 1e-2, 1], [1, 1, 1, 1e-6], [1e-5] * 4])
 def test_from_a_poor_guess_each_newton_step_is_short_and_goes_down(guess, monkeypatch):
-    draws, weights, path = uneven(), np.full(4, 0.25), []
-    bets = choose_bets(draws, weights, draws.by_node(draws.counts), LOG_INVERSE)
-    wealth = joint._Wealth(draws, bets.stakes, weights)
+    wealth, price, path = joint._Wealth(*random_bets(np.random.default_rng(0))), 30, []
     newton = wealth._newton
     monkeypatch.setattr(wealth, "_newton", lambda u, *rest: path.append(u) or newton(u, *rest))
-    assert wealth.minimise(np.log(guess), bets.price) is not None
+    assert wealth.minimise(np.log(guess), price) is not None
     assert np.abs(np.diff(path, axis=0)).max() <= joint._LONGEST_STEP * (1 + 1e-12)
-    heights = [wealth.objective(u, bets.price) + joint._TILT * u.mean() for u in path]
-    assert (np.diff(heights) <= 1e-7).all()
-
-
-def test_a_node_with_one_stake_of_zero_still_counts():
-    later, bets = chain([[0, 30, 10]]), Bets(np.array([[0.0], [0.5]]), 10.0, np.array([0.5]))
-    exact = least_unrejected_value(later, np.array([[1e-12], [0.5]]))
-    assert 0.995 * exact <= joint_lower_bound(later, bets, np.ones(1), 1.0, LOG_INVERSE) <= exact
+    heights = [wealth.objective(u, price) + joint._TILT * u.mean() for u in path]
+    assert (np.diff(heights) <= 1e-6).all()

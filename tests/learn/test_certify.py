@@ -50,7 +50,7 @@ def test_a_policy_from_the_same_log_is_recognised(log):
     other = drqi.certify(log, [1], **ARGUMENTS)
     assert any("all policies at once" in note for note in other.assumptions)
     assert other.lower_bound < drqi.certify(log, [1], learned_here=False, **ARGUMENTS).lower_bound
-    denied = drqi.certify(log, policy, learned_here=False, **ARGUMENTS)
+    denied = drqi.certify(log, policy, baseline="logged", learned_here=False, **ARGUMENTS)
     assert denied.lower_bound == own.lower_bound
     fresh = traps.near_equal_actions(np.random.default_rng(0)).log
     declared = drqi.certify(fresh, policy, learned_here=False, **ARGUMENTS)

@@ -125,7 +125,7 @@ def test_declaring_the_means_of_noisy_rewards_tightens_the_bound(method):
 
 def test_the_later_rows_have_no_say_in_the_policy():
     actions = np.tile([0, 1], 512)
-    earlier = np.arange(1024) < 512
+    earlier = np.arange(1024) < 400
     log = traps.bandit([0.5, 0.5], actions, 1.0 * (actions == earlier)).log
     fit = drqi.fit(log, assume="drift", **UNIT)
     assert (fit.policy[0], fit.lower_bound) == (1, 0)

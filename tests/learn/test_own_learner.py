@@ -50,9 +50,9 @@ def test_the_default_choice_as_a_function_gets_the_default_bound():
         default.origin,
     )
     [(earlier, gamma, delta)] = seen
-    assert (len(earlier), gamma, delta) == (1449, world.gamma, 0.05)
-    assert earlier.rewards.tolist() == steps.reward[:1449].tolist()
-    assert earlier.episodes.tolist() == steps.episode[:1449].tolist()
+    assert (len(earlier), gamma, delta) == (1265, world.gamma, 0.05)
+    assert earlier.rewards.tolist() == steps.reward[:1265].tolist()
+    assert earlier.episodes.tolist() == steps.episode[:1265].tolist()
     assert (earlier.terminated | earlier.truncated)[-1]
     assert drqi.fit(earlier, **world.arguments).lower_bound < world.value(own.policy)
 

@@ -126,11 +126,12 @@ class _Wealth:
         def curvature(du: Floats) -> Floats:
             dv = nodes.by_state(x * du)
             change = bets.counts * (up @ dv - down @ du)  # Of each outcome's log factor.
+            riding = np.asarray(links_t @ du + up_t @ change).reshape(-1)
             return np.asarray(
                 diagonal * du
                 - links @ dv
                 + down_t @ change
-                - x * nodes.by_node(np.asarray(links_t @ du + up_t @ change))
+                - x * nodes.by_node(riding)
                 - price * shares * (shares @ du)
             )
 

@@ -193,7 +193,7 @@ def _result(
     fit = replace(fit, assumptions=notes, ledger=budget.ledger)
     if learned.by_label:
         return fit
-    return replace(fit, _shortfalls=partial(_shortfalls, data, learned))
+    return replace(fit, _shortfalls=partial(_shortfalls, data, replace(learned, parts=None)))
 
 
 def _by_label(data: Dataset, learned: Learned) -> tuple[States[Action], States[float]]:

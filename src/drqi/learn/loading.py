@@ -45,7 +45,7 @@ def load(path: str | PathLike[str]) -> Fit | Certificate:
 
 
 def _from_version_1(document: Mapping[str, Any]) -> dict[str, Any]:
-    """That version had no checks, no ledger and no gain, and knew states only as text."""
+    """That version had no checks and no ledger, and knew states only as text."""
     settings = document["settings"]
     values = document["values" if document["kind"] == "fit" else "lower_values"]
     given = (settings[name] for name in ("gamma", "horizon", "reward_range", "return_range"))
@@ -53,11 +53,8 @@ def _from_version_1(document: Mapping[str, Any]) -> dict[str, Any]:
     is_by_step = isinstance(values, list)
     floors = [ranges.floor(step) for step in range(len(values))] if is_by_step else ranges.floor()
     texts = values[0] if is_by_step else values
-    beaten = document.get("baseline_upper_bound")
-    gain = None if beaten is None else document["lower_bound"] - beaten
     return {
         **document,
-        "gain_lower_bound": gain,
         "checks": [],
         "ledger": [],
         "states": [label if str(label := read_label(text)) == text else text for text in texts],
@@ -94,7 +91,10 @@ def _certificate(document: Mapping[str, Any]) -> Certificate:
     if values is not None:
         states = [plain(state) for state in document["states"]]
         values = _by_state(states, values, document["default_value"])
-    bounds = {name: document[name] for name in BOUNDS}
+    # A certificate without a bound on the gain still implies one.
+    beaten = document["baseline_upper_bound"]
+    implied = {"gain_lower_bound": None if beaten is None else document["lower_bound"] - beaten}
+    bounds: dict[str, Any] = {name: {**implied, **document}[name] for name in BOUNDS}
     return Certificate(**bounds, lower_values=values, **_remarks(document))
 
 
