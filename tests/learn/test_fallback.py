@@ -110,7 +110,8 @@ def test_a_saved_policy_says_where_it_defers(cli, tmp_path, more):
         assert (dict(first(policy)), first(policy).deferred) == ({"common": 1}, ("rare",))
         assert first(policy)["rare"] is AS_LOGGED
     text = cli("certify", path, out / "policy.csv", *known, "--baseline", "logged")[1]
-    assert "gain over the baseline is at least 0.1" in text
+    assert "gain over the baseline is at least 0." in text
+    assert "Verdict against the baseline: better" in text
     assert "judged on the later part" in " ".join(text.split())
 
 

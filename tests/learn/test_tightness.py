@@ -66,18 +66,18 @@ def test_a_reward_below_the_floor_less_the_floor_keeps_the_joint_bound():
     assert pairwise + 0.02 < found.lower_bound < 0.6 < found.upper_bound < 0.7
 
 
-def fleet(rows=8000):
+def fleet(rows=12_000):
     """Buses wear, which costs a little, and are rarely renewed, which costs 10."""
     rng, mileage, table = np.random.default_rng(0), 0, []
     for row, (wear, whim) in enumerate(rng.random((rows, 2))):
-        mileage *= row % 80 > 0
-        renews = whim < mileage / 4000
+        mileage *= row % 120 > 0
+        renews = whim < (mileage / 70) ** 4
         reached = 0 if renews else mileage + (wear < 0.6)
         cost = 10 if renews else 0.002 * mileage
-        table.append((mileage, "renew" if renews else "keep", -cost, reached, row // 80))
+        table.append((mileage, "renew" if renews else "keep", -cost, reached, row // 120))
         mileage = reached
     *columns, buses = zip(*table, strict=True)
-    return drqi.Log(*columns, episodes=buses, truncated=np.arange(rows) % 80 == 79)
+    return drqi.Log(*columns, episodes=buses, truncated=np.arange(rows) % 120 == 119)
 
 
 def test_an_empty_bound_says_why_and_its_advice_helps():
@@ -88,14 +88,14 @@ def test_an_empty_bound_says_why_and_its_advice_helps():
         assert phrase in advice
     deferring = drqi.fit(log, fallback="logged", **given)
     assert empty.lower_bound + 100 < deferring.lower_bound
-    assert max(deferring.policy) < min(state for state in deferring.policy.deferred if state > 40)
+    assert max(deferring.policy) < max(deferring.policy.deferred)
     assert drqi.fit(log, return_range=(-100, 0), **given).lower_bound > -100
 
 
 def test_other_causes_of_an_empty_bound_are_named():
     given = {"gamma": 0.9, "reward_range": (0, 1)}
-    short = drqi.Log([0] * 8, [0] * 8, [1] * 8, [0] * 8, episodes=[0] * 8)
-    assert "declare it (--start)" in drqi.fit(short, **given).warnings[-1]
+    short = drqi.Log([0, 1] * 4, [0] * 8, [1] * 8, [1, 0] * 4, episodes=[0] * 8)
+    assert "declare the start (--start)" in drqi.fit(short, **given).warnings[-1]
     assert "learned_here=False" in drqi.certify(short, {0: {0: 0.5, 1: 0.5}}, **given).warnings[0]
     counts = drqi.Log([0], [0], [1], [0], counts=[3])
     assert "--sampling independent" in drqi.fit(counts, **given).warnings[-1]

@@ -38,7 +38,7 @@ def why_empty(
         return (" ".join(reasons),) if is_floor else ()
     if not is_floor and bound - floor > 0.9 * (_crude_value(data) - floor):
         return ()
-    visits = occupancy(data, data.counted, policy).reshape(-1, *data.allowed.shape).sum(axis=0)
+    visits = occupancy(data, data.counted, policy)
     estimate = float((visits * _mean_rewards(data)).sum())
     gap, room = estimate - bound, estimate - floor
     if not is_floor and gap < min(room / 2, max(abs(estimate), room / 10)):
@@ -116,7 +116,7 @@ def _on_the_rows(data: Dataset, visits: Floats) -> Iterator[str]:
 
 def _on_the_start(data: Dataset) -> Iterator[str]:
     starts = data.counted.starts
-    if not joint.applies(data):
+    if not joint.applies(data) and np.count_nonzero(data.counted.visits.any(axis=1)) > 1:
         yield "The log does not show where episodes begin, so declare the start (--start)."
     elif data.estimates_start and starts is not None and starts.sum() < _FEW_EPISODES:
         yield f"The start is estimated from {starts.sum()} episodes, so declare it (--start)."

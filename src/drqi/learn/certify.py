@@ -149,7 +149,7 @@ def _naming(given: Declarations, policies: list[list[Rules]]) -> Declarations:
     steps = [step for each in policies for step in each]
     states = [state for step in steps for state in step]
     actions = [action for step in steps for shares in step.values() for action in shares]
-    return replace(given, more_states=states, more_actions=actions)
+    return replace(given, more_states=states, more_actions=actions, may_condense=True)
 
 
 def _bounds(
@@ -174,7 +174,7 @@ def _bounds(
         "upper_bound": upper,
         "optimum_upper_bound": optimum,
         "loss_upper_bound": optimum - lower,
-        "lower_values": results.by_state(data, np.atleast_2d(values).tolist(), floors),
+        "lower_values": data.by_state(np.atleast_2d(values), floors),
     }
 
 

@@ -33,7 +33,7 @@ class Deferring(Dataset):
             return data
         _check_actions(data)
         changes: dict[str, Any] = {
-            "action_space": (*data.action_space, AS_LOGGED),
+            "actions": data.actions.plus(AS_LOGGED),
             "allowed": np.column_stack((data.allowed, data.allowed.any(axis=1))),
             "ranges": _holding_targets(data),
             "rewards": None,

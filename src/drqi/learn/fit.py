@@ -211,10 +211,10 @@ def _by_label(data: Dataset, learned: Learned) -> tuple[States[Action], States[f
         # Where a user's policy is silent, the bound holds whatever is done.
         anything = [names[at] for at in data.greedy(np.zeros(data.allowed.shape), seen)]
         rules = [[b if a is None else a for a, b in zip(r, anything, strict=True)] for r in rules]
-    policy = results.by_state(data, rules, [usual] * len(rules))
+    policy = data.by_state(rules, [usual] * len(rules))
     if isinstance(data, Deferring):
-        steps = [DeferringPolicy(dict(zip(data.state_space, rule, strict=True))) for rule in rules]
-        policy = steps[0] if data.horizon is None else tuple(steps)
+        is_by_step = data.horizon is not None
+        policy = tuple(map(DeferringPolicy, policy)) if is_by_step else DeferringPolicy(policy)
     origin = Origin(data.logged.digest, data.seed.value)
     if parts is not None and parts.rows is not None:
         seen = data.parts_as_logged(parts.rows, not data.stationary)[0]
@@ -222,7 +222,7 @@ def _by_label(data: Dataset, learned: Learned) -> tuple[States[Action], States[f
     elif data.source.ordered:
         origin = origin._replace(rows=len(data.source), rows_hash=data.logged.digest)
     floors = [data.ranges.floor(step) for step in range(len(rules))]
-    values = results.by_state(data, np.atleast_2d(learned.values).tolist(), floors)
+    values = data.by_state(np.atleast_2d(learned.values), floors)
     return with_origin(policy, origin), values
 
 

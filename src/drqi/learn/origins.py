@@ -1,6 +1,7 @@
 """How a policy that the user brings may be bounded, given what is known of its origin."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +70,8 @@ def gain(data: Dataset, case: Case, baseline: Case | None, budget: Budget) -> fl
     Both bet on the same rows, where their errors largely cancel. It is -inf if there is none.
     """
     cases = [case] if baseline is None else [case, baseline]
-    parts = max(filter(None, (each.bound.parts for each in cases)), key=lambda each: each.seen)
+    *others, parts = sorted(filter(None, (c.bound.parts for c in cases)), key=lambda p: p.seen)
+    parts = replace(parts, weight=parts.weight * math.prod(each.inherited for each in others))
     wagers = list(filter(None, (each.bound.wager(data, parts) for each in cases)))
     if len(wagers) < len(cases):
         return -np.inf

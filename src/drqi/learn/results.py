@@ -1,6 +1,6 @@
 """What `fit` and `certify` return, in the user's own labels."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -200,16 +200,6 @@ def _deferred(policy: Any) -> list[Any]:
 def _labels(values: States[float]) -> dict[str, Any]:
     """What JSON's keys cannot hold: the states with their types, and the value of any other."""
     return {"states": list(first_step(values)), "default_value": defaults(values)}
-
-
-def by_state(
-    data: Dataset, steps: Sequence[Sequence[Value]], defaults: Sequence[Value]
-) -> States[Value]:
-    tables = [
-        ByState(dict[Hashable, Value](zip(data.state_space, step, strict=True)), default)
-        for step, default in zip(steps, defaults, strict=True)
-    ]
-    return tables[0] if data.horizon is None else tuple(tables)
 
 
 def first_step(table: States[Value]) -> ByState[Value]:

@@ -35,6 +35,7 @@ class Parts:
     can differ from the plan, as a factor. weight: this division's share of the level.
     batches: from shares of `coming`, which rise from 0, to the rows between them.
     rows: the length of the earlier part, unless it was drawn at random.
+    inherited: the part of the weight that pays for the plan of a shorter log, if the cut is its.
     """
 
     earlier: Counts
@@ -46,6 +47,7 @@ class Parts:
     batches: Callable[[Floats], Iterator[Counts]]
     assumptions: tuple[str, ...] = ()
     rows: int | None = None
+    inherited: float = 1.0
 
 
 def divide(data: Dataset, share: Share) -> Parts | None:
@@ -75,9 +77,10 @@ def divide(data: Dataset, share: Share) -> Parts | None:
 
 def continued(data: Dataset, rows: int) -> Parts:
     """After the cut of a shorter log, whose length had to be settled too."""
-    if data.stops_anywhere:
-        return _after(data, rows, lengths.ANY_STOP**2, ())
-    return _after(data, rows, 1 / 4, (_SETTLED.format(", for the fit and again for this log"),))
+    each, notes = lengths.ANY_STOP, []
+    if not data.stops_anywhere:
+        each, notes = 1 / 2, [_SETTLED.format(", for the fit and again for this log")]
+    return replace(_after(data, rows, each**2, tuple(notes)), inherited=each)
 
 
 def doubled(data: Deferring, parts: Parts) -> Parts:

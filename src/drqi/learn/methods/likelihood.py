@@ -20,12 +20,14 @@ from drqi.core.lazy import Lazy
 from drqi.core.log import Log
 from drqi.core.policy import Policy, one_hot
 from drqi.core.problem import Problem
+from drqi.core.source import Source
 from drqi.io.policies import as_policy
 from drqi.learn.bounds import holdout, pairwise, planning
 from drqi.learn.bounds.holdout import Parts
 from drqi.learn.bounds.policy_bound import AnyPolicy, WholeRows, held_out
 from drqi.learn.bounds.start import Start
 from drqi.learn.dataset import Dataset
+from drqi.learn.declarations import Declarations
 from drqi.learn.deferring import Deferring
 from drqi.learn.methods.method import Learned, Method
 
@@ -63,6 +65,10 @@ class UsersLearner(Method):
 
     keeps_unknown = holds_out = True
     function: Learner
+
+    def declared(self, given: Declarations, log: Source) -> Declarations:
+        """Condensed spaces would show the learner which labels the later rows have."""
+        return given
 
     def learn(self, data: Dataset, budget: Budget) -> Learned:
         _refuse_iterations(data, "a learner of your own")

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from drqi.confidence.budget import Budget
@@ -55,7 +55,7 @@ class Method(ABC):
 
     def declared(self, given: Declarations, log: Source) -> Declarations:
         """The declarations, with what the options add to them."""
-        return given
+        return replace(given, may_condense=True)
 
     @abstractmethod
     def learn(self, data: Dataset, budget: Budget) -> Learned: ...
