@@ -14,8 +14,8 @@ def lake():
     mdp = drqi.from_gymnasium("FrozenLake-v1", gamma=0.99)
     best = np.asarray(drqi.solve(mdp).policy)
 
-    def sample(rows):
-        return drqi.sample(mdp, rows, policy=paper_behaviour(mdp, best), seed=0, max_steps=100)
+    def sample(rows, seed=0):
+        return drqi.sample(mdp, rows, policy=paper_behaviour(mdp, best), seed=seed, max_steps=100)
 
     return mdp, best, sample
 
@@ -44,11 +44,20 @@ def test_one_changed_state_is_shown_to_gain(lake):
     assert 0.015 < drqi.certify(sample(100_000), best, **given).gain_lower_bound < gain < 0.051
 
 
-def test_a_horizon_of_50_costs_little(lake):
-    mdp, best, sample = lake
+def with_a_horizon(lake, seed):
+    _, best, sample = lake
     given = {"horizon": 50, "learned_here": False, "gamma": 0.99, "reward_range": (0, 1)}
-    value = drqi.evaluate(mdp, best, horizon=50).start_value
-    assert 0.26 < drqi.certify(sample(10_000), best, delta=0.1, **given).lower_bound < value
+    return drqi.certify(sample(10_000, seed), best, **given)
+
+
+def test_with_a_horizon_the_joint_bound_is_several_times_the_pairwise_one(lake):
+    found, value = with_a_horizon(lake, 0), drqi.evaluate(*lake[:2], horizon=50).start_value
+    assert 4 * found.lower_values[0][0] < found.lower_bound < value
+
+
+@pytest.mark.deep
+def test_with_a_horizon_the_median_bound_on_a_value_of_0_417_is_0_26(lake):
+    assert np.median([with_a_horizon(lake, seed).lower_bound for seed in range(21)]) > 0.26
 
 
 def toll_road(rows=6000):
