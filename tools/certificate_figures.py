@@ -84,7 +84,9 @@ def lines() -> list[tuple[World, int, str, Measure]]:
 
 def main() -> None:
     warnings.simplefilter("ignore", UserWarning)
-    print("| Log | Rows | Policy | Lower bound | Truth | Bounds too high |\n|---|---|---|---|---|---|")
+    print(
+        "| Log | Rows | Policy | Lower bound | Truth | Bounds too high |\n|---|---|---|---|---|---|"
+    )
     for world, rows, what, measure in lines():
         line = f"| {world.name} | {rows:,} | {what} |"
         if sys.argv[1:] and not any(wanted in line for wanted in sys.argv[1:]):

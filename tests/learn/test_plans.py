@@ -147,3 +147,30 @@ def test_the_betting_ends_at_the_limit_of_tickets(monkeypatch):
         monkeypatch.setattr(joint, "MAX_TICKETS", limit)
         bounds.append(drqi.fit(log, **UNIT).lower_bound)
     assert bounds[0] > bounds[1] > bounds[2] > 0
+
+
+def test_whether_a_learners_action_turns_up_later_does_not_change_its_policy():
+    def fitted(last_action):
+        actions = ["wait"] * 499 + [last_action]
+        log = SoundLog([0] * 500, actions, [1] * 500, [0] * 500, terminated=[1] * 500)
+        return drqi.fit(log, method=lambda *_: {0: "jump"}, fallback="logged", **UNIT).policy
+
+    assert fitted("jump").deferred == fitted("wait").deferred == (0,)
+
+
+def test_the_best_of_several_fits_is_not_judged_on_its_own_lucky_split():
+    log = SoundLog([0] * 200, [0, 1] * 100, [0, 1] * 100, [0] * 200, terminated=[1] * 200)
+    given = UNIT | {"sampling": "independent"}
+    policy = drqi.fit(log, seed=7, **given).policy
+    assert drqi.certify(log, policy, **given).settings["seed"] == 7
+    assert drqi.certify(log, policy, learned_here=True, **given).settings["seed"] != 7
+
+
+@pytest.mark.parametrize(("stopping", "events"), [("planned", 4), ("any", 10**6)])
+def test_a_gain_pays_for_the_plan_of_a_shorter_log(stopping, events):
+    given, longer = UNIT | {"stopping": stopping}, walk(2200, 2200, seed=0)
+    policy = drqi.fit(longer.beginning(1000, None), **given).policy
+    found = drqi.certify(longer, policy, baseline=dict.fromkeys(policy, "never"), **given)
+    held_out, *_, gain = (np.exp(entry.ln_events) for entry in found.ledger)
+    # The baseline uses no logged pair, which takes 2 x 3 events to say.
+    assert (held_out, gain) == pytest.approx((events, 6 * events))

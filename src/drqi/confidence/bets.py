@@ -142,7 +142,8 @@ class _Model:
         cells = (origins, np.append(tickets.successors, diagonal))
         self._system = sparse.csc_array((entries, cells), (size, size))
         self._factors: Any = None
-        if is_acyclic or size <= _MOST_FACTORED:
+        # The number of all states would let later rows choose the solver.
+        if is_acyclic or np.count_nonzero(np.bincount(tickets.owners)) <= _MOST_FACTORED:
             self._factors = splu(self._system, permc_spec="NATURAL")
 
     def values(self, paid: Floats) -> Floats:

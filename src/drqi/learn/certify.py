@@ -103,7 +103,8 @@ def certify(
         return _result(data, policies[0], checks, {}, (assumptions.WITHHELD,))
 
     sources = [origin_of(each) for each in brought]
-    for origin in filter(None, sources):
+    # Whoever picked the best of several fits has also picked its random split.
+    for origin in () if learned_here else filter(None, sources):
         if origin.data_hash == data.logged.digest and data.seed.value is None:
             data.seed.value = origin.seed  # The same random split as the fit's.
     cases = [

@@ -77,10 +77,12 @@ def divide(data: Dataset, share: Share) -> Parts | None:
 
 def continued(data: Dataset, rows: int) -> Parts:
     """After the cut of a shorter log, whose length had to be settled too."""
-    each, notes = lengths.ANY_STOP, []
-    if not data.stops_anywhere:
-        each, notes = 1 / 2, [_SETTLED.format(", for the fit and again for this log")]
-    return replace(_after(data, rows, each**2, tuple(notes)), inherited=each)
+    if data.stops_anywhere:
+        # The outcomes may even decide whether the log grew, so such cases get very little.
+        inherited = lengths.ANY_STOP**2
+        return replace(_after(data, rows, lengths.ANY_STOP * inherited, ()), inherited=inherited)
+    note = _SETTLED.format(", for the fit and again for this log")
+    return replace(_after(data, rows, 1 / 4, (note,)), inherited=1 / 2)
 
 
 def doubled(data: Deferring, parts: Parts) -> Parts:

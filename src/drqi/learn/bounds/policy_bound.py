@@ -149,12 +149,8 @@ def _warm_up(rows: float) -> float:
 def held_out(data: Dataset, policy: Floats, parts: Parts) -> FixedPolicy:
     """The later part as evidence for a policy that depends only on the earlier one."""
     # Which pairs share delta must be settled before the later part is seen.
-    is_named = parts.earlier.visits > 0
-    trusted = (policy > 0) & (is_named | (data.rewards is not None))
+    trusted = (policy > 0) & ((parts.earlier.visits > 0) | (data.rewards is not None))
     staked = policy * trusted
-    if not data.declared and data.rewards is None:
-        # Such a rule is in the policy only if its action turned up later.
-        staked *= ~((policy > 0) & ~is_named.any(axis=0)).any(axis=-1, keepdims=True)
     if isinstance(data, Deferring):
         staked[..., -1] = policy[..., -1]
     n_events = (trusted.sum() + 1) / parts.weight  # One for each pair, and one for the start.

@@ -87,9 +87,9 @@ def _probabilities(data: Dataset, log: Log, policy: Policy | Callable[[Any], Has
         policy = {state: policy(state) for state in log.state_space}
     is_numbered = all(isinstance(label, int) for label in (*log.state_space, *log.action_space))
     steps = policies.by_label(as_policy(policy), data.horizon, None if is_numbered else log)
-    # What the log has never named counts at its worst, as does any state without an action.
+    # A rule is dropped if the earlier rows lack its action. Later rows must have no say in that.
     for step in steps if not data.declared else ():
-        states, actions = (set(map(str, space)) for space in (data.state_space, data.action_space))
+        states, actions = (set(map(str, space)) for space in (data.state_space, log.action_space))
         for state, shares in list(step.items()):
             if str(state) not in states or not actions >= set(map(str, shares)):
                 del step[state]
