@@ -1,7 +1,6 @@
-"""The shares of delta in `drqi.certify`, and its three ways to bound a policy.
+"""The shares of delta in `drqi.certify`, its three ways to bound a policy, and the gain.
 
-This is the section "certify" of guarantees.md. An upper bound is a lower bound in the mirror
-image, where the rewards are negated.
+This is the section "certify" of guarantees.md. An upper bound is a lower bound with the sign -1.
 """
 
 import math
@@ -12,35 +11,46 @@ import numpy as np
 
 from drqi.reference.algorithms import joint, likelihood, logged, pairwise, whole_row
 from drqi.reference.algorithms.lemmas import n_events
-from drqi.reference.algorithms.likelihood import JOINT_SHARE, Split, has_joint_bound
-from drqi.reference.algorithms.setting import Data, Floats, Setting
+from drqi.reference.algorithms.likelihood import JOINT_SHARE, has_joint_bound
+from drqi.reference.algorithms.plans import Log, Share, Split
+from drqi.reference.algorithms.setting import Bools, Data, Floats, Setting
+from drqi.reference.algorithms.tickets import Chain
 
-HELD_OUT_SHARE = 0.8
+# By origin. The data decide between the last two, so they share one level.
+LEVELS = {"independent": 1.0, "held-out": 0.8, "any": 0.2}
+CUTS: dict[str, Share] = {
+    "independent": lambda length: min(max(length**-0.25, 1 / 25), 1 / 4),
+    "held-out": likelihood.learning_share,
+    "any": lambda length: 1 / 4,
+}
 
 
 @dataclass(frozen=True)
 class Candidate:
     """A policy as probabilities (h, S, A), and its origin: "independent", "held-out" or "any".
 
-    `split` is the one that a held-out policy was learned from. For the others it has about a
-    quarter of the rows first, and is None if the log cannot be split.
+    With a fallback it has one more action, acting as logged. If it is held out and the log has
+    grown since, `learned_from` is the number of rows that the log had.
     """
 
     policy: Floats
     origin: str
-    split: Split | None
+    learned_from: int | None = None
+
+    def split(self, log: Log) -> Split | None:
+        return log.split(CUTS[self.origin], self.learned_from)
 
 
 @dataclass(frozen=True)
 class Behaviour:
     """The logged behaviour, with its episodes unless the rows are independent or have none.
 
-    `as_chain` also bounds it as a Markov chain, which assumes that it looks only at the state.
+    `is_markov` assumes that it looks only at the state, and `as_policy` also bounds it that way.
     """
 
     episodes: Sequence[logged.Episode]
-    as_chain: bool
-    split: Split | None
+    is_markov: bool
+    as_policy: bool
 
 
 @dataclass(frozen=True)
@@ -52,23 +62,25 @@ class Certificate:
     optimum_upper_bound: float
     loss_upper_bound: float
     baseline_upper_bound: float | None
+    gain_lower_bound: float | None
     lower_values: Floats
 
 
 def extended(
     setting: Setting,
-    data: Data,
+    log: Log,
     candidate: Candidate,
     delta: float,
     baseline: Candidate | Behaviour | None = None,
     stakes: joint.Stakes = joint.normal_stakes,
 ) -> Certificate:
-    """Bound a policy from both sides, and the optimum and a baseline from above.
+    """Bound a policy from both sides, the optimum and a baseline from above, and the gain.
 
+    >>> from drqi.reference.algorithms.plans import Table
     >>> from drqi.reference.algorithms.setting import ENDED, tabulate
-    >>> data = tabulate([(0, 0, 0, 1.0, 0, 900), (0, 0, 0, 0.0, ENDED, 100)], (1, 1, 1))
+    >>> log = Table(tabulate([(0, 0, 0, 1.0, 0, 900), (0, 0, 0, 0.0, ENDED, 100)], (1, 1, 1)))
     >>> setting = Setting(np.ones((1, 1), bool), 0.5, (0, 1))
-    >>> found = extended(setting, data, Candidate(np.ones((1, 1, 1)), "independent", None), 0.05)
+    >>> found = extended(setting, log, Candidate(np.ones((1, 1, 1)), "independent"), 0.05)
     >>> round(found.lower_bound, 3), round(found.upper_bound, 3)
     (1.498, 1.759)
     """
@@ -76,90 +88,137 @@ def extended(
         # Its logged rewards need not lie in the range of the declared means.
         raw = replace(setting, rewards=None)
         setting = replace(setting, reward_range=(raw.least_reward(), -raw.negated().least_reward()))
+    jointly, split = -np.inf, candidate.split(log)
+    if baseline is not None and split is not None and has_joint_bound(setting, split):
+        delta /= 2
+        jointly = gain(setting, log, candidate, baseline, delta, stakes)
     level = delta / 2 / (2 if baseline is None else 3)  # for each upper bound
-    low, lower_values = lower(setting, data, candidate, delta / 2, stakes)
-    high = upper(setting, data, candidate, level, stakes)
+    low, lower_values = lower(setting, log, candidate, delta / 2, stakes)
+    high = -lower(setting, log, candidate, level, stakes, sign=-1)[0]
 
+    other, widest = None, candidate.policy
+    if isinstance(baseline, Candidate):
+        other = -lower(setting, log, baseline, level, stakes, sign=-1)[0]
+        widest = max(widest, baseline.policy, key=np.size)  # Either may have a fallback.
+    elif baseline is not None:
+        other = _logged(logged.as_baseline(setting), log, baseline, level, stakes)
+
+    setting, data = logged.view(setting, log.data, widest)
     events = setting.steps * n_events(setting, data, setting.allowed, start=True)
     optimum = pairwise.optimum(setting, data, level / events)
-
-    other = None
-    if isinstance(baseline, Candidate):
-        other = upper(setting, data, baseline, level, stakes)
-    elif baseline is not None:
-        other = _logged(setting, data, baseline, level, stakes)
     high = min(high, optimum)  # No policy is better than the best.
-    return Certificate(low, high, optimum, optimum - low, other, lower_values)
+    least_gain = None if other is None else max(low - other, jointly)
+    return Certificate(low, high, optimum, optimum - low, other, least_gain, lower_values)
 
 
 def lower(
-    setting: Setting, data: Data, candidate: Candidate, level: float, stakes: joint.Stakes
+    setting: Setting,
+    log: Log,
+    candidate: Candidate,
+    level: float,
+    stakes: joint.Stakes,
+    sign: int = 1,
+    alone: bool = False,
 ) -> tuple[float, Floats]:
-    """A lower bound on the policy's value at the start, and on V."""
-    policy, split = candidate.policy, candidate.split
-    if candidate.origin == "independent":
-        return _independent(setting, data, candidate, level, stakes)
-    # The data decide between the other two cases, so they share the level.
-    if candidate.origin == "held-out" and split is not None:
-        return likelihood.held_out(setting, split, policy, HELD_OUT_SHARE * level, stakes)
-    return _any(setting, data, candidate, (1 - HELD_OUT_SHARE) * level, stakes)
+    """Lower bounds on `sign` times the policy's value at the start, and on `sign` times V.
 
-
-def upper(
-    setting: Setting, data: Data, candidate: Candidate, level: float, stakes: joint.Stakes
-) -> float:
-    """An upper bound on the policy's value at the start."""
-    mirrored = replace(candidate, split=candidate.split and candidate.split.negated())
-    return -lower(setting.negated(), data.negated(), mirrored, level, stakes)[0]
-
-
-def _independent(
-    setting: Setting, data: Data, candidate: Candidate, level: float, stakes: joint.Stakes
-) -> tuple[float, Floats]:
-    policy, split = candidate.policy, candidate.split
-    used, bound = policy > 0, -np.inf
+    `alone` is for acting as logged everywhere, where no other pair counts as an event.
+    """
+    policy, origin, split = candidate.policy, candidate.origin, candidate.split(log)
+    level *= LEVELS[origin]
+    if origin == "held-out" and split is not None:
+        return likelihood.held_out(setting, split, policy, level, stakes, sign)
+    bound = -np.inf
     if split is not None and has_joint_bound(setting, split):
-        e = JOINT_SHARE * level / split.n_cuts
-        bound = likelihood.joint_bound(setting, split, policy, used, e, stakes)
-        level *= 1 - JOINT_SHARE
+        share = JOINT_SHARE if origin == "independent" else 1 / 2
+        bound = _jointly(setting, log, split, [(candidate, sign)], share * level, stakes)
+        level *= 1 - share
+
+    setting, data = logged.view(setting, log.data, policy, sign)
+    if origin != "independent":
+        by_rows = whole_row.extended(setting, data, level, policy)
+        assert by_rows.lower_bound is not None
+        return max(bound, by_rows.lower_bound), by_rows.V
+    if alone:
+        setting = replace(setting, allowed=setting.allowed[:, -1:])
+        data, policy = replace(data, N=data.N[:, :, -1:]), policy[..., -1:]
     events = setting.steps * n_events(setting, data, policy.sum(axis=0) > 0, start=True)
-    by_pairs, V = pairwise.extended(setting, data, policy, used, level / events)
+    by_pairs, V = pairwise.extended(setting, data, policy, policy > 0, level / events)
     return max(bound, by_pairs), V
 
 
-def _any(
-    setting: Setting, data: Data, candidate: Candidate, level: float, stakes: joint.Stakes
-) -> tuple[float, Floats]:
-    policy, split = candidate.policy, candidate.split
-    bound = -np.inf
-    if split is not None and has_joint_bound(setting, split):
-        level /= 2  # for each of the two bounds
-        if np.isin(policy, (0, 1)).all():
-            seen = split.earlier.visits > 0
-            trusted = (policy > 0) & seen
-            choices = seen[0].sum(axis=1)
-            n, k = np.count_nonzero(choices), int(trusted.sum())
-            n_policies = (n - k + 1) * (n - k + 2) * math.comb(n, k)
-            n_policies *= math.prod(choices[trusted[0].any(axis=1)].tolist())
-            e = level / split.n_cuts / n_policies
-            bound = likelihood.joint_bound(setting, split, policy, trusted, e, stakes)
-    by_rows = whole_row.extended(setting, data, level, policy)
-    assert by_rows.lower_bound is not None
-    return max(bound, by_rows.lower_bound), by_rows.V
+def gain(
+    setting: Setting,
+    log: Log,
+    candidate: Candidate,
+    baseline: Candidate | Behaviour,
+    level: float,
+    stakes: joint.Stakes,
+) -> float:
+    """The joint bound on the policy's value less the baseline's."""
+    splits = [candidate.split(log)]
+    if isinstance(baseline, Candidate):
+        splits.append(baseline.split(log))
+    elif baseline.is_markov and logged.as_baseline(setting).rewards is setting.rewards:
+        baseline = Candidate(logged.everywhere(setting), "independent")
+    else:
+        return -np.inf
+    split = max(filter(None, splits), key=lambda split: split.earlier.N.sum())
+    level *= LEVELS[candidate.origin] * LEVELS[baseline.origin]
+    return _jointly(setting, log, split, [(candidate, 1), (baseline, -1)], level, stakes)
+
+
+def union(seen: Bools, nodes: Bools, has_fallback: bool) -> float:
+    """The nats that it costs to choose one step's nodes (S, A) among the pairs `seen`."""
+    states = seen.any(axis=1)
+    exceptions = states & ~nodes[:, -1] if has_fallback else nodes.any(axis=1)
+    n, k = int(states.sum()), int(exceptions.sum())
+    j = min(2 * (n - k), 2 * k + 1)
+    choices = math.prod(seen[exceptions].sum(axis=1).tolist())
+    return math.log((j + 1) * (j + 2) * math.comb(n, k) * choices)
+
+
+def _jointly(
+    setting: Setting,
+    log: Log,
+    split: Split,
+    signed: Sequence[tuple[Candidate, int]],
+    level: float,
+    stakes: joint.Stakes,
+) -> float:
+    """The joint bound on a signed sum of values, with the nodes that each origin permits."""
+    chains = []
+    for candidate, sign in signed:
+        policy, nodes = candidate.policy, candidate.policy > 0
+        if candidate.origin == "held-out" and (own := candidate.split(log)):
+            nodes = likelihood.nodes(setting, own.earlier, policy)
+        elif candidate.origin == "any":
+            if not np.isin(policy, (0, 1)).all():
+                return -np.inf
+            nodes, nats = _among_earlier_pairs(setting, split.earlier, policy)
+            level *= math.exp(-nats)
+        chains.append(Chain(policy, nodes, sign))
+    return joint.extended(setting, split, chains, level, stakes)
+
+
+def _among_earlier_pairs(setting: Setting, earlier: Data, policy: Floats) -> tuple[Bools, float]:
+    """The nodes of a policy that may have seen the whole log, and the nats of their union."""
+    seen = np.broadcast_to(logged.view(setting, earlier, policy)[1].visits > 0, policy.shape)
+    nodes, has_fallback = (policy > 0) & seen, policy.shape[-1] > setting.allowed.shape[1]
+    nats = [union(*step, has_fallback) for step in zip(seen, nodes, strict=True)]
+    if setting.horizon is None:
+        return nodes, nats[0]
+    return nodes, math.log(2) + (nats[0] if (nodes == nodes[0]).all() else sum(nats))
 
 
 def _logged(
-    setting: Setting, data: Data, behaviour: Behaviour, level: float, stakes: joint.Stakes
+    setting: Setting, log: Log, behaviour: Behaviour, level: float, stakes: joint.Stakes
 ) -> float:
-    bounds, split = [], behaviour.split
+    bounds = []
     if behaviour.episodes:
-        level /= 2  # Also if the chain goes unused, since the data may decide that.
+        level /= 2  # Also if the policy goes unused, since the data may decide that.
         bounds.append(logged.by_returns(setting, behaviour.episodes, level))
-    if behaviour.as_chain or not behaviour.episodes:
-        if split is not None:
-            earlier, later = (logged.chain_data(setting, x) for x in (split.earlier, split.later))
-            split = replace(split, earlier=earlier, later=later)
-        chain = logged.chain_setting(setting)
-        only = Candidate(1.0 * np.array([chain.allowed] * setting.steps), "independent", split)
-        bounds.append(upper(chain, logged.chain_data(setting, data), only, level, stakes))
+    if behaviour.as_policy or not behaviour.episodes:
+        policy = Candidate(logged.everywhere(setting), "independent")
+        bounds.append(-lower(setting, log, policy, level, stakes, sign=-1, alone=True)[0])
     return min(bounds)

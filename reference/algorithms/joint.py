@@ -1,145 +1,115 @@
-"""The joint bound: Theorem 2 of guarantees.md, for a fixed policy and an infinite horizon.
+"""The joint bound: Theorem 2 of joint.md, for the sum of some chains' values.
 
 The theorem, at its best kappa, is the dual of this convex programme in u = log x:
 
     minimise log(w . x)  subject to  F(x) <= log(1/e).
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.optimize import Bounds, NonlinearConstraint, minimize
 
-from drqi.reference.algorithms.lemmas import frequencies
-from drqi.reference.algorithms.setting import Bools, Data, Floats, Setting
+from drqi.reference.algorithms.plans import Split
+from drqi.reference.algorithms.setting import Data, Floats, Setting
+from drqi.reference.algorithms.tickets import Chain, Draws, Network
+
+# Deals the later rows into batches, each with a stake for every node, for a bound that may fail
+# with e. A batch's stakes may depend only on the rows before it.
+Stakes = Callable[[Network, Split, float], Sequence[tuple[Data, Floats]]]
 
 
-@dataclass(frozen=True)
-class Draws:
-    """Node i had N[i, j] draws of the target c[i, j] + M[i, j] . x. The value sought is w . x."""
+def printed(draws: Draws, b: Floats, w: Floats, e: float) -> float:
+    """A lower bound on w . x, if draw d put the stake b[d, i] on its ticket for node i.
 
-    N: Floats
-    c: Floats
-    M: Floats
-    w: Floats
-
-
-# From the earlier draws, the number of draws that each node expects, and e, to stakes (nodes, 3).
-Stakes = Callable[[Draws, Floats, float], Floats]
-
-
-def printed(draws: Draws, b: Floats, e: float) -> float:
-    """A lower bound on w . x, for stakes b (nodes, 3) that were fixed before the draws.
-
-    >>> coin = Draws(np.array([[50, 50]]), np.array([[0, 1]]), np.zeros((1, 2, 1)), np.ones(1))
-    >>> round(printed(coin, np.array([[0.1, 0.2, 0.4]]), 0.05), 3)
-    0.365
+    >>> N, c = np.array([50.0, 50.0]), np.array([[0.0], [1.0]])
+    >>> coin = Draws(N, np.ones((2, 1), bool), c, np.zeros((2, 1, 1)))
+    >>> round(printed(coin, np.full((2, 1), 0.2), np.ones(1), 0.05), 3)
+    0.379
     """
-    N, c, M, w = draws.N, draws.c, draws.M, draws.w
-    # A node is worth 0 unless it has a stake, and some drawn outcome leads on to a reward.
+    # A node is worth 0, and loses its stakes, unless staked tickets lead from it to a constant.
     live = np.zeros(len(w), dtype=bool)
     for _ in w:
-        live[:] = b.any(axis=1) & ((N > 0) & (c + M @ live > 0)).any(axis=1)
+        live[:] = ((b > 0) & (draws.c + draws.M @ live > 0)).any(axis=0)
     if not w @ live > 0:
         return 0.0
+    kept = 1 - b.sum(axis=1)
+    b, c, M, w = b[:, live], draws.c[:, live], draws.M[:, live][..., live], w[live]
 
-    def values(u: Floats) -> Floats:
-        x = np.zeros(len(w))
-        x[live] = np.exp(u)
-        return x
+    def F(u: Floats) -> Floats:
+        x = np.exp(u)
+        return np.array([draws.N @ np.log(kept + (b * (c + M @ x) / x).sum(axis=1))])
 
-    def F(x: Floats) -> float:
-        ratio = np.where(live[:, None] & (N > 0), c + M @ x, 0) / np.where(live, x, 1)[:, None]
-        ln_factors = np.log1p(b[:, :, None] * (ratio[:, None, :] - 1))  # by node, stake and target
-        ln_wealth = (N[:, None, :] * ln_factors).sum(axis=2)
-        return float((np.logaddexp.reduce(ln_wealth, axis=1) - np.log(b.shape[1])).sum())
+    def gradient(u: Floats) -> Floats:
+        x = np.exp(u)
+        paid, riding = b * (c + M @ x) / x, np.einsum("di,dik->dk", b / x, M) * x
+        return np.array([draws.N / (kept + paid.sum(axis=1)) @ (riding - paid)])
 
-    def objective(u: Floats) -> float:
-        return float(np.log(w @ values(u)))
-
-    u: Floats = np.log(_plug_in(draws)[0][live])
+    u = np.log(_plug_in(draws)[0][live])
     found = minimize(
-        objective,
+        lambda u: np.log(w @ np.exp(u)),
         u,
         method="SLSQP",
-        jac="3-point",
+        jac=lambda u: w * np.exp(u) / (w @ np.exp(u)),
         bounds=Bounds(u - 30, u + 30),  # Only so that no trial step overflows.
-        constraints=NonlinearConstraint(
-            lambda u: [F(values(u))], -np.inf, np.log(1 / e), "3-point"
-        ),
+        constraints=NonlinearConstraint(F, -np.inf, np.log(1 / e), gradient),
         tol=1e-8,
-        options={"maxiter": 500},
+        options={"maxiter": 1000},
     )
     if not found.success:
         raise ArithmeticError(f"the joint bound was not solved: {found.message}")
-    return float(w @ values(found.x))
+    return float(w @ np.exp(found.x))
 
 
-def normal_stakes(earlier: Draws, expected: Floats, e: float) -> Floats:
-    """Stakes that would be best if the estimate of w . x were normal, and half and twice those."""
-    x, visits = _plug_in(earlier)
-    y = earlier.c + earlier.M @ x
-    variance = (frequencies(earlier.N) * (y - x[:, None]) ** 2).sum(axis=1)
-    weight = visits / np.maximum(expected, 1)  # of one draw in the estimate
-    total = max(expected @ (weight**2 * variance), 1e-300)
-    middle = x * weight * np.sqrt(2 * np.log(1 / e) / total)
-    return np.asarray(np.minimum(np.outer(middle, [0.5, 1, 2]), 0.9))
+def normal_stakes(network: Network, split: Split, e: float) -> list[tuple[Data, Floats]]:
+    """One batch, with the stakes that would be best if the estimate of w . x were normal."""
+    past = network.draws(split.earlier)
+    x, inverse = _plug_in(past)
+    # What one ticket weighs in the estimate, and so what error each draw adds to it.
+    weight = (network.w @ inverse) / np.maximum(split.ratio * past.N @ past.has, 1)
+    errors = (past.has * (past.c + past.M @ x - x)) @ weight
+    variance = max(split.ratio * past.N @ errors**2, 1e-300)
+    b = x * weight * np.sqrt(2 * np.log(1 / e) / variance)
+    tickets = network.has_ticket(_possible_rows(network))
+    heaviest = (tickets * (tickets @ b)[:, None]).max(axis=0)  # of the rows that each node is on
+    return [(split.later, b * 0.9 / np.maximum(heaviest, 0.9))]
 
 
 def extended(
     setting: Setting,
-    earlier: Data,
-    later: Data,
-    scale: float | None,
-    policy: Floats,
-    trusted: Bools,
-    e: float,
+    split: Split,
+    chains: Sequence[Chain],
+    level: float,
     stakes: Stakes = normal_stakes,
 ) -> float:
-    """The bound on the start from the later rows. `policy` and `trusted` are (S, A).
+    """A lower bound on the sum of the chains' values at the start, from the later rows."""
+    network, e = Network(setting, chains, split.earlier), split.weight * level
+    if not network.w.any():
+        return network.offset
+    batches = stakes(network, split, e)
+    tickets = network.has_ticket(_possible_rows(network))
+    if not all((b >= 0).all() and (tickets @ b < 1).all() for _, b in batches):
+        raise ValueError("stakes must not be negative, and no row may carry 1 or more")
+    if (sum(batch.transitions for batch, _ in batches) > split.later.transitions).any():
+        raise ValueError("the batches must consist of later rows, each at most once")
+    parts = [network.draws(batch) for batch, _ in batches]
+    if not parts:
+        return network.offset
+    b = np.concatenate([part.has * b for part, (_, b) in zip(parts, batches, strict=True)])
+    columns = zip(*((part.N, part.has, part.c, part.M) for part in parts), strict=True)
+    return network.offset + printed(Draws(*map(np.concatenate, columns)), b, network.w, e)
 
-    Each node expects `scale` times its earlier draws, or with None its later ones, which is valid
-    only if no outcome affected their number.
-    """
-    past, _ = read(setting, earlier, policy, trusted)
-    draws, offset = read(setting, later, policy, trusted)
-    if any((part.c[part.N > 0] < 0).any() for part in (past, draws)):
-        return setting.floor()
-    expected = draws.N.sum(axis=1) if scale is None else scale * past.N.sum(axis=1)
-    return setting.floor() + offset + printed(draws, stakes(past, expected, e), e)
 
-
-def read(setting: Setting, data: Data, policy: Floats, trusted: Bools) -> tuple[Draws, float]:
-    """The draws of the trusted pairs and then of an estimated start, with the floor taken off.
-
-    The number is what a declared start adds to w . x, through states without actions.
-    """
-    S, floor, gamma = len(policy), setting.floor(), setting.gamma
-    pairs = np.argwhere(trusted)
-    nodes, K = len(pairs) + setting.estimates_start(data), max(len(data.reward), S)
-    # A next state is worth base + weights . x.
-    base = setting.continuation(np.where(setting.allowed.any(axis=1), floor, 0), 0)
-    weights = np.zeros((S + 2, nodes))
-    for i, (s, a) in enumerate(pairs):
-        weights[s, i] = policy[s, a]
-
-    N, c, M = np.zeros((nodes, K)), np.zeros((nodes, K)), np.zeros((nodes, K, nodes))
-    for i, (s, a) in enumerate(pairs):
-        for j, s_next in enumerate(data.next_state):
-            r = data.reward[j] if setting.rewards is None else setting.rewards[s, a]
-            N[i, j] = data.N[0, s, a, j]
-            c[i, j], M[i, j] = r + gamma * base[s_next] - floor, gamma * weights[s_next]
-    c[np.abs(c) < 1e-12] = 0  # The least reward gives exactly 0, but for rounding.
-    if setting.start is not None:
-        return Draws(N, c, M, setting.start @ weights[:S]), float(setting.start @ base[:S] - floor)
-    N[-1, :S], c[-1, :S], M[-1, :S] = data.starts, base[:S] - floor, weights[:S]
-    return Draws(N, c, M, np.eye(nodes)[-1]), 0.0
+def _possible_rows(network: Network) -> np.ndarray:
+    """Every (h, s, a) that a draw could have, whether or not one did. State S is the start."""
+    S, A = network.setting.allowed.shape
+    return np.array(list(np.ndindex(network.setting.steps, S + 1, A)))
 
 
 def _plug_in(draws: Draws) -> tuple[Floats, Floats]:
-    """The value of each node in the draws' own model, and its expected discounted visits."""
-    q = frequencies(draws.N)
+    """The value of each node in the draws' own model, and its discounted visits to the others."""
+    q = draws.N[:, None] * draws.has / np.maximum(draws.N @ draws.has, 1)
     # A trace of discount keeps a loop that never ends from making the matrix singular.
-    inverse = np.linalg.inv(np.eye(len(q)) - (1 - 1e-9) * np.einsum("ij,ijk->ik", q, draws.M))
-    return (inverse @ (q * draws.c).sum(axis=1)).clip(0), (draws.w @ inverse).clip(0)
+    moves = (1 - 1e-9) * np.einsum("di,dik->ik", q, draws.M)
+    inverse = np.linalg.inv(np.eye(len(moves)) - moves).clip(0)
+    return inverse @ (q * draws.c).sum(axis=0), inverse

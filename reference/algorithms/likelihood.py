@@ -1,105 +1,129 @@
 """The default method: learn on the earlier rows, and bound that policy on the later ones.
 
-This is "A learned policy" in guarantees.md. For a table of counts, which cannot be cut, the
-default method is `whole_row.extended`.
+This is "A learned policy" in guarantees.md. With a fallback, action A is acting as logged.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from drqi.reference.algorithms import joint, pairwise
-from drqi.reference.algorithms.iteration import Result, greedy, iterate
+from drqi.reference.algorithms import joint, logged, pairwise, whole_row
+from drqi.reference.algorithms.iteration import Result, best, greedy, iterate
+from drqi.reference.algorithms.lemmas import n_rows
+from drqi.reference.algorithms.plans import Log, Split
 from drqi.reference.algorithms.setting import Bools, Data, Floats, Ints, Setting
+from drqi.reference.algorithms.tickets import Chain
 
 JOINT_SHARE = 0.9
+LEAST_ROWS = 15  # for a real action to be chosen over acting as logged
 
 
-@dataclass(frozen=True)
-class Split:
-    """The two parts of a log. `share` is the part that was meant for the earlier one."""
-
-    earlier: Data
-    later: Data
-    share: float
-    at_random: bool = False
-
-    @property
-    def n_cuts(self) -> int:
-        """A log's length may depend a little on its outcomes, so that either of two cuts occurs."""
-        return 1 if self.at_random else 2
-
-    def negated(self) -> "Split":
-        return Split(self.earlier.negated(), self.later.negated(), self.share, self.at_random)
-
-
-def cut(n_rows: int, share: float) -> int:
-    """How many rows of an ordered log are the earlier ones: a power of sqrt(2), rounded up.
-
-    >>> cut(1000, 1 / 2), cut(1000, 1 / 4), cut(1400, 1 / 2)
-    (512, 256, 725)
-    """
-    return int(np.ceil(2 ** (round(2 * np.log2(n_rows * share)) / 2)))
+def learning_share(length: float) -> float:
+    return 0.4
 
 
 def extended(
-    setting: Setting, split: Split, delta: float, stakes: joint.Stakes = joint.normal_stakes
+    setting: Setting,
+    log: Log,
+    delta: float,
+    fallback: bool = False,
+    stakes: joint.Stakes = joint.normal_stakes,
 ) -> Result:
     """The default method of `drqi.fit`. Q is the cautious estimate that chose the policy.
 
+    >>> from drqi.reference.algorithms.plans import Table
     >>> from drqi.reference.algorithms.setting import ENDED, tabulate
     >>> half = tabulate([(0, 0, 0, 1.0, 0, 900), (0, 0, 0, 0.0, ENDED, 100)], (1, 1, 1))
+    >>> log = Table(replace(half, N=2 * half.N), divide=lambda share: (half, half))
     >>> setting = Setting(np.ones((1, 1), bool), 0.5, (0, 1), start=np.ones(1))
-    >>> round(extended(setting, Split(half, half, 1 / 2), delta=0.05).lower_bound, 3)
-    1.536
+    >>> round(extended(setting, log, delta=0.05).lower_bound, 3)
+    1.555
     """
-    actions, Q = learn(setting, split.earlier)
-    policy = 1.0 * (actions[..., None] == np.arange(Q.shape[-1]))
-    bound, V = held_out(setting, split, policy, delta, stakes)
+    split = log.split(learning_share)
+    if split is None:
+        return _from_counts(setting, log.data, delta, fallback)
+    actions, Q = learn(setting, split.earlier, fallback)
+    bound, V = held_out(setting, split, _as_policy(actions, Q), delta, stakes)
     return Result(actions, Q, V, bound)
 
 
-def learn(setting: Setting, earlier: Data) -> tuple[Ints, Floats]:
-    """The greedy policy for likelihood balls of radius 2/n. It proves nothing, and need not."""
-    radius = 2 / np.maximum(earlier.visits, 1)
-    Q, _ = iterate(setting, pairwise.operator(setting, earlier, radius))
-    return greedy(setting, Q, earlier.visits), Q
+def learn(setting: Setting, earlier: Data, fallback: bool = False) -> tuple[Ints, Floats]:
+    """The greedy policy for likelihood balls of radius 3/n. It proves nothing, and need not."""
+    offered = _offered(setting, earlier) if fallback else setting.allowed[None]
+    setting, earlier = logged.view(setting, earlier, offered)
+    backup = pairwise.operator(setting, earlier, 3 / np.maximum(earlier.visits, 1))
+
+    def value(h: int, Q: Floats) -> Floats:
+        return best(replace(setting, allowed=offered[h % len(offered)]), Q)
+
+    Q, _ = iterate(setting, backup, value)
+    return greedy(replace(setting, allowed=offered), Q, earlier.visits), Q
 
 
 def held_out(
-    setting: Setting, split: Split, policy: Floats, level: float, stakes: joint.Stakes
+    setting: Setting,
+    split: Split,
+    policy: Floats,
+    level: float,
+    stakes: joint.Stakes,
+    sign: int = 1,
 ) -> tuple[float, Floats]:
-    """The bound on the start, and V, for a policy that depends only on the earlier rows."""
-    level /= split.n_cuts
-    trusted = policy > 0
-    if setting.rewards is None:
-        trusted = trusted & (split.earlier.visits > 0)
+    """Lower bounds on the start and on V, times `sign`, for a policy from the earlier rows."""
     bound = -np.inf
     if has_joint_bound(setting, split):
-        bound = joint_bound(setting, split, policy, trusted, JOINT_SHARE * level, stakes)
+        chain = Chain(policy, nodes(setting, split.earlier, policy), sign)
+        bound = joint.extended(setting, split, [chain], JOINT_SHARE * level, stakes)
         level *= 1 - JOINT_SHARE
-    n_events = trusted.sum() + 1  # Each pair at each step, and the start.
-    by_pairs, V = pairwise.extended(setting, split.later, policy, trusted, level / n_events)
+    trusted = _trusted(setting, split.earlier, policy)
+    e = split.weight * level / (trusted.sum() + 1)  # Each pair at each step, and the start.
+    by_pairs, V = pairwise.extended(
+        *logged.view(setting, split.later, policy, sign), policy, trusted, e
+    )
     return max(bound, by_pairs), V
 
 
 def has_joint_bound(setting: Setting, split: Split) -> bool:
     """Whether the joint bound gets a share. No outcome in the log may decide this."""
-    if setting.rewards is not None:
-        # A declared mean can make the target of an outcome negative, even one that was never drawn.
-        least = setting.rewards[setting.allowed].min() + setting.gamma * min(setting.floor(), 0)
-        if least < setting.floor() - 1e-12:
-            return False
-    has_start = setting.start is not None or split.later.starts is not None
-    return has_start and setting.horizon is None
+    return setting.start is not None or split.later.starts is not None
 
 
-def joint_bound(
-    setting: Setting, split: Split, policy: Floats, trusted: Bools, e: float, stakes: joint.Stakes
-) -> float:
-    """The joint bound with stakes from the earlier rows, betting on the later ones."""
-    counts_are_fixed = split.at_random and split.later.starts is None
-    scale = None if counts_are_fixed else (1 - split.share) / split.share
-    return joint.extended(
-        setting, split.earlier, split.later, scale, policy[0], trusted[0], e, stakes
-    )
+def nodes(setting: Setting, earlier: Data, policy: Floats) -> Bools:
+    """The pairs of a learned policy that have a node in the joint bound."""
+    A = setting.allowed.shape[1]
+    found = _trusted(setting, earlier, policy)
+    found[..., A:] = policy[..., A:] > 0
+    if not setting.declared and setting.rewards is None:
+        unheard_of = np.flatnonzero(earlier.visits.sum(axis=(0, 1)) == 0)
+        found &= ~policy[..., unheard_of].any(axis=-1, keepdims=True)
+    return found
+
+
+def _trusted(setting: Setting, earlier: Data, policy: Floats) -> Bools:
+    """The pairs that share the level of the pairwise bound."""
+    setting, earlier = logged.view(setting, earlier, policy)
+    return (policy > 0) & ((earlier.visits > 0) | (setting.rewards is not None))
+
+
+def _offered(setting: Setting, data: Data) -> Bools:
+    """What a policy with a fallback may choose from, by step."""
+    strays = (data.visits * ~setting.allowed).any(axis=-1, keepdims=True)
+    real = setting.allowed & (strays | (data.visits >= LEAST_ROWS))
+    return np.concatenate([real, setting.allowed.any(axis=1, keepdims=True) & ~strays], axis=-1)
+
+
+def _from_counts(setting: Setting, data: Data, delta: float, fallback: bool) -> Result:
+    """A table that cannot be cut has the whole-row bound, which holds for all policies at once."""
+    if not fallback:
+        return whole_row.extended(setting, data, delta)
+    offered = _offered(setting, data)
+    setting, data = logged.view(setting, data, offered)
+    # Without its rows, a pair that is not on offer is worth no more than any other.
+    kept = replace(data, N=data.N * offered[..., None])
+    Q = whole_row.extended(setting, kept, delta * n_rows(setting, kept) / n_rows(setting, data)).Q
+    actions = greedy(replace(setting, allowed=offered), Q, data.visits)
+    found = whole_row.extended(setting, data, delta, _as_policy(actions, Q))
+    return replace(found, policy=actions)
+
+
+def _as_policy(actions: Ints, Q: Floats) -> Floats:
+    return np.asarray(actions[..., None] == np.arange(Q.shape[-1]), dtype=float)

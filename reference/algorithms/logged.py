@@ -1,4 +1,4 @@
-"""The logged behaviour as a baseline: its returns, and its Markov chain (guarantees.md)."""
+"""The logged behaviour: its returns (guarantees.md), and acting as logged (joint.md)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from drqi.reference.algorithms.lemmas import lemma_1
-from drqi.reference.algorithms.setting import ENDED, UNKNOWN, Data, Floats, Setting
+from drqi.reference.algorithms.setting import ENDED, UNKNOWN, Bools, Data, Floats, Setting
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ def by_returns(setting: Setting, episodes: Sequence[Episode], level: float) -> f
     >>> round(by_returns(Setting(np.ones((1, 1), bool), 0.5, (0, 1)), episodes, 0.05), 3)
     0.56
     """
-    known, returns = _usable_rewards(setting), np.zeros(len(episodes))
+    known, returns = as_baseline(setting).rewards, np.zeros(len(episodes))
     for i, episode in enumerate(episodes):
         rows = episode.rows[: setting.horizon]
         rewards = [r if known is None else known[s, a] for s, a, r in rows]
@@ -45,27 +45,58 @@ def by_returns(setting: Setting, episodes: Sequence[Episode], level: float) -> f
     return float(setting.start[states] @ bounds)
 
 
-def chain_setting(setting: Setting) -> Setting:
-    """The setting in which all actions of a state count as one."""
-    acts = np.asarray(setting.allowed.any(axis=1, keepdims=True))
-    return replace(setting, allowed=acts, rewards=None, support=None)
-
-
-def chain_data(setting: Setting, data: Data) -> Data:
-    """The counts of that chain. A declared reward becomes part of the outcome."""
-    known = _usable_rewards(setting)
-    if known is None:
-        return replace(data, N=data.N.sum(axis=2, keepdims=True))
-    steps, S, A, _ = data.N.shape
-    N = np.zeros((steps, S, 1, S, A, S + 2))  # The last three axes name the outcome.
-    for s in range(S):
-        N[:, s, 0, s] = data.transitions[:, s]
-    next_state = np.tile([*range(S), UNKNOWN, ENDED], S * A)
-    return Data(N.reshape(steps, S, 1, -1), known.repeat(S + 2), next_state, data.starts)
-
-
-def _usable_rewards(setting: Setting) -> Floats | None:
+def as_baseline(setting: Setting) -> Setting:
+    """The setting in which the logged behaviour is judged: by the declared rewards, if it can be."""
     # A sum of mean rewards need not lie in the range of returns. And the behaviour may take an
     # action that is not allowed, whose reward nobody had to declare.
     is_usable = setting.return_range == (-np.inf, np.inf) and setting.allowed.all()
-    return setting.rewards if is_usable else None
+    return setting if is_usable else replace(setting, rewards=None)
+
+
+def with_action(setting: Setting) -> Setting:
+    """The setting with one more action, acting as logged. Declared rewards count as logged ones.
+
+    >>> rewards = np.array([[-1.0, 0.5]])
+    >>> with_action(Setting(rewards < 1, 0.5, return_range=(-1, 1), rewards=rewards)).return_range
+    (-1.5, 1)
+    """
+    low, high = setting.return_range
+    if setting.rewards is not None and setting.return_range != (-np.inf, np.inf):
+        declared = setting.rewards[setting.allowed]
+        low = min(low, float(declared.min()) + setting.gamma * min(low, 0))
+        high = max(high, float(declared.max()) + setting.gamma * max(high, 0))
+    return replace(
+        setting,
+        allowed=np.column_stack([setting.allowed, setting.allowed.any(axis=1)]),
+        reward_range=(setting.least_reward(), -setting.negated().least_reward()),
+        return_range=(low, high),
+        rewards=None,
+        support=None,
+    )
+
+
+def view(
+    setting: Setting, data: Data, policy: Floats | Bools, sign: int = 1
+) -> tuple[Setting, Data]:
+    """The setting and counts for a policy, which may have acting as logged as its action A.
+
+    With the sign -1 they are the mirror image.
+    """
+    steps, S, A, _ = data.N.shape
+    if policy.shape[-1] > A:
+        if setting.rewards is not None:  # The declared reward becomes part of the outcome.
+            N = np.einsum("hsan,st,ab->hsatbn", data.transitions, np.eye(S), np.eye(A))
+            next_state = np.tile([*range(S), UNKNOWN, ENDED], S * A)
+            reward = setting.rewards.repeat(S + 2)
+            data = Data(N.reshape(steps, S, A, -1), reward, next_state, data.starts)
+        N = np.concatenate([data.N, data.N.sum(axis=2, keepdims=True)], axis=2)
+        setting, data = with_action(setting), replace(data, N=N)
+    return (setting, data) if sign > 0 else (setting.negated(), data.negated())
+
+
+def everywhere(setting: Setting) -> Floats:
+    """The policy that always acts as logged."""
+    S, A = setting.allowed.shape
+    policy = np.zeros((setting.steps, S, A + 1))
+    policy[..., A] = setting.allowed.any(axis=1)
+    return policy
