@@ -12,7 +12,7 @@ import numpy as np
 from drqi.reference.algorithms import joint, likelihood, logged, pairwise, whole_row
 from drqi.reference.algorithms.lemmas import n_events
 from drqi.reference.algorithms.likelihood import JOINT_SHARE, has_joint_bound
-from drqi.reference.algorithms.plans import Log, Share, Split
+from drqi.reference.algorithms.plans import Log, Ordered, Share, Split
 from drqi.reference.algorithms.setting import Bools, Data, Floats, Setting
 from drqi.reference.algorithms.tickets import Chain
 
@@ -39,6 +39,10 @@ class Candidate:
 
     def split(self, log: Log) -> Split | None:
         return log.split(CUTS[self.origin], self.learned_from)
+
+    def padded(self, A: int) -> "Candidate":
+        missing = A - self.policy.shape[-1]
+        return replace(self, policy=np.pad(self.policy, [(0, 0), (0, 0), (0, missing)]))
 
 
 @dataclass(frozen=True)
@@ -88,26 +92,29 @@ def extended(
         # Its logged rewards need not lie in the range of the declared means.
         raw = replace(setting, rewards=None)
         setting = replace(setting, reward_range=(raw.least_reward(), -raw.negated().least_reward()))
-    jointly, split = -np.inf, candidate.split(log)
-    if baseline is not None and split is not None and has_joint_bound(setting, split):
-        delta /= 2
-        jointly = gain(setting, log, candidate, baseline, delta, stakes)
+    if isinstance(baseline, Candidate):  # If either has a fallback, both have that action.
+        A = max(each.policy.shape[-1] for each in (candidate, baseline))
+        candidate, baseline = candidate.padded(A), baseline.padded(A)
+    split = candidate.split(log)
+    has_gain = baseline is not None and split is not None and has_joint_bound(setting, split)
+    delta /= 1 + has_gain  # The gain has the other half.
     level = delta / 2 / (2 if baseline is None else 3)  # for each upper bound
     low, lower_values = lower(setting, log, candidate, delta / 2, stakes)
     high = -lower(setting, log, candidate, level, stakes, sign=-1)[0]
 
-    other, widest = None, candidate.policy
+    other = least_gain = None
     if isinstance(baseline, Candidate):
         other = -lower(setting, log, baseline, level, stakes, sign=-1)[0]
-        widest = max(widest, baseline.policy, key=np.size)  # Either may have a fallback.
     elif baseline is not None:
         other = _logged(logged.as_baseline(setting), log, baseline, level, stakes)
+    if baseline is not None and other is not None:
+        jointly = gain(setting, log, candidate, baseline, delta, stakes) if has_gain else -np.inf
+        least_gain = max(low - other, jointly)
 
-    setting, data = logged.view(setting, log.data, widest)
+    setting, data = logged.view(setting, log.data, candidate.policy)
     events = setting.steps * n_events(setting, data, setting.allowed, start=True)
     optimum = pairwise.optimum(setting, data, level / events)
     high = min(high, optimum)  # No policy is better than the best.
-    least_gain = None if other is None else max(low - other, jointly)
     return Certificate(low, high, optimum, optimum - low, other, least_gain, lower_values)
 
 
@@ -156,14 +163,17 @@ def gain(
     stakes: joint.Stakes,
 ) -> float:
     """The joint bound on the policy's value less the baseline's."""
-    splits = [candidate.split(log)]
+    cuts = [(candidate.split(log), candidate)]
     if isinstance(baseline, Candidate):
-        splits.append(baseline.split(log))
+        cuts.append((baseline.split(log), baseline))
     elif baseline.is_markov and logged.as_baseline(setting).rewards is setting.rewards:
         baseline = Candidate(logged.everywhere(setting), "independent")
     else:
         return -np.inf
-    split = max(filter(None, splits), key=lambda split: split.earlier.N.sum())
+    # The later cut comes first, since it leaves fewer rows for each earlier one.
+    (split, _), *others = sorted(((s, c) for s, c in cuts if s), key=lambda cut: cut[0].ratio)
+    if isinstance(log, Ordered) and any(other.learned_from for _, other in others):
+        level *= log.weight_of_a_length  # The shorter log's length picked that policy.
     level *= LEVELS[candidate.origin] * LEVELS[baseline.origin]
     return _jointly(setting, log, split, [(candidate, 1), (baseline, -1)], level, stakes)
 
@@ -203,9 +213,10 @@ def _jointly(
 
 def _among_earlier_pairs(setting: Setting, earlier: Data, policy: Floats) -> tuple[Bools, float]:
     """The nodes of a policy that may have seen the whole log, and the nats of their union."""
-    seen = np.broadcast_to(logged.view(setting, earlier, policy)[1].visits > 0, policy.shape)
+    wide, earlier = logged.view(setting, earlier, policy)
+    seen = earlier.visits.any(axis=0) & wide.allowed
     nodes, has_fallback = (policy > 0) & seen, policy.shape[-1] > setting.allowed.shape[1]
-    nats = [union(*step, has_fallback) for step in zip(seen, nodes, strict=True)]
+    nats = [union(seen, step, has_fallback) for step in nodes]
     if setting.horizon is None:
         return nodes, nats[0]
     return nodes, math.log(2) + (nats[0] if (nodes == nodes[0]).all() else sum(nats))

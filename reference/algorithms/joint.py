@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import Bounds, NonlinearConstraint, minimize
 
 from drqi.reference.algorithms.plans import Split
-from drqi.reference.algorithms.setting import Data, Floats, Setting
+from drqi.reference.algorithms.setting import Data, Floats, Ints, Setting
 from drqi.reference.algorithms.tickets import Chain, Draws, Network
 
 # Deals the later rows into batches, each with a stake for every node, for a bound that may fail
@@ -33,17 +33,19 @@ def printed(draws: Draws, b: Floats, w: Floats, e: float) -> float:
         live[:] = ((b > 0) & (draws.c + draws.M @ live > 0)).any(axis=0)
     if not w @ live > 0:
         return 0.0
-    kept = 1 - b.sum(axis=1)
+    # F is divided by the total stake, which puts it on the scale of the objective.
+    kept, total = 1 - b.sum(axis=1), draws.N @ b.sum(axis=1)
+    N = draws.N / total
     b, c, M, w = b[:, live], draws.c[:, live], draws.M[:, live][..., live], w[live]
 
     def F(u: Floats) -> Floats:
         x = np.exp(u)
-        return np.array([draws.N @ np.log(kept + (b * (c + M @ x) / x).sum(axis=1))])
+        return np.array([N @ np.log(kept + (b * (c + M @ x) / x).sum(axis=1))])
 
     def gradient(u: Floats) -> Floats:
         x = np.exp(u)
         paid, riding = b * (c + M @ x) / x, np.einsum("di,dik->dk", b / x, M) * x
-        return np.array([draws.N / (kept + paid.sum(axis=1)) @ (riding - paid)])
+        return np.array([N / (kept + paid.sum(axis=1)) @ (riding - paid)])
 
     u = np.log(_plug_in(draws)[0][live])
     found = minimize(
@@ -52,8 +54,8 @@ def printed(draws: Draws, b: Floats, w: Floats, e: float) -> float:
         method="SLSQP",
         jac=lambda u: w * np.exp(u) / (w @ np.exp(u)),
         bounds=Bounds(u - 30, u + 30),  # Only so that no trial step overflows.
-        constraints=NonlinearConstraint(F, -np.inf, np.log(1 / e), gradient),
-        tol=1e-8,
+        constraints=NonlinearConstraint(F, -np.inf, np.log(1 / e) / total, gradient),
+        tol=1e-10,
         options={"maxiter": 1000},
     )
     if not found.success:
@@ -84,7 +86,7 @@ def extended(
 ) -> float:
     """A lower bound on the sum of the chains' values at the start, from the later rows."""
     network, e = Network(setting, chains, split.earlier), split.weight * level
-    if not network.w.any():
+    if len(network.nodes) == 0:
         return network.offset
     batches = stakes(network, split, e)
     tickets = network.has_ticket(_possible_rows(network))
@@ -100,7 +102,7 @@ def extended(
     return network.offset + printed(Draws(*map(np.concatenate, columns)), b, network.w, e)
 
 
-def _possible_rows(network: Network) -> np.ndarray:
+def _possible_rows(network: Network) -> Ints:
     """Every (h, s, a) that a draw could have, whether or not one did. State S is the start."""
     S, A = network.setting.allowed.shape
     return np.array(list(np.ndindex(network.setting.steps, S + 1, A)))

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from drqi.reference.algorithms import joint, logged, pairwise, whole_row
-from drqi.reference.algorithms.iteration import Result, best, greedy, iterate
+from drqi.reference.algorithms.iteration import Result, greedy, iterate
 from drqi.reference.algorithms.lemmas import n_rows
 from drqi.reference.algorithms.plans import Log, Split
 from drqi.reference.algorithms.setting import Bools, Data, Floats, Ints, Setting
@@ -52,11 +52,8 @@ def learn(setting: Setting, earlier: Data, fallback: bool = False) -> tuple[Ints
     offered = _offered(setting, earlier) if fallback else setting.allowed[None]
     setting, earlier = logged.view(setting, earlier, offered)
     backup = pairwise.operator(setting, earlier, 3 / np.maximum(earlier.visits, 1))
-
-    def value(h: int, Q: Floats) -> Floats:
-        return best(replace(setting, allowed=offered[h % len(offered)]), Q)
-
-    Q, _ = iterate(setting, backup, value)
+    # A pair that is not on offer stays at the floor.
+    Q, _ = iterate(setting, lambda h, V: np.where(offered[h % len(offered)], backup(h, V), -np.inf))
     return greedy(replace(setting, allowed=offered), Q, earlier.visits), Q
 
 
@@ -101,14 +98,15 @@ def nodes(setting: Setting, earlier: Data, policy: Floats) -> Bools:
 def _trusted(setting: Setting, earlier: Data, policy: Floats) -> Bools:
     """The pairs that share the level of the pairwise bound."""
     setting, earlier = logged.view(setting, earlier, policy)
-    return (policy > 0) & ((earlier.visits > 0) | (setting.rewards is not None))
+    return (policy > 0) & (earlier.visits.any(axis=0) | (setting.rewards is not None))
 
 
 def _offered(setting: Setting, data: Data) -> Bools:
     """What a policy with a fallback may choose from, by step."""
-    strays = (data.visits * ~setting.allowed).any(axis=-1, keepdims=True)
+    strays = (data.visits * ~setting.allowed).any(axis=(0, 2))[:, None]
     real = setting.allowed & (strays | (data.visits >= LEAST_ROWS))
-    return np.concatenate([real, setting.allowed.any(axis=1, keepdims=True) & ~strays], axis=-1)
+    defers = setting.allowed.any(axis=1, keepdims=True) & ~strays
+    return np.concatenate([real, np.array([defers] * len(real))], axis=-1)
 
 
 def _from_counts(setting: Setting, data: Data, delta: float, fallback: bool) -> Result:
@@ -122,7 +120,7 @@ def _from_counts(setting: Setting, data: Data, delta: float, fallback: bool) -> 
     Q = whole_row.extended(setting, kept, delta * n_rows(setting, kept) / n_rows(setting, data)).Q
     actions = greedy(replace(setting, allowed=offered), Q, data.visits)
     found = whole_row.extended(setting, data, delta, _as_policy(actions, Q))
-    return replace(found, policy=actions)
+    return replace(found, policy=actions, Q=Q)
 
 
 def _as_policy(actions: Ints, Q: Floats) -> Floats:

@@ -52,26 +52,30 @@ class Ordered:
     def data(self) -> Data:
         return self.count(slice(None))
 
+    @property
+    def weight_of_a_length(self) -> float:
+        """One over the number of plans that a length can pick."""
+        return 1 / N_PLANS if self.any_stopping else 1 / 2
+
     def split(self, share: Share, learned_from: int | None = None) -> Split:
         """The cut of this log's plan, or of the plan that it had at `learned_from` rows."""
         n_rows = int(self.data.N.sum())
         j = plan(n_rows)
-        weight = 1 / N_PLANS if self.any_stopping else 1 / 2
-        if learned_from not in (None, n_rows):
+        weight = self.weight_of_a_length
+        if learned_from is not None:
             weight *= weight  # Each of the two lengths picks a plan.
-        elif not self.any_stopping and self.firsts is not None and self._has_whole_episodes():
+        elif not self.any_stopping and self.firsts is not None and self._may_be_fixed(self.firsts):
             weight = weight_for_episodes(self.firsts, j, share)
         n = cut(plan(learned_from or n_rows), share)
-        ratio = max(length(j) / n - 1, 0)
-        return Split(self.count(slice(n)), self.count(slice(n, None)), weight, ratio)
+        return Split(self.count(slice(n)), self.count(slice(n, None)), weight, length(j) / n - 1)
 
-    def _has_whole_episodes(self) -> bool:
+    def _may_be_fixed(self, firsts: Ints) -> bool:
         """Whether it may have been the number of episodes that was settled."""
-        if self.firsts is None or len(self.firsts) < 30:
+        if len(firsts) < 30:
             return False
-        whole, last = self.data, self.count(slice(self.firsts[-1], None))
+        whole, last = self.data, self.count(slice(firsts[-1], None))
         some_ended, last_ended = (x.N[..., x.next_state == ENDED].any() for x in (whole, last))
-        return bool(some_ended and (last_ended or last.N.sum() >= np.diff(self.firsts).max()))
+        return bool(some_ended and (last_ended or last.N.sum() >= np.diff(firsts).max()))
 
 
 Log = Table | Ordered

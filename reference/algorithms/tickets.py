@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from drqi.reference.algorithms import logged
-from drqi.reference.algorithms.setting import UNKNOWN, Bools, Data, Floats, Ints, Setting
+from drqi.reference.algorithms.setting import Bools, Data, Floats, Ints, Setting
 
 ROUNDS = 2000
 
@@ -50,7 +50,8 @@ class Network:
 
         # State s of chain k is worth at least base[k, h, s] + pi[k, h, s] . x at step h.
         shape = len(chains), setting.steps + 1, S + 3
-        self.least, self.pi = np.zeros(shape), np.zeros((*shape, len(nodes)))
+        self.least, margins = np.zeros((2, *shape))
+        self.pi = np.zeros((*shape, len(nodes)))
         for i, (k, h, s, a) in enumerate(nodes):
             self.pi[k, h, s, i] = 1 if s == S else chains[k].policy[h, s, a]
         if any(chain.policy.shape[-1] > A for chain in chains):
@@ -59,8 +60,9 @@ class Network:
             signed = setting if chain.sign > 0 else setting.negated()
             for h in range(setting.steps):
                 self.least[k, h] = _least_targets(signed, h, chain.nodes[h].any(axis=1))
+                margins[k, h] = _margins(setting, h)
         self.base = self.least.copy()
-        self._lower(earlier, (1 - setting.gamma) * (setting.ceiling() - setting.floor()) / 50)
+        self._lower(earlier, margins)
 
         start = np.eye(S + 3)[S] if setting.start is None else np.pad(setting.start, (0, 3))
         self.offset = float((self.base[:, 0] @ start).sum())
@@ -81,8 +83,8 @@ class Network:
         c = np.where(negative, self.least[k, h, s] - self.base[k, h, s], found.c)
         return Draws(found.N, found.has, c * found.has, found.M * ~negative[..., None])
 
-    def _read(self, data: Data) -> tuple[Draws, Ints]:
-        """The draws with each c as it comes, and their next states."""
+    def _read(self, data: Data) -> tuple[Draws, Bools]:
+        """The draws with each c as it comes, and which tickets go on to a known state."""
         setting, S = self.setting, len(self.setting.allowed)
         h, s, a, j = np.nonzero(data.N)
         r = data.reward[j] if setting.rewards is None else setting.rewards[s, a]
@@ -98,17 +100,18 @@ class Network:
         h_next = np.where(s == S, 0, h + (setting.horizon is not None))
         c = self.signs[k] * r + gamma * self.base[k, h_next, s_next] - self.base[k, h, s]
         c[np.abs(c) < 1e-12] = 0  # The least reward gives exactly 0, but for rounding.
-        return Draws(N, has, c, (has * gamma)[..., None] * self.pi[k, h_next, s_next]), s_next
+        M = (has * gamma)[..., None] * self.pi[k, h_next, s_next]
+        return Draws(N, has, c, M), (s_next >= 0) & (h_next < setting.steps) & (gamma > 0)
 
-    def _lower(self, earlier: Data, margin: float) -> None:
-        """Lower the bases of all states at once, until no earlier row has a negative c."""
+    def _lower(self, earlier: Data, margins: Floats) -> None:
+        """Lower the bases of all states at once, until no earlier ticket that goes on has c < 0."""
         for _ in range(ROUNDS):
-            past, s_next = self._read(earlier)
-            d, i = np.nonzero(past.has & (past.c < 0) & (s_next != UNKNOWN))
+            past, goes_on = self._read(earlier)
+            d, i = np.nonzero(past.has & (past.c < 0) & goes_on)
             if len(d) == 0:
                 return
             states = tuple(self.nodes[i, :3].T)
-            np.minimum.at(self.base, states, self.base[states] + past.c[d, i] - margin)
+            np.minimum.at(self.base, states, self.base[states] + past.c[d, i] - margins[states])
 
 
 def _least_targets(setting: Setting, h: int, has_nodes: Bools) -> Floats:
@@ -118,4 +121,12 @@ def _least_targets(setting: Setting, h: int, has_nodes: Bools) -> Floats:
         least_reward = setting.rewards[setting.allowed].min()
         least = min(floor, least_reward + setting.gamma * min(setting.floor(h + 1), 0))
     states = np.where(has_nodes, least, np.where(acts, floor, 0))
-    return np.append(states, [floor if acts.all() else min(floor, 0), min(floor, 0), 0])
+    return np.append(states, [least if acts.all() else min(least, 0), min(floor, 0), 0])
+
+
+def _margins(setting: Setting, h: int) -> Floats:
+    floor, ceiling, acts = setting.floor(h), setting.ceiling(h), setting.allowed.any(axis=1)
+    widths = np.full(len(acts) + 3, ceiling - floor)
+    if not acts.all():
+        widths[len(acts)] = max(ceiling, 0) - min(floor, 0)
+    return (1 - setting.gamma) * widths / 50

@@ -72,6 +72,19 @@ KINDS = {
 }
 
 
+# These differ from the kinds above only in what the joint bound makes of them.
+JOINT_KINDS = {
+    "long episodes": Kind(gamma=0.5, longest=30),
+    "horizon, rewards": Kind(gamma=0.9, horizon=3, reward_range=(1, 2), declares=("rewards",)),
+    "horizon, allowed": Kind(gamma=0.9, horizon=2, reward_range=(1, 2), declares=("allowed",)),
+    "horizon, narrow returns": Kind(gamma=0.9, horizon=3, return_range=(0, 1), pays="first step"),
+    "allowed, narrow returns": Kind(return_range=(0, 1), pays="first step", declares=("allowed",)),
+    "rewards, narrow returns": Kind(
+        gamma=0.5, return_range=(0, 1), pays="first step", declares=("rewards",)
+    ),
+}
+
+
 @dataclass(frozen=True)
 class Case:
     kind: Kind
@@ -82,6 +95,13 @@ class Case:
     delta: float
     phi: np.ndarray
     theta: np.ndarray
+    table: dict  # what `log` was read from
+
+    def beginning(self, n_rows):
+        """The log as it was after that many rows, or the whole one for None."""
+        if n_rows is None:
+            return self.log
+        return drqi.read_log({name: column[:n_rows] for name, column in self.table.items()})
 
     def data(self, part=slice(None)):
         """The counts of some consecutive rows."""
@@ -194,7 +214,21 @@ def draw(kind, rng, size, S=None):
         declared=kind.spaces,
         may_end=kind.endings,
     )
-    return Case(kind, rows, log, options, setting, delta, phi, theta)
+    return Case(kind, rows, log, options, setting, delta, phi, theta, table)
+
+
+def written(episodes, S, A=1, **known):
+    """A case from episodes of rows (s, a, r, s'), with the declarations `known`."""
+    listed = [(*row, t, 1, i) for i, rows in enumerate(episodes) for t, row in enumerate(rows)]
+    names = ("s", "a", "r", "s_next", "step", "count", "episode")
+    rows = dict(zip(names, map(np.array, zip(*listed, strict=True)), strict=True))
+    table = {"state": rows["s"], "action": rows["a"], "reward": rows["r"], "step": rows["step"]}
+    table |= {"next_state": np.maximum(rows["s_next"], 0), "terminated": rows["s_next"] == ENDED}
+    table["episode"] = rows.pop("episode")
+    options = known | {"states": S, "actions": A, "assume": CHECKS}
+    setting = Setting(**{"allowed": np.ones((S, A), bool)} | known)
+    log, phi = drqi.read_log(table), np.ones((S, A, 1))
+    return Case(Kind(actions=A), rows, log, options, setting, 0.05, phi, np.ones(1), table)
 
 
 def _choose(rng, weights):

@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, special
+from tests.crosscheck.logs import written
+from tests.crosscheck.twins import compare_fits
 
 import drqi
 from drqi.learn.bounds import joint
 from drqi.learn.methods import likelihood, lm_drqi
+from drqi.reference.algorithms.setting import ENDED
 from drqi.simulate.worlds import random_mdp
 
 GAINS = {"gamma": 0, "reward_range": (0, 1)}
@@ -66,7 +69,7 @@ def test_each_declared_start_bounds_the_logged_returns_at_its_share_of_the_level
     log = drqi.Log(states, np.arange(2000) // 8 % 2, wins, states, terminated=np.ones(2000))
     known = {"start": [0.5, 0.3, 0.2], "allowed": [[1, 1], [1, 1], [0, 0]], "assume": "history"}
     found = drqi.certify(log, [0, 0, 0], baseline="logged", **known, **GAINS)
-    bounds = [lemma_1(wins[state::2].mean(), 1000, 0.05 / 6 / 2 / 2) for state in (0, 1)]
+    bounds = [lemma_1(wins[state::2].mean(), 1000, 0.05 / 12 / 2 / 2) for state in (0, 1)]
     assert 0 < found.baseline_upper_bound - np.dot([0.5, 0.3], bounds) < 1e-7
 
 
@@ -78,7 +81,7 @@ def test_a_cut_episode_gets_the_ceiling_for_each_step_that_is_left(horizon):
         log, [0], baseline="logged", gamma=0.5, horizon=horizon, reward_range=(0, 1)
     )
     ceiling, tail = (sum(0.5**step for step in range(first, horizon)) for first in (0, 2))
-    kept = np.exp(-np.log(12 / 0.05 * 2 * np.sqrt(2001)) / 2000)
+    kept = np.exp(-np.log(24 / 0.05 * 2 * np.sqrt(2001)) / 2000)
     assert found.baseline_upper_bound == pytest.approx(ceiling - kept * (ceiling - tail), abs=1e-7)
 
 
@@ -119,8 +122,8 @@ def spent_on(result, purpose):
 
 
 def test_the_union_over_policies_counts_the_states_that_one_leaves_out():
-    found = drqi.certify(coins(), {0: 0, 1: 1}, **GAINS)
-    assert spent_on(found, "any policy: joint") == 2 * (4 * 5) * math.comb(5, 2) * 3**2
+    found = drqi.certify(coins(), {0: 0, 1: 1}, stopping="any", **GAINS)
+    assert spent_on(found, "any policy: joint") == 100 * (6 * 7) * math.comb(5, 2) * 3**2
 
 
 def test_one_random_choice_takes_a_policy_out_of_that_union():
@@ -131,7 +134,7 @@ def test_one_random_choice_takes_a_policy_out_of_that_union():
 def test_a_pair_that_any_step_uses_is_paid_for():
     spaces = {"states": 5, "actions": 3, "horizon": 2, "learned_here": False}
     found = drqi.certify(coins(), [[0] * 5, [1] * 5], **spaces, **GAINS)
-    assert spent_on(found, "lower bound") == 2 * (10 + 1)
+    assert spent_on(found, "lower bound: independent: pairwise") == 2 * (10 + 1)
 
 
 def test_a_fit_of_this_log_or_of_its_beginning_cannot_be_declared_independent():
@@ -170,18 +173,14 @@ def test_a_random_half_says_nothing_of_the_other_half_s_starts(length):
     assert 0.4 < parts.later.starts.sum() * length / size < 0.6
 
 
-@pytest.mark.parametrize("where", [5, 395])
-def test_a_target_below_the_floor_rules_out_the_joint_bound(where):
+@pytest.mark.parametrize("where", [5, 300])
+def test_a_target_below_the_floor_lowers_a_base_before_the_cut_and_is_replaced_after_it(where):
     """A cost of 1 and then a gain of 1 stay within the range of returns."""
-    episodes = [[(0, 0.0, None)]] * 400
-    episodes[where] = [(0, -1.0, 1), (1, 1.0, None)]
-    states, rewards, reached = zip(*(row for each in episodes for row in each), strict=True)
-    log = drqi.Log(
-        states, [0] * 401, np.add(rewards, 0), reached, terminated=np.equal(reached, None)
-    )
-    with mock.patch.object(joint, "joint_lower_bound") as solver:
-        drqi.fit(log, gamma=1, return_range=(-0.5, 1), start=0)
-    assert not solver.called
+    episodes = [[(0, 0, 0.5, ENDED)]] * 400
+    episodes[where] = [(0, 0, -1.0, 1), (1, 0, 1.0, ENDED)]
+    case = written(episodes, 2, gamma=1, return_range=(-0.5, 1), start=np.array([1.0, 0]))
+    assert not compare_fits(case, "likelihood").differences
+    assert "lower_bound" in compare_fits(case, "likelihood", fault=2).differences
 
 
 @pytest.mark.parametrize("half", [{"states": 5}, {"actions": 3}])
@@ -200,7 +199,8 @@ def test_drqi_keeps_an_outcome_for_unseen_states_while_any_pair_is_open():
 def test_an_estimated_start_gives_up_the_solver_s_accuracy():
     log = drqi.Log([0] * 500, [0] * 500, [1] * 500, [0] * 500, terminated=[1] * 500)
     spaces = {"states": 1, "actions": 1, "horizon": 1, "rewards": [[1]], "learned_here": False}
-    found = drqi.certify(log, [0], **spaces, **GAINS)
+    with mock.patch.object(joint, "applies", return_value=False):
+        found = drqi.certify(log, [0], **spaces, **GAINS)
     kept = np.exp(-np.log(2 * 2 / 0.05 * 2 * np.sqrt(501)) / 500)
     assert 0.5e-8 < kept - found.lower_bound < 2e-8
 
@@ -258,12 +258,13 @@ def test_the_chain_is_tried_where_the_returns_say_little(episodes, length, start
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_one_declared_mean_that_can_pass_the_floor_rules_out_that_side_s_joint_bound(sign):
+def test_a_declared_mean_that_can_pass_the_floor_leaves_both_joint_bounds(sign):
     log = drqi.Log([0] * 400, [0, 1] * 200, [0] * 400, [0] * 400, terminated=[1] * 400)
     known = {"rewards": [[-0.8 * sign, 0]], "return_range": (-1, 1), "learned_here": False}
     found = drqi.certify(log, [0], gamma=0.5, **known)
     sides = {entry.purpose.split()[0] for entry in found.ledger if "joint" in entry.purpose}
-    assert sides == {"upper" if sign == 1 else "lower"}
+    assert sides == {"lower", "upper"}
+    assert found.lower_bound < -0.8 * sign < found.upper_bound < found.lower_bound + 0.1
 
 
 @pytest.mark.parametrize(("least", "floor", "worst"), [(-1, -2, 0), (0.5, 0.5, 1)])
@@ -272,16 +273,17 @@ def test_an_unknown_next_state_counts_at_its_worst_in_the_joint_bound(least, flo
     log = drqi.read_log(with_unknown_next_states())
     with mock.patch.object(joint, "joint_lower_bound", return_value=0.0) as solver:
         drqi.fit(log, gamma=0.5, reward_range=(least, 1), start=0, assume=["step", "history"])
-    draws = solver.call_args.args[0]
-    assert sorted(draws.constants[draws.links.sum(axis=1) == 0] + floor) == [worst, 1]
+    bets, nodes = solver.call_args.args[:2]
+    is_unknown = (bets.tickets.discounts > 0) & ~np.isin(bets.tickets.successors, nodes.states)
+    assert set(bets.tickets.constants[is_unknown] + floor) == {worst}
 
 
 def test_a_pair_that_the_earlier_part_shows_once_is_in_the_union_over_policies():
     log = coins()
     actions = np.append(3, log.actions[1:])
     log = drqi.Log(log.states, actions, log.rewards, log.states, terminated=log.terminated)
-    found = drqi.certify(log, {log.states[0]: 0}, **GAINS)
-    assert spent_on(found, "any policy: joint") == 2 * (5 * 6) * 5 * 4
+    found = drqi.certify(log, {log.states[0]: 0}, stopping="any", **GAINS)
+    assert spent_on(found, "any policy: joint") == 100 * (4 * 5) * 5 * 4
 
 
 def test_a_state_without_actions_is_worth_nothing_from_the_first_sweep():
@@ -327,7 +329,7 @@ def test_a_pair_that_the_earlier_part_shows_once_shares_the_level():
     log = coins()
     states = np.append(5, log.states[1:])
     log = drqi.Log(states, log.actions, log.rewards, states, terminated=log.terminated)
-    assert spent_on(drqi.fit(log, **GAINS), "pairwise") == 2 * (6 + 1)
+    assert spent_on(drqi.fit(log, stopping="any", **GAINS), "pairwise") == 100 * (6 + 1)
 
 
 def test_lm_drqi_gives_up_its_roundings_at_an_estimated_start_too():

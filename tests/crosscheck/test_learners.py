@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from tests.crosscheck.logs import KINDS, draw, generator
-from tests.crosscheck.twins import BALLS, check_on_drawn_logs, compare_fits
+from tests.crosscheck.logs import JOINT_KINDS, KINDS, draw, generator
+from tests.crosscheck.twins import BALLS, check_on_drawn_logs, compare_fits, quick
 
 import drqi
 from drqi.fast import lcb
@@ -61,6 +61,27 @@ def comparing(variant, kind, rows=None, S=None, published=False, **more):
 @pairs(VARIANTS)
 def test_each_method_with_each_declaration(variant, name):
     check_on_drawn_logs(comparing(variant, KINDS[name]))
+
+
+@pytest.mark.parametrize("name", quick(JOINT_KINDS, "horizon, rewards"))
+def test_the_default_method_with_further_declarations(name):
+    check_on_drawn_logs(comparing("likelihood", JOINT_KINDS[name]))
+
+
+@pytest.mark.parametrize("name", quick(KINDS | JOINT_KINDS, "rewards", "counts", "by step"))
+def test_the_default_method_with_a_fallback(name):
+    check_on_drawn_logs(comparing("likelihood", (KINDS | JOINT_KINDS)[name], fallback="logged"))
+
+
+@pytest.mark.parametrize("name", quick(["plain", "counts", "by step", "undeclared"], "plain"))
+def test_a_fallback_where_some_pairs_have_too_few_rows(name):
+    compare = comparing("likelihood", KINDS[name], rows=200, S=3, fallback="logged")
+    check_on_drawn_logs(compare, least_share=0)
+
+
+@pytest.mark.parametrize("name", quick(["plain", "start", "no start", "horizon"], "plain"))
+def test_the_default_method_with_any_stopping(name):
+    check_on_drawn_logs(comparing("likelihood", KINDS[name], stopping="any"))
 
 
 @pairs(PENALISED, ["paper", "both signs", "allowed", "by step, independent", "undeclared"])

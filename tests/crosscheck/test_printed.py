@@ -54,9 +54,9 @@ def by_lm_drqi(case, options, form):
 
 
 def by_vi_lcb(case, options, _):
-    with choices.random_splits(case) as seen:
+    with choices.recording(case) as seen:
         found = drqi.fit(case.log, **options, method="vi-lcb", seed=0).values
-    folds = np.array([counts(fold)[0] for fold in seen["folds"]])
+    folds = np.array([counts(fold)[0] for fold in seen.folds])
     return [found[s] for s in range(S)], vi_lcb.printed(folds, *known(case))[1]
 
 

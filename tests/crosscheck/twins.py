@@ -1,12 +1,14 @@
 """Run a method in the product and in `drqi.reference.algorithms`, and compare every number."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pytest
 from hypothesis import Phase, given, settings, strategies as st
 from tests.crosscheck import choices
 
 import drqi
+from drqi.core.policy import AS_LOGGED
 from drqi.reference.algorithms import (
     certify,
     drqi as algorithm_1,
@@ -14,9 +16,9 @@ from drqi.reference.algorithms import (
     likelihood,
     lm_drqi,
     logged,
+    plans,
     vi_lcb,
     vi_lcb_bernstein,
-    whole_row,
 )
 from drqi.reference.algorithms.setting import ENDED, UNKNOWN
 
@@ -47,6 +49,18 @@ class Comparison:
             self.differences[name] = found, expected
 
 
+def quick(cases, *chosen):
+    """The cases as parameters, of which only the chosen ones run outside the deep profile."""
+    assert set(chosen) <= set(cases)
+    return [
+        pytest.param(
+            *(case if isinstance(case, tuple) else [case]),
+            marks=() if case in chosen else pytest.mark.deep,
+        )
+        for case in cases
+    ]
+
+
 def check_on_drawn_logs(compare, least_share=0.8):
     """`compare(seed)` must find no difference, and the radii must matter on that share of logs."""
     mattered = []
@@ -74,9 +88,10 @@ def compare_fits(case, method, *, fault=1, **own):
         options["sigma"] = SIGMA
     if own.get("split") or (method == "likelihood" and case.kind.independent):
         options["seed"] = 0
-    with choices.random_splits(case) as seen:
+    with choices.recording(case) as seen:
         found = drqi.fit(case.log, **options)
     expected = _reference_fit(case, options, seen)
+    assert not seen.bets
 
     allowed, acts = case.setting.allowed, case.setting.allowed.any(axis=1)
     result = _comparison(case, expected.V[0, acts])
@@ -86,12 +101,13 @@ def compare_fits(case, method, *, fault=1, **own):
         V = np.append(expected.V[0], [0 if case.kind.endings else expected.V.min()] * 2)
         reach = expected.radii * (np.ptp(V) / 2 if own["form"] == "A" else 1)
         result.radii_matter &= (expected.centres @ V - reach > V.min()).any()
-    below = SEARCH if method == "likelihood" and not case.kind.horizon else EXACT
+    below = SEARCH if method == "likelihood" else EXACT
     result.add("lower_bound", found.lower_bound, expected.lower_bound, below)
     result.add("values", _table(found.values, case), expected.V)
     result.add("policy", _table(found.policy, case)[:, acts], expected.policy[:, acts])
     if not own.get("split"):
-        result.add("q", _table(found.q, case, by_pair=True), expected.Q[:, allowed])
+        Q = expected.Q[..., : case.kind.actions]
+        result.add("q", _table(found.q, case, by_pair=True), Q[:, allowed])
     # The product lists the states, then the ending, then any state never seen.
     outcomes = [*range(len(allowed))] + [ENDED] * case.kind.endings
     outcomes += [UNKNOWN] * (not case.kind.spaces)
@@ -112,9 +128,8 @@ def _reference_fit(case, options, seen):
     method, K = options["method"], options.get("iterations")
     c = {"c": options["penalty_constant"]} if "penalty_constant" in options else {}
     if method == "likelihood":
-        if split := _split(case, 1 / 2, seen):
-            return likelihood.extended(setting, split, delta, choices.stakes)
-        return whole_row.extended(setting, data, delta)
+        log = _log(case, options, seen)
+        return likelihood.extended(setting, log, delta, "fallback" in options, seen.stakes)
     if method in BALLS:
         return algorithm_1.extended(setting, data, delta, method, K, options.get("metric"))
     if method == "lm-drqi":
@@ -122,27 +137,38 @@ def _reference_fit(case, options, seen):
         return lm_drqi.extended(setting, data, case.phi, delta, form, theta, K)
     if method == "vi-lcb":
         if options["split"]:
-            assert len(seen["folds"]) == 1 + (K or vi_lcb.sweeps(setting, data.N.sum()))
-        return vi_lcb.extended(setting, data, delta, seen.get("folds"), K, **c)
+            assert len(seen.folds) == 1 + (K or vi_lcb.sweeps(setting, data.N.sum()))
+        return vi_lcb.extended(setting, data, delta, seen.folds, K, **c)
     if method == "vi-lcb-bernstein":
         return vi_lcb_bernstein.extended(setting, data, delta, K, **c)
     return drvi_lcb.extended(setting, data, delta, SIGMA, K, **{"c": 0} if method == "drvi" else c)
 
 
-def compare_certificates(case, rng, origin, baseline=None, *, stochastic=False, fault=1):
-    """`baseline` is None, "logged" or "policy". The product gets `fault` times delta."""
-    setting, options = case.setting, case.options | {"delta": fault * case.delta}
+def compare_certificates(
+    case, rng, origin, baseline=None, *, stochastic=False, fault=1, learned_from=None, **own
+):
+    """`baseline` is None, "logged" or "policy". The product gets `fault` times delta.
+
+    A held-out policy is learned from the first `learned_from` rows. `own` are further options, of
+    which `fallback` may also be "baseline", for a baseline that alone acts as logged.
+    """
+    fallback = own.pop("fallback", None)
+    setting, options = case.setting, case.options | {"delta": fault * case.delta} | own
     if setting.independent:
         options["seed"] = 0
-    policy, other = _any_policy(setting, rng, stochastic), _any_policy(setting, rng, False)
+    if fallback == "logged":
+        options["fallback"] = fallback
+    policy = _any_policy(setting, rng, stochastic, defers=fallback == "logged")
+    other = _any_policy(setting, rng, False, defers=fallback is not None)
     offered, learned = _as_mapping(policy, setting), None
-    with choices.random_splits(case) as seen:
-        if origin != "independent":
-            fitted = drqi.fit(case.log, **options).policy
-            learned = _table(fitted, case)[..., None] == np.arange(policy.shape[-1])
-            learned = 1.0 * (learned & setting.allowed)
-        if origin == "held-out":
-            policy, offered = learned, fitted
+    if origin == "any" or (origin, baseline) == ("held-out", "policy"):
+        # A random policy may happen to be the one that the default method learns.
+        deferring = {"fallback": "logged"} if fallback else {}
+        learned = _one_hot(drqi.fit(case.log, **options | deferring).policy, case, fallback)
+    if origin == "held-out":
+        offered = drqi.fit(case.beginning(learned_from), **options).policy
+        policy = _one_hot(offered, case, fallback == "logged")
+    with choices.recording(case) as seen:
         found = drqi.certify(
             case.log,
             offered,
@@ -150,35 +176,38 @@ def compare_certificates(case, rng, origin, baseline=None, *, stochastic=False, 
             learned_here=False if origin == "independent" else None,
             **options,
         )
-    half, quarter = _split(case, 1 / 2, seen), _split(case, 1 / 4, seen)
 
-    def candidate(policy):
-        if origin == "independent":
-            return certify.Candidate(policy, origin, quarter)
-        if half is not None and (policy == learned).all():
-            return certify.Candidate(policy, "held-out", half)
-        return certify.Candidate(policy, "any", quarter)
+    def candidate(policy, origin):
+        if origin != "independent" and case.kind.layout == "counts" and not setting.independent:
+            origin = "any"
+        elif origin == "any" and np.array_equal(policy, learned):
+            origin = "held-out"
+        return certify.Candidate(policy, origin)
 
-    rival = candidate(other) if baseline == "policy" else None
-    if baseline == "logged":
-        # Whether the chain is worth trying affects only tightness: its share is set aside anyway.
-        as_chain = any("as a chain" in spending.purpose for spending in found.ledger)
-        rival = certify.Behaviour(_episodes(case), as_chain, quarter)
-    expected = certify.extended(
-        setting, case.data(), candidate(policy), case.delta, rival, choices.stakes
-    )
+    first, rival = replace(candidate(policy, origin), learned_from=learned_from), None
+    if baseline == "policy":
+        rival = candidate(other, "independent" if origin == "independent" else "any")
+    elif baseline == "logged":
+        # Whether this is worth trying affects only tightness: its share is set aside anyway.
+        as_policy = any("as a chain" in spending.purpose for spending in found.ledger)
+        is_markov = any("looked only at the state" in note for note in found.assumptions)
+        rival = certify.Behaviour(_episodes(case), is_markov, as_policy)
+    log = _log(case, options, seen)
+    expected = certify.extended(setting, log, first, case.delta, rival, seen.stakes)
+    assert not seen.bets
 
     result = _comparison(case, expected.lower_values[0, setting.allowed.any(axis=1)])
     result.radii_matter &= expected.upper_bound < setting.ceiling() - 1e-3 * result.scale
-    slack = EXACT if setting.horizon else SEARCH
-    result.add("lower_bound", found.lower_bound, expected.lower_bound, below=slack)
+    rounding = 2**-14 * (baseline == "logged")  # The product rounds returns up to 16 binary digits.
+    gains = found.gain_lower_bound, expected.gain_lower_bound
+    result.add("gain_lower_bound", *gains, below=2 * SEARCH + rounding)
+    result.add("lower_bound", found.lower_bound, expected.lower_bound, below=SEARCH)
     result.add("lower_values", _table(found.lower_values, case), expected.lower_values)
     for name, above in {
-        "upper_bound": slack,
+        "upper_bound": SEARCH,
         "optimum_upper_bound": EXACT,
-        "loss_upper_bound": slack + EXACT,
-        # The product rounds logged returns up to 16 binary digits.
-        "baseline_upper_bound": slack + 2**-14 * (baseline == "logged"),
+        "loss_upper_bound": SEARCH + EXACT,
+        "baseline_upper_bound": SEARCH + rounding,
     }.items():
         result.add(name, getattr(found, name), getattr(expected, name), 2 * EXACT, above)
     return result
@@ -196,16 +225,22 @@ def _table(mapping, case, by_pair=False):
     steps = mapping if isinstance(mapping, tuple) else [mapping]
     if by_pair:
         return np.array([[step[s, a] for s, a in np.argwhere(allowed).tolist()] for step in steps])
-    return np.array([[step.get(s, -1) for s in range(len(allowed))] for step in steps], float)
+    S, A = allowed.shape
+    if getattr(steps[0], "default", None) is AS_LOGGED:
+        return np.array([[dict(step).get(s, A) for s in range(S)] for step in steps], float)
+    return np.array([[step.get(s, -1) for s in range(S)] for step in steps], float)
 
 
-def _split(case, share, seen):
-    if case.kind.independent:
-        return likelihood.Split(*seen[share], share, at_random=True) if share in seen else None
-    if case.kind.layout == "counts":
-        return None
-    n = likelihood.cut(len(case.log), share)
-    return likelihood.Split(case.data(slice(n)), case.data(slice(n, None)), share)
+def _one_hot(policy, case, defers):
+    allowed = (logged.with_action(case.setting) if defers else case.setting).allowed
+    return 1.0 * ((_table(policy, case)[..., None] == np.arange(allowed.shape[1])) & allowed)
+
+
+def _log(case, options, seen):
+    if case.kind.independent or case.kind.layout == "counts":
+        return plans.Table(case.data(), seen.divide if case.kind.independent else None)
+    firsts = np.flatnonzero(case.rows["step"] == 0) if case.kind.layout == "episodes" else None
+    return plans.Ordered(case.data, firsts, any_stopping=options.get("stopping") == "any")
 
 
 def _episodes(case):
@@ -218,13 +253,26 @@ def _episodes(case):
     return [logged.Episode(triples[i:j], rows["s_next"][j - 1] == ENDED) for i, j in spans]
 
 
-def _any_policy(setting, rng, stochastic):
+def _any_policy(setting, rng, stochastic, defers):
     weights = rng.uniform(1, 3, (setting.steps, *setting.allowed.shape)) * setting.allowed
     if not stochastic:
         weights *= weights == weights.max(axis=-1, keepdims=True)
-    return weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1)
+    policy = weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1)
+    if not defers:
+        return policy
+    chooses = rng.random((*policy.shape[:2], 1)) < 0.5
+    chooses[0, :2, 0] = rng.permutation([True, False])
+    return np.where(chooses, np.pad(policy, [(0, 0), (0, 0), (0, 1)]), logged.everywhere(setting))
 
 
 def _as_mapping(policy, setting):
-    steps = [{s: dict(enumerate(p)) for s, p in enumerate(step) if p.any()} for step in policy]
+    A = setting.allowed.shape[1]
+    steps = [
+        {
+            s: AS_LOGGED if p[A:].any() else dict(enumerate(p[:A]))
+            for s, p in enumerate(step)
+            if p.any()
+        }
+        for step in policy
+    ]
     return steps if setting.horizon else steps[0]
