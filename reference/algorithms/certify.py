@@ -173,7 +173,7 @@ def gain(
     # The later cut comes first, since it leaves fewer rows for each earlier one.
     (split, _), *others = sorted(((s, c) for s, c in cuts if s), key=lambda cut: cut[0].ratio)
     if isinstance(log, Ordered) and any(other.learned_from for _, other in others):
-        level *= log.weight_of_a_length  # The shorter log's length picked that policy.
+        level *= log.shorter_log_weight
     level *= LEVELS[candidate.origin] * LEVELS[baseline.origin]
     return _jointly(setting, log, split, [(candidate, 1), (baseline, -1)], level, stakes)
 

@@ -35,7 +35,7 @@ def printed(draws: Draws, b: Floats, w: Floats, e: float) -> float:
         return 0.0
     # F is divided by the total stake, which puts it on the scale of the objective.
     kept, total = 1 - b.sum(axis=1), draws.N @ b.sum(axis=1)
-    N = draws.N / total
+    N, limit = draws.N / total, np.log(1 / e) / total
     b, c, M, w = b[:, live], draws.c[:, live], draws.M[:, live][..., live], w[live]
 
     def F(u: Floats) -> Floats:
@@ -47,18 +47,23 @@ def printed(draws: Draws, b: Floats, w: Floats, e: float) -> float:
         paid, riding = b * (c + M @ x) / x, np.einsum("di,dik->dk", b / x, M) * x
         return np.array([N / (kept + paid.sum(axis=1)) @ (riding - paid)])
 
-    u = np.log(_plug_in(draws)[0][live])
+    def objective(u: Floats) -> float:
+        return float(np.log(w @ np.exp(u)))
+
+    u: Floats = np.log(_plug_in(draws)[0][live])
     found = minimize(
-        lambda u: np.log(w @ np.exp(u)),
+        objective,
         u,
         method="SLSQP",
-        jac=lambda u: w * np.exp(u) / (w @ np.exp(u)),
+        jac="3-point",
         bounds=Bounds(u - 30, u + 30),  # Only so that no trial step overflows.
-        constraints=NonlinearConstraint(F, -np.inf, np.log(1 / e) / total, gradient),
+        constraints=NonlinearConstraint(F, -np.inf, limit, gradient),
         tol=1e-10,
         options={"maxiter": 1000},
     )
-    if not found.success:
+    # Within rounding of the answer, the line search may find no way down.
+    has_stalled = found.status == 8 and abs(F(found.x)[0] - limit) < 1e-7
+    if not (found.success or has_stalled):
         raise ArithmeticError(f"the joint bound was not solved: {found.message}")
     return float(w @ np.exp(found.x))
 

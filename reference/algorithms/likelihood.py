@@ -89,9 +89,6 @@ def nodes(setting: Setting, earlier: Data, policy: Floats) -> Bools:
     A = setting.allowed.shape[1]
     found = _trusted(setting, earlier, policy)
     found[..., A:] = policy[..., A:] > 0
-    if not setting.declared and setting.rewards is None:
-        unheard_of = np.flatnonzero(earlier.visits.sum(axis=(0, 1)) == 0)
-        found &= ~policy[..., unheard_of].any(axis=-1, keepdims=True)
     return found
 
 
@@ -103,7 +100,7 @@ def _trusted(setting: Setting, earlier: Data, policy: Floats) -> Bools:
 
 def _offered(setting: Setting, data: Data) -> Bools:
     """What a policy with a fallback may choose from, by step."""
-    strays = (data.visits * ~setting.allowed).any(axis=(0, 2))[:, None]
+    strays = (data.visits.sum(axis=0) * ~setting.allowed).sum(axis=1, keepdims=True) > 0
     real = setting.allowed & (strays | (data.visits >= LEAST_ROWS))
     defers = setting.allowed.any(axis=1, keepdims=True) & ~strays
     return np.concatenate([real, np.array([defers] * len(real))], axis=-1)

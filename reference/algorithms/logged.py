@@ -46,7 +46,7 @@ def by_returns(setting: Setting, episodes: Sequence[Episode], level: float) -> f
 
 
 def as_baseline(setting: Setting) -> Setting:
-    """The setting in which the logged behaviour is judged: by the declared rewards, if it can be."""
+    """The setting that judges the logged behaviour: with the declared rewards, if they serve."""
     # A sum of mean rewards need not lie in the range of returns. And the behaviour may take an
     # action that is not allowed, whose reward nobody had to declare.
     is_usable = setting.return_range == (-np.inf, np.inf) and setting.allowed.all()

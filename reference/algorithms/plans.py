@@ -1,4 +1,4 @@
-"""Where a log is cut, and at what weight: "How the plan may depend on the log's length", joint.md."""
+"""Where a log is cut, and at what weight: the plans of joint.md."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -53,17 +53,17 @@ class Ordered:
         return self.count(slice(None))
 
     @property
-    def weight_of_a_length(self) -> float:
-        """One over the number of plans that a length can pick."""
-        return 1 / N_PLANS if self.any_stopping else 1 / 2
+    def shorter_log_weight(self) -> float:
+        """What pays for the plan of a shorter log, from which a policy was learned."""
+        return 1 / N_PLANS**2 if self.any_stopping else 1 / 2
 
     def split(self, share: Share, learned_from: int | None = None) -> Split:
         """The cut of this log's plan, or of the plan that it had at `learned_from` rows."""
         n_rows = int(self.data.N.sum())
         j = plan(n_rows)
-        weight = self.weight_of_a_length
+        weight = 1 / N_PLANS if self.any_stopping else 1 / 2
         if learned_from is not None:
-            weight *= weight  # Each of the two lengths picks a plan.
+            weight *= self.shorter_log_weight
         elif not self.any_stopping and self.firsts is not None and self._may_be_fixed(self.firsts):
             weight = weight_for_episodes(self.firsts, j, share)
         n = cut(plan(learned_from or n_rows), share)

@@ -125,8 +125,8 @@ def _least_targets(setting: Setting, h: int, has_nodes: Bools) -> Floats:
 
 
 def _margins(setting: Setting, h: int) -> Floats:
-    floor, ceiling, acts = setting.floor(h), setting.ceiling(h), setting.allowed.any(axis=1)
-    widths = np.full(len(acts) + 3, ceiling - floor)
-    if not acts.all():
-        widths[len(acts)] = max(ceiling, 0) - min(floor, 0)
-    return (1 - setting.gamma) * widths / 50
+    floor, ceiling, S = setting.floor(h), setting.ceiling(h), len(setting.allowed)
+    widths = np.full(S + 3, ceiling - floor)
+    if not setting.allowed.any(axis=1).all():
+        widths[S] = max(ceiling, 0) - min(floor, 0)
+    return np.asarray((1 - setting.gamma) * widths / 50)

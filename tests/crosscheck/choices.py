@@ -28,7 +28,7 @@ class Recorded:
     def stakes(self, network, split, e):
         nodes, states, batches = self.bets.pop(0)
         own = [tuple(node) for node in network.nodes.tolist()]
-        assert {node for node in own if node[2] in states} == set(nodes)
+        assert {node for node in own if node[2] in states} == set(nodes), "the nodes differ"
         found, done = [], int(split.earlier.N.sum())
         for batch, stakes in batches:
             by_node = dict(zip(nodes, stakes, strict=True))

@@ -55,7 +55,7 @@ def test_the_gain(origin, baseline, name):
 
 @each(
     WITH_BASELINES,
-    ALL_KINDS,
+    [*JOINT_KINDS, "plain", "paper", "counts", "horizon", "by step", "allowed", "undeclared"],
     ("independent", "policy", "rewards, narrow returns"),
     ("held-out", "logged", "plain"),
     ("any", "policy", "horizon"),
@@ -78,7 +78,7 @@ def test_any_stopping(origin, baseline, name):
 
 @pytest.mark.parametrize(
     ("learned_from", "stopping"),
-    quick([(n, s) for n in (800, 1700) for s in ("planned", "any")], (800, "planned")),
+    quick([(n, s) for n in (800, 2200) for s in ("planned", "any")], (800, "planned")),
 )
 def test_a_log_that_has_grown(learned_from, stopping):
     """The baseline's cut lies between the cuts of the two shorter logs."""

@@ -155,4 +155,5 @@ def test_a_fallback_that_trusts_too_few_rows_is_noticed(monkeypatch):
     case = written(episodes, 1, 2, gamma=0.1, reward_range=(0, 1))
     assert not compare_fits(case, "likelihood", fallback="logged").differences
     monkeypatch.setattr(product, "_LEAST_ROWS", 5)
-    assert "policy" in compare_fits(case, "likelihood", fallback="logged").differences
+    with pytest.raises(AssertionError, match="the nodes differ"):
+        compare_fits(case, "likelihood", fallback="logged")

@@ -180,7 +180,7 @@ def compare_certificates(
     def candidate(policy, origin):
         if origin != "independent" and case.kind.layout == "counts" and not setting.independent:
             origin = "any"
-        elif origin == "any" and np.array_equal(policy, learned):
+        elif origin == "any" and (policy == learned[..., : policy.shape[-1]]).all():
             origin = "held-out"
         return certify.Candidate(policy, origin)
 
