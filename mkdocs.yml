@@ -33,6 +33,7 @@ nav:
       - how-to/test-a-solver.md
       - how-to/track-speed.md
       - how-to/own-ball.md
+      - how-to/learning-curve.md
   - Reference:
       - reference/api.md
       - reference/commands.md
