@@ -4,6 +4,7 @@ import pytest
 from tests.learn import traps
 
 import drqi
+from drqi.io.policies import read_policy
 
 ARGUMENTS = {"gamma": 0, "reward_range": (0, 1)}
 
@@ -74,6 +75,12 @@ def test_what_the_log_cannot_speak_for_gets_the_whole_range(log, policy, warning
 def test_probabilities_must_sum_to_one(log):
     with pytest.raises(drqi.InputError, match=r"sums to 0\.9"):
         drqi.certify(log, [[0.5, 0.4]], **ARGUMENTS)
+
+
+def test_a_total_below_a_policy_is_no_state():
+    table = {"state": ["a", "b", "Total"], "action": [0, 1, None], "probability": [1, 1, 2]}
+    with pytest.raises(drqi.InputError, match="'Total' has no action"):
+        read_policy(table)
 
 
 def test_a_pandas_policy_goes_by_its_index(log):

@@ -88,7 +88,7 @@ def read_policy(
 def _rule(table: Table, rule: Mapping[Hashable, dict[Hashable, float]], default: Hashable) -> Any:
     choices: dict[Hashable, Any] = {}
     for state, shares in rule.items():
-        if list(shares) == [None] or "probability" not in table:
+        if shares == {None: 1} or "probability" not in table:
             (choices[state],) = shares
             continue
         if None in shares:
