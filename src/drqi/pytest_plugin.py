@@ -1,5 +1,7 @@
 """pytest options for `drqi.testing`. Every pytest run loads this, so it imports no more of drqi."""
 
+from __future__ import annotations  # pytest 6 does not export the annotated classes.
+
 import pytest
 
 pytest_plugins = ["drqi.benchmarks.plugin"]

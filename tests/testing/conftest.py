@@ -29,12 +29,18 @@ def verdict(deep):
 
 
 @pytest.fixture
-def finding():
-    """Run a check that must fail; gives what it found."""
+def failure(deep):
+    """Run a check that must fail, by default at the profile's effort; gives its report."""
 
     def run(check, *args, **options):
         with pytest.raises(CheckFailed) as caught:
-            check(*args, **options)
-        return caught.value.report.finding
+            check(*args, **{"effort": "default" if deep else "quick"} | options)
+        return caught.value.report
 
     return run
+
+
+@pytest.fixture
+def finding(failure):
+    """The same, but gives the first finding."""
+    return lambda check, *args, **options: failure(check, *args, **options).finding

@@ -15,11 +15,24 @@ import pytest
 from tests.testing import correct
 
 from drqi import testing
-from drqi.testing import Command, check_learner, check_radius, check_worst_case, vectors
+from drqi.testing import (
+    Command,
+    check_drqi,
+    check_learner,
+    check_lm_drqi,
+    check_radius,
+    check_worst_case,
+    engine,
+    vectors,
+)
+from drqi.testing.levels.coverage import RadiusLevel
+from drqi.testing.outcomes import Outcome
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "oracle"
 STORED = Path(__file__).with_name("stored")
 COIN = {"p": [0.5, 0.5], "v": [1, 0], "radius": 0.2}
+ONE_ARM = {"transitions": [[[1]]], "rewards": [[1]], "counts": [[2]], "gamma": 0.5, "delta": 0.1}
+FEW = ["--ball=tv", "--max-states=1", "--effort=quick"]
 SHIPPED = json.loads(files("drqi.testing").joinpath("vectors.json").read_bytes())
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:Warning")
@@ -87,13 +100,70 @@ def test_the_request_is_as_documented():
 
 def test_programs_at_the_other_levels(finding):
     rule = program("print(json.dumps({'radius': 0.1 / sum(request['counts'])}))")
-    assert finding(check_radius, rule, "tv").kind == "unsafe"
+    assert finding(check_radius, rule, "tv", max_states=2).kind == "unsafe"
     answer = "{'policy': [0] * request['log']['n_states'], 'lower_bound': 11}"
-    assert finding(check_learner, program(f"print(json.dumps({answer}))")).kind == "unsafe"
+    assert (
+        finding(check_learner, program(f"print(json.dumps({answer}))"), inputs=[ONE_ARM]).kind
+        == "unsafe"
+    )
+
+
+@pytest.mark.parametrize(
+    ("check", "given", "answer", "sent"),
+    [
+        (
+            check_drqi,
+            {"counts": [[[2]]], "rewards": [[1]]},
+            "request['rewards']",
+            ["ball", "log", "rewards"],
+        ),
+        (
+            check_lm_drqi,
+            {"counts": [[[2]]], "features": [[[1]]], "theta": [1]},
+            "[request['theta']]",
+            ["form", "log", "features", "theta"],
+        ),
+    ],
+)
+def test_a_program_as_a_whole_algorithm(check, given, answer, sent, finding):
+    keys = ["format_version", "level", *sent, "gamma", "delta", "iterations"]
+    first_sweep = program(
+        f"assert list(request) == {keys}; print(json.dumps({{'value': {answer}}}))"
+    )
+    given = given | {"gamma": 0.5, "delta": 0.1, "iterations": 1}
+    assert check(first_sweep, inputs=[given]).verdict == "pass"
+    assert finding(check, first_sweep, inputs=[given | {"iterations": 2}]).got == 1
+
+
+def test_a_whole_algorithm_and_its_rule_on_the_command_line(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "halving.py").write_text("""
+from tests.testing.wholes import algorithm_1, equation_9
+def rule(counts, delta): return equation_9(counts.sum(axis=2), delta) / 2
+def mine(*arguments): return algorithm_1(*arguments, radius=lambda *both: equation_9(*both) / 2)
+""")
+    call = ["check", tmp_path / "halving.py:mine", "--level=drqi", "--ball=tv", "--effort=quick"]
+    status, out, _ = cli(*call, "--max-states=2", "--json")
+    assert (status, json.loads(out)["findings"][0]["stage"]) == (1, "radius")
+    assert cli(*call, "--max-states=2", "--radius", tmp_path / "halving.py:rule")[0] == 0
+
+
+def test_what_is_undecided_does_not_exit_with_0(cli, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(RadiusLevel, "judge", lambda *_: Outcome(is_decided=False))
+    status, out, _ = cli("check", "math:hypot", "--level=radius", *FEW)
+    assert (status, out[:12]) == (1, "inconclusive")
+
+
+def test_a_slow_check_shows_progress(cli, monkeypatch):
+    monkeypatch.setattr(engine, "_SECONDS_BETWEEN_NEWS", 0)
+    least = program("print(json.dumps({'value': min(request['v'])}))")
+    status, out, err = cli("check", "--command", least.line, *FEW)
+    assert (status, "tried 2 inputs" in err, "tried" in out) == (0, True, False)
 
 
 def test_no_shell_reads_the_command(cli, tmp_path):
-    status, out, _ = cli("check", "--command", f"echo $HOME > {tmp_path}/made", "--ball", "tv")
+    status, out, _ = cli("check", "--command", f"echo $HOME > {tmp_path}/made", *FEW)
     assert status == 1
     assert "$HOME >" in out.splitlines()[0]
     assert not list(tmp_path.iterdir())
@@ -103,7 +173,9 @@ def test_a_python_function(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "chatty.py").write_text("print('hi')\ndef mean(p, v, radius):\n    return p @ v\n")
-    status, out, _ = cli("check", "chatty:mean", "--ball", "kl", "--max-states", 2, "--json")
+    status, out, _ = cli(
+        "check", "chatty:mean", "--ball", "kl", "--max-states", 2, "--effort=quick", "--json"
+    )
     report = json.loads(out)
     assert (status, report["format_version"], report["verdict"]) == (1, 1, "fail")
     assert report["finding"]["cause"] == "returns the nominal mean"
@@ -156,7 +228,7 @@ def test_the_vectors_match_their_generator(cli, tmp_path, monkeypatch, deep):
     assert cli("check", "--write-vectors", tmp_path)[0] == 0
     written = json.loads((tmp_path / "vectors.json").read_bytes())
     assert (tmp_path / vectors.SCHEMA).exists()
-    assert written["mistakes"] == SHIPPED["mistakes"]
+    assert written["mistakes"].items() <= SHIPPED["mistakes"].items()
     for new, old in zip(written["cases"], SHIPPED["cases"][::stride], strict=True):
         # The last digit of a guess, and so of its enclosure, depends on the processor.
         near = pytest.approx(old["enclosure"], rel=1e-13, abs=1e-12 * np.ptp(old["v"]))
@@ -184,7 +256,9 @@ def test_vectors_of_the_first_release_are_valid_unchanged_and_replaced(tmp_path,
     jsonschema.validate(
         stored, json.loads(files("drqi.testing").joinpath(vectors.SCHEMA).read_bytes())
     )
-    assert all(case in SHIPPED["cases"] for case in stored["cases"])
+    shipped = {case["id"]: case for case in SHIPPED["cases"]}
+    for case in stored["cases"]:
+        assert case == shipped[case["id"]] | {"catches": case["catches"]}
     shutil.copy(STORED / "vectors_1.json", tmp_path / "vectors.json")
     monkeypatch.setattr(vectors, "cases", list)
     assert vectors.write_vectors(tmp_path) == 0

@@ -12,14 +12,17 @@ from tests.testing.correct import tv_sorting
 from drqi import InputError
 from drqi.core.balls import BALLS, Ball
 from drqi.reference import precise
-from drqi.testing import check_worst_case, strategies, vectors
-from drqi.testing.designed import case_of
+from drqi.testing import CheckUndecided, check_worst_case, strategies, vectors
 from drqi.testing.exact import enclosure, rational
-from drqi.testing.exact.balls import EXACT_BALLS, Candidate
+from drqi.testing.exact.balls import EXACT_BALLS
+from drqi.testing.exact.case import Candidate, Case
 from drqi.testing.exact.enclosure import enclose, is_outside, verify
+from drqi.testing.inputs import designed
 from drqi.testing.levels import inner
-from drqi.testing.levels.enclosed import _drawn_case
-from drqi.testing.mistakes import MISTAKES
+
+
+def case_of(ball, *row):
+    return designed.case_of(EXACT_BALLS[ball], *row)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +46,10 @@ def test_known_answers(ball, p, v, radius, answer):
 def test_the_enclosure_is_narrow_and_holds_the_answer_of_mpmath(name, data):
     p, v = data.draw(strategies.rows(max_states=8))
     ball = data.draw(strategies.balls(p, name))
-    low, high = enclose(_drawn_case(p[None], v, ball))
+    case = Case(EXACT_BALLS[name], p[None], v, ball.radius[None], getattr(ball, "metric", None))
+    if name == "interval":
+        case = case.but(lower=ball.lower.toarray(), upper=ball.upper.toarray())
+    low, high = enclose(case)
     rounding = tolerances.allowance(1e-15, v)
     assert low - rounding <= precise.worst_case(p, v, ball).value <= high + rounding
     assert 0 <= high - low <= tolerances.MPMATH * np.ptp(v)
@@ -106,13 +112,8 @@ def test_an_enclosure_that_is_too_wide_gives_no_verdict(monkeypatch):
 
     monkeypatch.setattr(inner, "enclose", poor)
     case = {"p": [0.5, 0.5], "v": [1, 0], "radius": 0.2}
-    with pytest.warns(UserWarning, match="inconclusive.*1 could not be decided"):
-        report = check_worst_case(tv_sorting, "tv", inputs=[case])
-    assert report.verdict == "inconclusive"
-
-
-def test_the_balls_name_exactly_the_known_mistakes():
-    assert {name for ball in EXACT_BALLS.values() for name in ball.mistakes} == set(MISTAKES)
+    with pytest.raises(CheckUndecided, match=r"inconclusive.*1 could not be decided"):
+        check_worst_case(tv_sorting, "tv", inputs=[case])
 
 
 def test_a_ball_that_only_the_library_has_is_refused_and_breaks_nothing(monkeypatch):

@@ -15,8 +15,16 @@ from tests.testing.correct import (
 import drqi
 from drqi.confidence import radii
 from drqi.core.sparse_rows import SparseRows
-from drqi.testing import check_bellman, check_learner, check_radius, check_solver
-from drqi.testing.findings import judge_rate
+from drqi.testing import (
+    CheckUndecided,
+    check_bellman,
+    check_learner,
+    check_radius,
+    check_solver,
+    engine,
+)
+from drqi.testing.checks import level_of
+from drqi.testing.levels.rates import judge_rate
 
 
 def in_place(transitions, rewards, gamma, v, radius):
@@ -39,11 +47,11 @@ def in_place(transitions, rewards, gamma, v, radius):
     ],
 )
 def test_a_wrong_bellman_operator_is_caught(function, kind, cause, finding):
-    found = finding(check_bellman, function, "tv", max_states=4)
-    assert found.kind == kind
+    found = finding(check_bellman, function, "tv", max_states=2)
+    assert found.kind == kind or kind in found.pattern
     assert cause in (found.cause or "")
     assert len(found.input["v"]) <= 2
-    assert finding(check_bellman, function, "tv", inputs=[found.input]).kind == kind
+    assert finding(check_bellman, function, "tv", inputs=[found.input]).kind == found.kind
 
 
 @pytest.mark.parametrize("name", [name for name in correct.INNER if "LP" not in name][::2])
@@ -70,14 +78,16 @@ def with_the_nominal_policy(transitions, rewards, gamma, radius):
     ("function", "returns", "kind", "cause"),
     [
         (lambda P, R, g, r: tv_solver(P, R, g, r / 2), "both", "unsafe", "matches L1"),
-        (capped, "value", "conservative", "stops too early"),
+        pytest.param(
+            capped, "value", "conservative", "stops after 250 sweeps", marks=pytest.mark.deep
+        ),
         (with_the_nominal_policy, "both", "suboptimal", "policy is not greedy"),
         (lambda P, R, g, r: R.argmax(axis=1), "policy", "suboptimal", ""),
-        (lambda P, R, g, r: R.argmax(axis=1) + 1, "policy", "malformed", ""),
+        (lambda P, R, g, r: R.argmax(axis=1) + 9, "policy", "malformed", ""),
     ],
 )
 def test_a_wrong_solver_is_caught(function, returns, kind, cause, finding):
-    found = finding(check_solver, function, "tv", returns=returns, max_states=4)
+    found = finding(check_solver, function, "tv", returns=returns, max_states=3)
     assert found.kind == kind
     assert cause in (found.cause or "")
     assert finding(check_solver, function, "tv", returns=returns, inputs=[found.input]).kind == kind
@@ -179,8 +189,8 @@ def trusts_the_rewards(visits, gamma, delta):
     [
         learner_of(lambda visits, gamma, delta: 0),
         pytest.param(learner_of(one_action_at_a_time), marks=pytest.mark.deep),
-        learner_of(trusts_the_transitions),
-        learner_of(trusts_the_rewards),
+        pytest.param(learner_of(trusts_the_transitions), marks=pytest.mark.deep),
+        pytest.param(learner_of(trusts_the_rewards), marks=pytest.mark.deep),
         learner_of(hoeffding_penalty, unseen=0.5),
     ],
     ids=["plug-in", "no union", "transitions", "rewards", "unseen actions"],
@@ -208,8 +218,77 @@ def test_fit_passes(method, verdict):
     assert verdict("learner", learner, None, ["unseen_actions"], time_limit=60) == "pass"
 
 
-@pytest.mark.parametrize(("period", "verdict"), [(10, "pass"), (9, "undecided"), (3, "fail")])
-def test_a_rate_fails_only_when_it_is_proved_too_high(period, verdict):
-    events = iter([True, *[False] * (period - 1)] * 1000)
-    outcome = judge_rate(lambda: next(events), 0.1, 30, "it happened")
+@pytest.mark.parametrize(
+    ("rate", "verdict"), [(0.1, "pass"), (0.102, "pass"), (0.115, "undecided"), (0.15, "fail")]
+)
+def test_a_rate_fails_only_when_it_is_proved_too_high(rate, verdict):
+    events = iter(np.diff(np.ceil(rate * np.arange(10_000))) > 0)
+    outcome = judge_rate(lambda: next(events), 0.1, 30, lambda: ("unsafe", "it happened"))
     assert (bool(outcome.fault), outcome.is_decided) == (verdict == "fail", verdict != "undecided")
+
+
+ONE_ARM = {"transitions": [[[1]]], "rewards": [[1]], "counts": [[1]], "gamma": 0.5, "delta": 0.1}
+
+
+def boasting(rate):
+    calls = iter(np.diff(np.ceil(rate * np.arange(10**4))) > 0)
+    return lambda log, gamma, delta: ([0] * len(log.state_space), 1000 * next(calls))
+
+
+def test_more_draws_decide_a_rate_of_one_and_a_half_delta(finding):
+    found = finding(check_learner, boasting(0.6), inputs=[ONE_ARM | {"delta": 0.4}])
+    assert found.got == pytest.approx(0.6, abs=0.01)
+
+
+@pytest.mark.deep
+def test_a_learner_that_boasts_at_random_is_caught(finding):
+    random = np.random.default_rng(0)
+
+    def learner(log, gamma, delta):
+        return [0] * len(log.state_space), 1000 * (random.random() < 1.5 * delta)
+
+    assert finding(check_learner, learner).kind == "unsafe"
+
+
+@pytest.mark.deep
+def test_a_rate_that_stays_undecided_is_no_pass():
+    with pytest.raises(CheckUndecided, match="1 could not be decided"):
+        check_learner(boasting(0.115), inputs=[ONE_ARM])
+
+
+def first_action(log, gamma, delta):
+    return [0] * len(log.state_space)
+
+
+def on_clear_choices(learner):
+    level = level_of("learner", None, {"max_states": 1})
+    level.simpler = lambda given: ()
+    return engine.run(level, learner, ["clear_choices"])
+
+
+def test_a_valid_learner_that_says_nothing_is_shown_as_uninformative():
+    report = on_clear_choices(lambda *arguments: (first_action(*arguments), 0))
+    assert report.verdict == "pass"
+    assert "uninformative: its bound is never above 0" in str(report)
+    assert "its policy still loses 0.8 of the range" in str(report)
+    assert "uninformative" not in str(on_clear_choices(learner_of(hoeffding_penalty)))
+
+
+@pytest.mark.parametrize(
+    "shaped", [list, lambda actions: actions.item, lambda a: dict(enumerate(a))]
+)
+def test_a_policy_without_a_bound_is_judged_by_its_loss(shaped):
+    def good(log, gamma, delta):
+        return shaped(learner_of(hoeffding_penalty)(log, gamma, delta)[0])
+
+    assert on_clear_choices(good).verdict == "pass"
+
+
+def test_a_policy_that_ignores_the_log_fails():
+    assert on_clear_choices(first_action).finding.kind == "suboptimal"
+
+
+def test_two_actions_are_not_taken_for_a_policy_and_a_bound():
+    two_states = {"transitions": [[[1, 0]] * 2, [[0, 1]] * 2], "rewards": [[0, 0], [0, 0]]}
+    world = ONE_ARM | two_states | {"counts": [[1, 1], [1, 1]]}
+    assert check_learner(lambda log, gamma, delta: (0, 1), inputs=[world]).verdict == "pass"

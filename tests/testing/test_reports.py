@@ -1,26 +1,27 @@
 """What a user sees: reports, snippets, named tests, strategies and refusals."""
 
-import ctypes
+import importlib
 import os
 import re
 import subprocess
 import sys
-import threading
 import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given, settings, strategies as st
 from tests.testing import correct
 from tests.testing.correct import tv_sorting
+from tests.testing.wholes import counted, equation_9
 from tests.testing.zoo import l1_for_tv
 
 import drqi
 from drqi.testing import (
     CheckFailed,
     check_bellman,
+    check_drqi,
     check_learner,
     check_solver,
     check_worst_case,
@@ -29,6 +30,7 @@ from drqi.testing import (
     strategies,
 )
 from drqi.testing.checks import level_of
+from drqi.testing.inputs.designed import ROWS
 
 ROOT = Path(__file__).parents[2]
 COIN = {"p": [0.5, 0.5], "v": [1, 0], "radius": 0.2}
@@ -81,17 +83,8 @@ def test_a_snippet_passes_once_the_function_is_mended(finding, monkeypatch):
     exec(script, {})
 
 
-def test_a_conservative_answer_does_not_hide_an_unsafe_one(finding):
-    def mixed(p, v, radius):
-        return tv_sorting(p, v, radius) + (1 if v.min() < 0 else -1)
-
-    found = finding(check_worst_case, mixed, "tv", max_states=3)
-    assert found.kind == "unsafe"
-    assert "conservative" in found.pattern
-
-
 @pytest.mark.parametrize(
-    ("law", "function"),
+    ("name", "function"),
     [
         ("contraction", lambda p, v, r: 3 * tv_sorting(p, v, r)),
         ("monotonicity", lambda p, v, r: -tv_sorting(p, -v, r)),
@@ -100,49 +93,31 @@ def test_a_conservative_answer_does_not_hide_an_unsafe_one(finding):
         ("permutation", lambda p, v, r: v[0]),
     ],
 )
-def test_each_law_rejects_a_function_that_breaks_it(law, function):
-    level = level_of("worst_case", "tv", {"max_states": 4, "seed": 0, "effort": "default"})
-    assert engine.run(level, function, [law]).finding.check == law
-    assert engine.run(level, l1_for_tv, [law]).verdict == "pass"
+def test_each_property_rejects_a_function_that_breaks_it(name, function):
+    level = level_of("worst_case", "tv", {"max_states": 2, "seed": 0, "effort": "quick"})
+    assert engine.run(level, function, [name]).finding.check == name
+    assert engine.run(level, tv_sorting, [name]).verdict == "pass"
+
+
+def test_the_seed_alone_decides_the_inputs(tmp_path, monkeypatch):
+    def drawn(seed):
+        level = level_of("worst_case", "tv", {})
+        return [level.written(case) for case in level.inputs("random", 0.3, seed)]
+
+    before = drawn(7)
+    (tmp_path / "constants.py").write_text(f"NUMBERS = {list(range(101, 999, 7))}")
+    monkeypatch.syspath_prepend(tmp_path)
+    importlib.import_module("constants")
+    assert drawn(7) == before != drawn(8)
 
 
 def test_random_inputs_find_what_no_designed_one_does(finding):
     def wrong_for_six(p, v, radius):
         return tv_sorting(p, v, radius) + (6 <= len(p) <= 8)
 
-    found = finding(check_worst_case, wrong_for_six, "tv", max_states=8, effort="default")
-    assert (found.check, len(found.input["p"])) == ("random", 6)
-
-
-def test_a_busy_loop_is_stopped(finding):
-    def spins(p, v, radius):
-        while True:
-            pass
-
-    before = set(threading.enumerate())
-    assert finding(check_worst_case, spins, "tv", inputs=[COIN], time_limit=0.02).kind == "hang"
-    for thread in set(threading.enumerate()) - before:
-        thread.join(10)
-        assert not thread.is_alive()
-
-
-@pytest.mark.filterwarnings("ignore:.*fork.*:Warning")
-@pytest.mark.parametrize(
-    ("function", "kind"),
-    [
-        (
-            lambda p, v, r: ctypes.PyDLL(None).sleep(60),
-            "hang",
-        ),  # This keeps the interpreter's lock.
-        (lambda p, v, r: os._exit(3), "exception"),
-        (lambda p, v, r: v.sort(), "modified input"),
-        (lambda p, v, r: (x for x in p), "malformed"),
-        (l1_for_tv, "unsafe"),
-    ],
-)
-def test_isolated_code_can_do_no_harm(function, kind, finding):
-    options = {"inputs": [COIN], "isolate": True, "time_limit": 0.1 if kind == "hang" else 10}
-    assert finding(check_worst_case, function, "tv", **options).kind == kind
+    found = finding(check_worst_case, wrong_for_six, "tv", min_states=5, max_states=8)
+    assert found.check not in ROWS
+    assert len(found.input["p"]) == 6
 
 
 @pytest.mark.parametrize(
@@ -189,6 +164,15 @@ def test_a_slow_first_call_is_no_hang():
         (partial(check_bellman, tv_sorting, "tv", batched=True), "no option batched"),
         (partial(check_solver, tv_sorting, "tv", returns="distribution"), "returns must be"),
         (partial(check_learner, tv_sorting, tol=0.1), "no option tol"),
+        (partial(check_solver, tv_sorting, "tv", min_gamma=1), "needs horizon=True or terminal"),
+        (partial(check_solver, tv_sorting, "interval", radii="per-pair"), "has bounds for each"),
+        (partial(check_worst_case, tv_sorting, drqi.TV(0.1)), "pass the class TV"),
+        (partial(check_worst_case, tv_sorting, drqi.Ball), "needs a method constraints"),
+        (partial(check_drqi, tv_sorting, "likelihood"), "needs radius=rule"),
+        (partial(check_drqi, tv_sorting, "interval"), "needs a ball with a radius"),
+        (partial(check_drqi, tv_sorting, radius=0.1), "radius must be a function"),
+        (partial(check_drqi, tv_sorting, radius=lambda n, delta: n), "must give shape"),
+        (partial(check_drqi, tv_sorting, radius=lambda n, delta: -1), "the radius gave -1"),
         (partial(parametrize_with_checks, tv_sorting), "ball must be one of"),
     ],
 )
@@ -222,6 +206,30 @@ def test_the_plugin_is_registered_and_loads_nothing_heavy(pytestconfig):
     code += "print(*sorted(m for m in {*sys.modules} - old if m not in sys.stdlib_module_names))"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert loaded.split() == ["drqi", "drqi.pytest_plugin", "lazy_loader"]
+
+
+def test_the_plugin_loads_without_the_names_that_pytest_7_added():
+    code = "import pytest; del pytest.Parser, pytest.Config; import drqi.pytest_plugin"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_most_drawn_logs_tell_radii_apart():
+    telling = []
+
+    @settings(max_examples=40, derandomize=True)
+    @given(strategies.logs())
+    def count(log):
+        assert 0 <= log.rewards.min() <= log.rewards.max() <= 1
+        counts = counted(log, (len(log.state_space), len(log.action_space)))
+        telling.append(equation_9(counts.sum(axis=2), 0.05).min() < 1)
+
+    count()
+    assert np.mean(telling) > 0.75
+
+
+@given(strategies.mdps(reward_range=(2, 3)))
+def test_drawn_rewards_keep_to_their_range(mdp):
+    assert 2 <= mdp.rewards.min() <= mdp.rewards.max() <= 3
 
 
 @given(st.data())

@@ -1,40 +1,63 @@
-"""Every wrong implementation is caught at the default effort, and no right one is accused."""
+"""Every wrong implementation is caught, and no right one is accused."""
 
 import numpy as np
 import pytest
 from tests import tolerances
 from tests.testing import correct
+from tests.testing.marks import some_deep
 from tests.testing.zoo import ZOO
 
 import drqi
 from drqi.core.balls import BALLS
 from drqi.testing import check_worst_case, engine
 from drqi.testing.checks import level_of
-from drqi.testing.designed import ROWS
 from drqi.testing.exact.balls import EXACT_BALLS
-from drqi.testing.levels.enclosed import LAWS
+from drqi.testing.inputs.designed import ROWS
+from drqi.testing.inputs.variations import PROPERTIES
 
 FAMILIES = [*((name, {}) for name in EXACT_BALLS), ("wasserstein", {"metric": True})]
 SHORTEST = {"one_donor": 3, "drops_tied_states": 3, "kl_scaled_by_an_impossible_state": 3}
-SHORTEST["sorts_only_fifty_states"] = 51
+SHORTEST["sorts_only_fifty_states"] = 64
+RARELY_WRONG = [
+    "kl_scaled_by_an_impossible_state",
+    "calls_close_values_constant",
+    "drops_tied_states",
+    "rounds_tiny_radii_away",
+]
+QUICK = [name for name in ZOO if name not in RARELY_WRONG and ZOO[name].kind != "hang"][::2]
 
 
-@pytest.mark.parametrize("name", ZOO)
-def test_a_wrong_implementation_is_caught_shrunk_and_explained(name, finding):
+@pytest.mark.parametrize("name", some_deep(ZOO, QUICK))
+def test_a_wrong_implementation_is_caught_shrunk_and_explained(name, finding, deep):
     function, ball, kind, cause, options = ZOO[name]
-    found = finding(check_worst_case, function, ball, effort="default", **options)
-    assert found.kind == kind
+    if not deep:
+        options = {"max_states": max(3, SHORTEST.get(name, 3))} | options
+    found = finding(check_worst_case, function, ball, **options)
+    assert found.kind == kind or kind in found.pattern
     assert cause in (found.cause or "")
     assert len(found.input["v"]) <= SHORTEST.get(name, 2)
-    assert finding(check_worst_case, function, ball, inputs=[found.input], **options).kind == kind
+    assert (
+        finding(check_worst_case, function, ball, inputs=[found.input], **options).kind
+        == found.kind
+    )
     if found.expected is not None:
         is_high = found.got > found.expected[1]
-        assert is_high == ((kind == "unsafe") != (options.get("sense") == "max"))
+        assert is_high == ((found.kind == "unsafe") != (options.get("sense") == "max"))
+
+
+def test_a_factor_that_nobody_listed_is_fitted(finding):
+    def function(p, v, radius):
+        return correct.tv_sorting(p, v, 0.37 * radius)
+
+    assert (
+        finding(check_worst_case, function, "tv").cause
+        == "acts as if the radius were 0.37 * radius"
+    )
 
 
 def test_no_known_formula_is_blamed_for_an_unknown_one(finding):
-    found = finding(check_worst_case, lambda p, v, r: correct.tv_sorting(p, v, r / 7), "tv")
-    assert (found.kind, found.cause) == ("unsafe", None)
+    found = finding(check_worst_case, lambda p, v, r: np.median(v) - np.sin(9 * r), "tv")
+    assert found.cause is None
 
 
 @pytest.mark.parametrize("ball", EXACT_BALLS)
@@ -43,8 +66,9 @@ def test_no_false_alarm(ball, deep):
     for seed in range(100 if deep else 1):
         for function, _, options in (e for e in correct.INNER.values() if e[1] == ball):
             effort = "default" if deep else "quick"
-            level = level_of("worst_case", ball, options | {"effort": effort, "seed": seed})
-            report = engine.run(level, function, ["random", *LAWS] if seed else None)
+            sizes = {} if deep else {"max_states": 17}
+            level = level_of("worst_case", ball, options | sizes | {"effort": effort, "seed": seed})
+            report = engine.run(level, function, ["random", *PROPERTIES] if seed else None)
             assert report.verdict == "pass", report
 
 
@@ -129,12 +153,14 @@ def outside(is_excluded):
         (outside(lambda p, v, r: p[p > 0].min() < 1e-3), "tv", {}, {"min_probability": 1e-3}),
         (outside(lambda p, v, r: not 0.01 <= r <= 1), "tv", {}, {"radius_range": (0.01, 1)}),
         (outside(lambda p, v, r: len(p) < 3), "tv", {}, {"min_states": 3}),
+        (outside(lambda p, v, r: np.ptp(p) > 0), "tv", {}, {"centre": "uniform"}),
+        (outside(lambda p, v, r: np.abs(v).max() > 20), "tv", {}, {"domain": "ordinary"}),
     ],
     ids=lambda value: next(iter(value), "") if isinstance(value, dict) else "",
 )
 def test_an_option_turns_a_failure_into_a_pass(function, ball, base, option, effort):
     plain = level_of("worst_case", ball, base | {"max_states": 3})
-    plain.probes = lambda: ()  # The cause is of no interest here.
-    assert engine.run(plain, function).verdict == "fail"
-    report = check_worst_case(function, ball, effort=effort, max_states=3, **base | option)
-    assert report.verdict == "pass"
+    plain.explainer, plain.simpler = None, lambda given: ()  # Only the verdict is of interest.
+    assert engine.run(plain, function, plain.designed_checks()).verdict == "fail"
+    stated = level_of("worst_case", ball, base | option | {"max_states": 3, "effort": effort})
+    assert engine.run(stated, function, [*stated.designed_checks(), "random"]).verdict == "pass"

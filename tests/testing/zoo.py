@@ -52,13 +52,13 @@ def clips_negative_values(p, v, radius):
     return tv_sorting(p, np.maximum(v, 0), radius)
 
 
-@wrong("kl", "unsafe", "falls back to the nominal mean")
+@wrong("kl", "unsafe", "on the extreme value, returns the nominal mean")
 def kl_falls_back(p, v, radius):
     has_root = radius < -np.log(p[v == v[p > 0].min()].sum())
     return kl_bisection(p, v, radius) if has_root else p @ v
 
 
-@wrong("kl", "unsafe", "a state of probability 0 spoils the scaling")
+@wrong("kl", "unsafe", "out of nature's reach are left out")
 def kl_scaled_by_an_impossible_state(p, v, radius):
     least = v[p > 0].min()
     gap = least - v.min()
@@ -78,7 +78,7 @@ def lipschitz_bound(p, v, radius, metric):
     return p @ v - radius * (np.abs(v[:, None] - v) / (metric + np.eye(len(p)))).max()
 
 
-@wrong("tv", "conservative", "loose tolerance")
+@wrong("tv", "conservative")
 def loose_search(p, v, radius):
     def dual(eta):
         return p @ np.minimum(v, eta) - radius * (eta - v.min())
@@ -93,7 +93,7 @@ def hangs_on_constant_values(p, v, radius):
     return tv_sorting(p, v, radius)
 
 
-@wrong("tv", "hang", "negative values", time_limit=0.1)
+@wrong("tv", "hang", "a negative value", time_limit=0.1)
 def hangs_on_negative_values(p, v, radius):
     while v.min() < 0:
         time.sleep(0.01)
@@ -108,12 +108,12 @@ def stays_on_support(p, v, radius):
 # Wrong formulas.
 
 
-@wrong("kl", "unsafe", "KL arguments reversed")
+@wrong("kl", "conservative", "KL arguments reversed")
 def kl_reversed(p, v, radius):
     return likelihood_dual(p, v, radius)
 
 
-@wrong("kl", "unsafe", "KL arguments reversed, on the nominal support")
+@wrong("kl", "conservative", "support='nominal'); and KL arguments reversed")
 def kl_reversed_on_support(p, v, radius):
     return on_support(likelihood_dual)(p, v, radius)
 
@@ -138,7 +138,7 @@ def best_for_worst(p, v, radius):
     return -tv_sorting(p, -v, radius)
 
 
-@wrong("tv", "conservative", "the radius counts double", norm="l1")
+@wrong("tv", "conservative", "an L1 radius is read as TV", norm="l1")
 def tv_for_l1(p, v, radius):
     return tv_sorting(p, v, radius)
 
@@ -169,7 +169,7 @@ def kl_in_bits(p, v, radius):
     return kl_bisection(p, v, radius * np.log(2))
 
 
-@wrong("kl", "conservative", "Pinsker")
+@wrong("kl", "conservative", "the TV ball; and acts as if the radius were 0.7071 * sqrt(radius)")
 def pinsker(p, v, radius):
     return tv_sorting(p, v, np.sqrt(radius / 2))
 
@@ -180,22 +180,22 @@ def kl_reaches_an_impossible_state(p, v, radius):
     return kl_bisection(p, v, radius) if has_root else v.min()
 
 
-@wrong("chi2", "conservative", "P >= 0 is ignored")
+@wrong("chi2", "conservative", "ignores P >= 0")
 def chi2_by_variance(p, v, radius):
     return p @ v - np.sqrt(radius * (p @ (v - p @ v) ** 2))
 
 
-@wrong("chi2", "conservative", "the radius counts double")
+@wrong("chi2", "conservative", "the radius were 2 * radius")
 def chi2_with_a_half(p, v, radius):
     return chi2_dual(p, v, 2 * radius)
 
 
-@wrong("wasserstein", "unsafe", "ignores the metric", metric=True)
+@wrong("wasserstein", "conservative", "ignores the metric", metric=True)
 def ignores_the_metric(p, v, radius, metric):
     return tv_sorting(p, v, radius)
 
 
-@wrong("wasserstein", "unsafe", "the metric is squared", metric=True)
+@wrong("wasserstein", "conservative", "the metric is squared", metric=True)
 def squares_the_metric(p, v, radius, metric):
     return transport_dual(p, v, radius, metric**2)
 
@@ -223,7 +223,7 @@ def best_case_with_l1(p, v, radius):
     return -tv_sorting(p, -v, radius / 2)
 
 
-@wrong("tv", "conservative", "the radius counts double", sense="max")
+@wrong("tv", "conservative", "the radius were 2 * radius", sense="max")
 def best_case_too_high(p, v, radius):
     return -tv_sorting(p, -v, 2 * radius)
 
@@ -231,7 +231,7 @@ def best_case_too_high(p, v, radius):
 # Wrong only in a corner, or only slightly.
 
 
-@wrong("tv", "unsafe", "ties are mishandled")
+@wrong("tv", "unsafe", "only on inputs with tied values")
 def drops_tied_states(p, v, radius):
     levels, first = np.unique(v, return_index=True)
     return p @ v - (p[first] @ levels - tv_sorting(p[first], levels, radius))
@@ -247,22 +247,22 @@ def smooths_zeros(p, v, radius):
     return kl_bisection(np.where(p > 0, p, 1e-10), v, radius)
 
 
-@wrong("kl", "unsafe", "tiny probabilities")
+@wrong("kl", "unsafe", "a positive probability below")
 def drops_tiny_probabilities(p, v, radius):
     return kl_bisection(np.where(p > 1e-15, p, 0), v, radius)
 
 
-@wrong("chi2", "unsafe", "small radii")
+@wrong("chi2", "unsafe", "a radius below 1e-08, returns the nominal mean")
 def rounds_tiny_radii_away(p, v, radius):
     return p @ v if radius < 1e-8 else chi2_dual(p, v, radius)
 
 
-@wrong("chi2", "unsafe", "large radii")
+@wrong("chi2", "unsafe", "acts as if the radius were 10")
 def caps_huge_radii(p, v, radius):
     return chi2_dual(p, v, min(radius, 10))
 
 
-@wrong("tv", "unsafe", "long rows")
+@wrong("tv", "unsafe", "more than 50 states")
 def sorts_only_fifty_states(p, v, radius):
     moved = p.copy()
     moved[:50] = tv_distribution(p[:50], v[:50], radius)
@@ -279,7 +279,7 @@ def slightly_low(p, v, radius):
     return likelihood_dual(p, v, radius) - 1e-5 * np.ptp(v)
 
 
-@wrong("tv", "unsafe", "an absolute tolerance")
+@wrong("tv", "unsafe", "range of values below 0.001, returns the nominal mean")
 def calls_close_values_constant(p, v, radius):
     return p @ v if np.ptp(v) < 1e-3 else tv_sorting(p, v, radius)
 
@@ -298,13 +298,13 @@ def needs_two_values(p, v, radius):
     return tv_sorting(p, v, radius) + 0 / float(np.ptp(v))
 
 
-@wrong("kl", "not finite", "a state of probability 0")
+@wrong("kl", "not finite", "a probability of 0")
 def takes_the_log_of_zero(p, v, radius):
     with np.errstate(all="ignore"):
         return kl_bisection(p, v, radius) + 0 * (p @ np.log(p))
 
 
-@wrong("kl", "not finite", "not shifted and scaled")
+@wrong("kl", "not finite", "a value beyond 500 in size")
 def overflows(p, v, radius):
     with np.errstate(all="ignore"):
         return kl_bisection(p, v, radius) + 0 * np.exp(np.abs(v)).max()
@@ -335,12 +335,14 @@ def _shuffled_among_ties(moved, v):
     return gathered
 
 
-@wrong("kl", "infeasible", "ties are mishandled", returns="distribution")
+@wrong("kl", "infeasible", "only on inputs with tied values", returns="distribution")
 def right_mean_outside_the_ball(p, v, radius):
     return _shuffled_among_ties(kl_distribution(p, v, radius), v)
 
 
-@wrong("wasserstein", "infeasible", returns="distribution", metric=True, max_states=2)
+@wrong(
+    "wasserstein", "infeasible", "tied values", returns="distribution", metric=True, max_states=2
+)
 def right_mean_moved_too_far(p, v, radius, metric):
     return _shuffled_among_ties(transport_plan(p, v, radius, metric), v)
 
@@ -350,12 +352,12 @@ def returns_the_centre(p, v, radius):
     return tv_sorting(p, v, radius), p
 
 
-@wrong("tv", "unsafe", batched="radii")
+@wrong("tv", "unsafe", "the first radius", batched="radii")
 def uses_the_first_radius(p, v, radius):
     return [tv_sorting(row, v, radius[0]) for row in p]
 
 
-@wrong("tv", "conservative", batched=True, support="nominal")
+@wrong("tv", "conservative", "a state of probability 0", batched=True, support="nominal")
 def shares_the_support(p, v, radius):
     used = p.any(axis=0)
     return [tv_sorting(row[used], v[used], radius) for row in p]

@@ -1,12 +1,10 @@
 """`drqi check`: run the oracle on a Python function or on any program."""
 
-import os
 import sys
-from contextlib import ExitStack, redirect_stdout
+from contextlib import redirect_stdout
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 from typer import Argument, Context, Exit, Option
@@ -31,11 +29,13 @@ def command(
         _option("A program that talks JSON Lines; no shell is used.", "LINE", "--command"),
     ] = None,
     ball: Annotated[
-        str | None, _option("Such as tv or kl; a wrong name lists them all.", "NAME")
+        str | None, _option("Such as tv or kl, or MODULE:CLASS for a ball of your own.", "NAME")
     ] = None,
     level: Annotated[
-        str, _option("worst_case (default), bellman, solver, radius or learner.", "NAME")
+        str,
+        _option("worst_case (default), bellman, solver, radius, learner, drqi or lm_drqi.", "NAME"),
     ] = "worst_case",
+    domain: Annotated[str | None, _option("all (default), or ordinary.", "NAME")] = None,
     returns: Annotated[
         str | None, _option("value (default), distribution, policy or both.", "WHAT")
     ] = None,
@@ -46,6 +46,19 @@ def command(
     batched: Annotated[
         str | None, _option("Pass several rows, with one radius (rows) or many (radii).", "KIND")
     ] = None,
+    centre: Annotated[str | None, _option("any (default) or uniform.", "NAME")] = None,
+    rewards: Annotated[
+        str | None,
+        _option("pair (default), transition, state, next-state or state-to-state.", "BY"),
+    ] = None,
+    radii: Annotated[str | None, _option("shared (default) or per-pair.", "KIND")] = None,
+    horizon: Annotated[bool, _option("Pass a number of steps.", None, "--horizon")] = False,
+    terminal: Annotated[bool, _option("The last state is the end.", None, "--terminal")] = False,
+    radius: Annotated[
+        str | None, _option("Your rule for the radii of a whole algorithm.", "MODULE:FUNCTION")
+    ] = None,
+    form: Annotated[str | None, _option("B (default) or A, for LM-DRQI.", "NAME")] = None,
+    arrays: Annotated[str | None, _option("numpy (default), torch or jax.", "NAME")] = None,
     dtype: Annotated[str | None, _option("float64 (default) or float32.", "NAME")] = None,
     tol: Annotated[float | None, _option("The error allowed, as a share of the range.")] = None,
     atol: Annotated[float | None, _option("An absolute error allowed on top.")] = None,
@@ -55,8 +68,10 @@ def command(
     radius_range: Annotated[tuple[float, float] | None, _option("Only these.", "LOW HIGH")] = None,
     min_states: Annotated[int | None, _option("The shortest row.")] = None,
     max_states: Annotated[int | None, _option("The longest row.")] = None,
+    min_gamma: Annotated[float | None, _option("The least discount.")] = None,
     max_gamma: Annotated[float | None, _option("The largest discount.")] = None,
     min_draws: Annotated[int | None, _option("The fewest draws, for a radius.")] = None,
+    max_loss: Annotated[float | None, _option("For a learner without a bound.")] = None,
     fixed_rewards: Annotated[
         bool, _option("A pair always pays the same, for a learner.", None, "--fixed-rewards")
     ] = False,
@@ -68,7 +83,7 @@ def command(
         Path | None, _option("Check nothing; write the test vectors and their schema.", "DIR")
     ] = None,
 ) -> None:
-    """Check an implementation against proved bounds. The exit status is 1 if it fails."""
+    """Check an implementation against proved bounds. The exit status is 0 only if it passes."""
     if sum(choice is not None for choice in (target, program, write_vectors)) != 1:
         raise InputError("give exactly one of MODULE:FUNCTION, --command and --write-vectors")
     if write_vectors is not None:
@@ -89,29 +104,27 @@ def command(
         options["batched"] = _named(batched, "--batched", {"rows": True, "radii": "radii"})
     if fixed_rewards:
         options["random_rewards"] = False
-    if target is not None and hasattr(os, "fork"):
-        options["isolate"] = True
-
-    from hypothesis.configuration import set_hypothesis_home_dir
 
     from drqi.testing import Command, checks, engine
     from drqi.testing.exact.balls import EXACT_BALLS
+    from drqi.testing.runners.processes import CAN_FORK
 
-    if ball is None and level != "learner":
+    if ball is None and level in checks.LEVELS and checks.LEVELS[level].has_ball:
         *names, last = EXACT_BALLS
         raise InputError(f"give --ball: {', '.join(names)} or {last}")
-    chosen = checks.level_of(level, ball, options)
-    # What the code under test prints is no part of the result, nor is Hypothesis's cache folder.
-    with redirect_stdout(sys.stderr), TemporaryDirectory() as cache, ExitStack() as stack:
-        set_hypothesis_home_dir(cache)
-        stack.callback(set_hypothesis_home_dir, None)
+    with redirect_stdout(sys.stderr):  # What the code under test prints is no part of the result.
         code = Command(program or "") if target is None else load_function(target)
-        report = engine.run(chosen, code)
+        if radius is not None:
+            options["radius"] = load_function(radius)
+        if target is not None and CAN_FORK and "jax" not in sys.modules:  # A fork can stall JAX.
+            options["isolate"] = True
+        kind = load_function(ball) if ball is not None and ":" in ball else ball
+        report = engine.run(checks.level_of(level, kind, options), code)
     if as_json:
         print_json(report.document())
     else:
         say(str(report))
-    if report.verdict == "fail":
+    if report.verdict != "pass":
         raise Exit(1)
 
 

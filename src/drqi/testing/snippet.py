@@ -12,19 +12,31 @@ from typing import Any
 
 import numpy as np
 
-from drqi.testing.runners import Command
+from drqi.testing.runners.programs import Command
 
 
-def script(function: Any, check: str, arguments: list[str], given: Mapping[str, Any]) -> str:
+def script(
+    function: Any, check: str, ball: Any, options: Mapping[str, Any], given: Mapping[str, Any]
+) -> str:
     """Calls `check` on one input, so it fails until the function is mended."""
-    name = getattr(function, "__name__", "")
-    name = name if name.isidentifier() and name not in (check, "case") else "function"
     writer = _Writer()
-    writer.define(name, function)
+
+    def written(value: Any, fallback: str) -> str:
+        own = getattr(value, "__name__", "")
+        is_free = own.isidentifier() and own not in (check, "case", *writer.bound)
+        writer.define(own if is_free else fallback, value)
+        return own if is_free else fallback
+
+    def argument(value: Any, name: str) -> str:
+        plain = value.item() if isinstance(value, np.generic) else value
+        return literal(plain) or written(plain, f"the_{name}")
+
+    arguments = [written(function, "function"), *([] if ball is None else [argument(ball, "ball")])]
+    arguments += [f"{name}={argument(value, name)}" for name, value in options.items()]
     folders = [f"sys.path.insert(0, {folder!r})" for folder in writer.folders]
     lines = ["import sys", *folders] if folders else []
     lines += [f"from drqi.testing import {check}", *writer.lines, f"case = {dict(given)!r}"]
-    return "\n".join([*lines, f"{check}({', '.join([name, *arguments, 'inputs=[case]'])})"])
+    return "\n".join([*lines, f"{check}({', '.join([*arguments, 'inputs=[case]'])})"])
 
 
 def literal(value: Any) -> str | None:
@@ -48,11 +60,11 @@ class _Writer:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.folders: dict[str, None] = {}
-        self._bound: set[str] = set()
+        self.bound: set[str] = set()
 
     def define(self, name: str, value: Any) -> None:
-        if name not in self._bound:
-            self._bound.add(name)
+        if name not in self.bound:
+            self.bound.add(name)
             statement = self._imported(name, value) or self._rebuilt(name, value)
             self.lines.append(statement or f"{name} = ...  # Put your {type(value).__name__} here.")
 

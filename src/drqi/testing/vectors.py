@@ -13,18 +13,20 @@ from typing import Any
 import numpy as np
 
 from drqi.io import outputs
-from drqi.testing import designed
+from drqi.testing.diagnosis import rows
+from drqi.testing.diagnosis.explainer import Change
 from drqi.testing.exact.balls import EXACT_BALLS
 from drqi.testing.exact.case import Case, scale_of
 from drqi.testing.exact.enclosure import enclose
-from drqi.testing.findings import FORMAT_VERSION
-from drqi.testing.mistakes import MISTAKES, mistakes_of
+from drqi.testing.inputs import designed
+from drqi.testing.outcomes import FORMAT_VERSION
 
 SCHEMA = "vectors.schema.json"
 
 _DIGITS = 15
 _MOST_NAMED = 3
 _LONGEST_WITH_MATRIX = 17
+_PARTICULAR = ("kept-on-support", "leaves-support", "reversed", "no-metric", "no-lower", "no-upper")
 _CLEARLY_WRONG = 1e-5  # Ten times the default tolerance.
 # The mistake that each designed group is there for. A case may expose particular ones besides.
 _HAZARDS = {
@@ -43,12 +45,13 @@ _HAZARDS = {
 
 def cases() -> Iterator[tuple[str, str, Case]]:
     """Each vector's id, its group, and its input."""
-    with_metric = [name for name, ball in EXACT_BALLS.items() if "metric" in ball.options]
-    for ball, has_metric in [*product(EXACT_BALLS, [False]), *product(with_metric, [True])]:
-        family = f"{ball}-metric" if has_metric else ball
+    balls = EXACT_BALLS.values()
+    with_metric = [ball for ball in balls if "metric" in ball.options]
+    for ball, has_metric in [*product(balls, [False]), *product(with_metric, [True])]:
+        family = f"{ball.name}-metric" if has_metric else ball.name
         is_like_tv = ball in with_metric and not has_metric
-        for group, rows in designed.ROWS.items():
-            for index, (p, v, radius) in list(enumerate(rows))[:: 4 if is_like_tv else 1]:
+        for group, inputs in designed.ROWS.items():
+            for index, (p, v, radius) in list(enumerate(inputs))[:: 4 if is_like_tv else 1]:
                 if len(p) <= (_LONGEST_WITH_MATRIX if has_metric else 300):
                     case = designed.case_of(ball, p, v, radius, index if has_metric else None)
                     yield f"{family}/{group}/{index}", group, case
@@ -61,12 +64,26 @@ def cases() -> Iterator[tuple[str, str, Case]]:
             yield f"{family}/variants/{index}", "ordinary", variant
 
 
+def mistakes(case: Case) -> list[Change]:
+    """The changes that a diagnosis would try, the most particular first."""
+    changes = rows.row_changes(case)
+    particular = [change for change in changes if change.name in _PARTICULAR]
+    if case.lower is not None:
+        return [*particular, *changes]
+    texts = {"halved": (0.5, "the radius is halved"), "doubled": (2, "the radius is doubled")}
+    scaled = [
+        rows.radius_change(case, "radius", 1, factor)._replace(name=name, text=text)
+        for name, (factor, text) in texts.items()
+    ]
+    return [*particular, *scaled, *changes]
+
+
 def vector(name: str, group: str, case: Case) -> dict[str, Any]:
     low, high = enclose(case)
     margin = _CLEARLY_WRONG * scale_of(case.v)
-    known = mistakes_of(case.ball)
-    exposed = [key for key, m in known.items() if abs(m.answer(case) - low) > margin]
-    entry: dict[str, Any] = {"id": name, "ball": case.ball}
+    misread = {m.name: rows.Reading(case).under((m,)) for m in mistakes(case)}
+    exposed = [key for key, m in misread.items() if abs(m.inner(m.case) - float(low)) > margin]
+    entry: dict[str, Any] = {"id": name, "ball": case.ball.name}
     entry |= {"support": "nominal"} if case.nominal else {}
     entry |= {"sense": "max"} if case.maximise else {}
     entry |= {"p": _short(case.p[0]), "v": _short(case.v)}
@@ -84,8 +101,8 @@ def write_vectors(folder: Path) -> int:
     what = "an output of `drqi check --write-vectors`"
     outputs.check_replaceable(folder / "vectors.json", what, outputs.is_document("vectors"))
     outputs.check_replaceable(folder / SCHEMA, what, _is_schema)
-    mistakes = _HAZARDS | {name: mistake.text for name, mistake in MISTAKES.items()}
-    header = {"format_version": FORMAT_VERSION, "kind": "vectors", "mistakes": mistakes}
+    texts = _HAZARDS | {m.name: m.text for _, _, case in cases() for m in mistakes(case)}
+    header = {"format_version": FORMAT_VERSION, "kind": "vectors", "mistakes": texts}
     schema = files("drqi.testing").joinpath(SCHEMA).read_bytes()
     with (
         outputs.atomic_path(folder / "vectors.json") as draft,

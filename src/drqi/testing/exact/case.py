@@ -1,14 +1,76 @@
-"""One input for the code under test: rows with their balls, and for a model its rewards."""
+"""One input for the code under test: rows with their ball, and for a model its rewards."""
 
 import hashlib
-from dataclasses import dataclass, fields, replace
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from drqi.core.arrays import Bools, Floats
-from drqi.testing.exact.balls import EXACT_BALLS, ExactDivergence
+from drqi.core.balls import Ball
+from drqi.testing.exact.rational import Bounds
+
+
+class Candidate(NamedTuple):
+    """`ends` lie on either side of the ball's edge: distributions, or a target for each source."""
+
+    distribution: Floats
+    dual: float
+    ends: tuple[Any, ...] = ()
+
+
+class Geometry(ABC):
+    """How the least mean over one kind of set is guessed and proved, for a case of one row."""
+
+    has_box: ClassVar[bool] = False  # It has lower and upper bounds in place of a radius.
+    is_proved: ClassVar[bool] = True
+
+    @abstractmethod
+    def guess(self, row: "Case", q: Floats, w: Floats) -> Candidate:
+        """The optimum in floating point, for values w that span [0, 1] on the reachable states.
+
+        It is not trusted: it is verified, and a poor one only widens the result.
+        """
+
+    @abstractmethod
+    def bounds(self, row: "Case", signed: Floats, guess: Candidate, dual: Fraction) -> Bounds:
+        """Bounds on the least mean of `signed - signed.min()`. It is infinite out of reach."""
+
+    @abstractmethod
+    def excludes(self, row: "Case", other: Floats, slack: float) -> bool:
+        """Is it proved that each member differs from `other` by more than `slack` somewhere?"""
+
+    def distance(self, row: "Case", other: Floats) -> float | None:
+        """Roughly the radius at which `other` joins the ball, where that is quick to find."""
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class ExactBall:
+    """A ball as the oracle sees it.
+
+    drawn_as: the library's class, which `strategies.balls` builds.
+    called: its name in a sentence.
+    options: those options of a check that only some balls take.
+    factors: what it usually means when code acts as if the radius were so many times as large.
+    mirror: the ball whose divergence has its arguments exchanged.
+    """
+
+    name: str
+    called: str
+    drawn_as: type[Ball]
+    leaves_support: bool
+    geometry: Geometry
+    options: tuple[str, ...] = ()
+    factors: Mapping[float, str] = field(default_factory=dict)
+    mirror: str = ""
+
+    def __repr__(self) -> str:
+        return f"<the ball {self.name} at {id(self)}>"
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,11 +78,13 @@ class Case:
     """Rows `p` of shape (m, n) that share the n values `v`. Equal cases hash alike.
 
     A row means itself divided by its exact sum. `radius` has one entry per row, always in TV and
-    never in L1. An interval has `lower <= p <= upper` instead. In a model, row s * A + a belongs to
-    `rewards[s, a]`.
+    never in L1. An interval has `lower <= p <= upper` instead.
+
+    In a model, row s * A + a belongs to `rewards[s, a]`, which is one number or one for each next
+    state. With `terminal`, the last state stays where it is, pays 0, and has radius 0.
     """
 
-    ball: str
+    ball: ExactBall
     p: Floats
     v: Floats
     radius: Floats
@@ -31,6 +95,8 @@ class Case:
     maximise: bool = False
     rewards: Floats | None = None
     gamma: float = 0.0
+    horizon: int | None = None
+    terminal: bool = False
 
     @property
     def n_states(self) -> int:
@@ -39,6 +105,16 @@ class Case:
     @property
     def n_rows(self) -> int:
         return len(self.p)
+
+    @property
+    def pairs(self) -> tuple[int, int]:
+        """A model's (S, A)."""
+        return self.pay.shape[0], self.pay.shape[1]
+
+    @property
+    def live_radius(self) -> Floats:
+        """The radii without those of a terminal state."""
+        return self.radius[: -self.pairs[1]] if self.terminal else self.radius
 
     @property
     def sign(self) -> int:
@@ -57,33 +133,38 @@ class Case:
         return self.rewards
 
     @property
-    def divergence(self) -> ExactDivergence:
-        divergence = EXACT_BALLS[self.ball].divergence
-        assert divergence is not None
-        return divergence
-
-    @property
     def reachable(self) -> Bools:
         """The states on which nature may put mass, for a case of one row."""
-        is_confined = self.nominal or not EXACT_BALLS[self.ball].leaves_support
+        is_confined = self.nominal or not self.ball.leaves_support
         return np.asarray(self.p[0] > 0) if is_confined else np.ones(self.n_states, dtype=np.bool_)
 
     def take(self, rows: Any) -> "Case":
-        """Some of the rows, without the rewards."""
-        box = {} if self.lower is None else {"lower": self.box[0][rows], "upper": self.box[1][rows]}
-        return self.but(p=self.p[rows], radius=self.radius[rows], rewards=None, gamma=0.0, **box)
+        """Some of the rows, without the rest of a model."""
+        p, radius = self.p[rows], self.radius[rows]
+        lower, upper = (
+            (None, None) if self.lower is None else (self.box[0][rows], self.box[1][rows])
+        )
+        return Case(
+            self.ball, p, self.v, radius, self.metric, lower, upper, self.nominal, self.maximise
+        )
 
     def rows(self) -> list["Case"]:
         if self.n_rows == 1 and self.rewards is None:
             return [self]
-        return [self.take([index]) for index in range(self.n_rows)]
+        return [self.take(slice(index, index + 1)) for index in range(self.n_rows)]
+
+    def on_pairs(self, states: Any, actions: Any) -> "Case":
+        """A model with only the rows of those states and actions."""
+        kept = np.ix_(states, actions)
+        rows = self.take(np.arange(self.n_rows).reshape(self.pairs)[kept].ravel())
+        steps = {"gamma": self.gamma, "horizon": self.horizon, "terminal": self.terminal}
+        return rows.but(rewards=self.pay[kept], **steps)
 
     def on_states(self, states: Any) -> "Case":
         """Some of the states, in the given order. The rows are not normalised again."""
-        case = self
-        if self.rewards is not None:
-            pairs = np.arange(self.n_rows).reshape(self.rewards.shape)[states].ravel()
-            case = self.take(pairs).but(rewards=self.rewards[states], gamma=self.gamma)
+        case = self if self.rewards is None else self.on_pairs(states, range(self.pairs[1]))
+        if case.rewards is not None and case.rewards.ndim == 3:
+            case = case.but(rewards=case.rewards[:, :, states])
         if case.lower is not None:
             case = case.but(lower=case.box[0][:, states], upper=case.box[1][:, states])
         metric = None if case.metric is None else case.metric[np.ix_(states, states)]
@@ -95,8 +176,7 @@ class Case:
     @cached_property
     def _digest(self) -> bytes:
         digest = hashlib.sha256(repr(self.p.shape).encode())
-        for field in fields(self):
-            part = getattr(self, field.name)
+        for part in (getattr(self, each.name) for each in fields(self)):
             digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
         return digest.digest()
 
@@ -114,4 +194,4 @@ def line_metric(n_states: int) -> Floats:
 
 def scale_of(values: Floats) -> float:
     """The range of the values; if they are all equal, their size or 1."""
-    return float(np.ptp(values)) or max(float(np.abs(values).max()), 1.0)
+    return float(values.max() - values.min()) or max(float(np.abs(values).max()), 1.0)

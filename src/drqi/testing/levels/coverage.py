@@ -5,21 +5,24 @@ from fractions import Fraction
 from functools import partial
 from itertools import combinations
 from math import ceil, comb, factorial, prod
-from typing import Any, ClassVar, NamedTuple
+from random import Random
+from typing import Any, NamedTuple
 
 import numpy as np
-from hypothesis import strategies as st
 
 from drqi.core import arrays
 from drqi.core.arrays import Floats
 from drqi.core.errors import InputError
-from drqi.testing import findings, strategies
+from drqi.testing import outcomes
 from drqi.testing.exact import rational
-from drqi.testing.exact.balls import has_box
+from drqi.testing.exact.balls import EXACT_BALLS
 from drqi.testing.exact.case import Case, line_metric
 from drqi.testing.exact.enclosure import is_outside
-from drqi.testing.findings import Fault, Outcome, judge_rate
-from drqi.testing.levels.level import Call, Level, Trial, examples
+from drqi.testing.inputs import draws
+from drqi.testing.levels.level import Call, Level
+from drqi.testing.levels.rates import judge_rate
+from drqi.testing.options import RadiusOptions
+from drqi.testing.outcomes import Fault, Outcome
 
 _MOST_ENUMERATED = 300
 _SLACK = 1e-9
@@ -68,12 +71,12 @@ _CHANGES: dict[str, Callable[[Multinomial], Multinomial]] = {
 
 class RadiusLevel(Level[Multinomial]):
     name = "radius"
-    accepts = ("norm", "metric", "min_states", "max_states", "min_draws")
-    answers: ClassVar = {"value": ("centre", "radius", "lower", "upper")}
+    accepts = RadiusOptions
+    is_statistical = True
 
     @property
     def keys(self) -> tuple[str, ...]:
-        return ("lower", "upper") if has_box(self.ball) else ("centre", "radius")
+        return ("lower", "upper") if self.ball.geometry.has_box else ("centre", "radius")
 
     def checks(self) -> list[str]:
         groups = [group for group, some in _DESIGNED.items() if any(map(self._admits, some))]
@@ -83,17 +86,20 @@ class RadiusLevel(Level[Multinomial]):
         is_sized = self.options.min_states <= len(given.truth) <= self.options.max_states
         return is_sized and given.draws >= self.options.min_draws
 
-    def trials(self, check: str, amount: float, seed: int) -> Iterator[Trial[Multinomial]]:
-        chosen = _DESIGNED.get(check)
+    def inputs(self, check: str, amount: float, seed: int) -> Iterator[Multinomial]:
+        chosen, source = _DESIGNED.get(check), Random(f"{check} {seed}")
         if chosen is None:
-            rows, fewest = strategies.rows(*self.options.few_states(5)), self.options.min_draws
-            truths = rows.map(lambda row: tuple(row[0].tolist()))
-            deltas = st.sampled_from([0.1, 0.05, 0.3, 0.01])
-            experiments = st.builds(Multinomial, truths, st.integers(fewest, fewest + 40), deltas)
-            chosen = examples(experiments, ceil(15 * amount) + 1, seed)
+            chosen = [
+                self._drawn(source) for _ in range(ceil(amount * (3 if check in _CHANGES else 15)))
+            ]
         if check in _CHANGES:
-            chosen = [_CHANGES[check](given) for given in chosen[-ceil(3 * amount) :]]
-        yield from (Trial((given._replace(seed=seed),)) for given in chosen if self._admits(given))
+            chosen = [_CHANGES[check](given) for given in chosen]
+        return (given._replace(seed=seed) for given in chosen if self._admits(given))
+
+    def _drawn(self, source: Random) -> Multinomial:
+        truth = draws.distribution(source, source.randint(*self.options.few_states(5)))
+        count = self.options.min_draws + source.randint(0, 40)
+        return Multinomial(tuple(truth.tolist()), count, source.choice([0.1, 0.05, 0.3, 0.01]))
 
     def judge(self, given: Multinomial, call: Call) -> Outcome:
         size, misses = len(given.truth), partial(self._misses, given, call)
@@ -102,8 +108,12 @@ class RadiusLevel(Level[Multinomial]):
             random = np.random.default_rng(given.seed)
             truth = np.divide(given.truth, sum(given.truth))
             draw = partial(random.multinomial, given.draws, truth)
-            event = "the ball missed the truth"
-            outcome = judge_rate(lambda: misses(draw().tolist(), causes), given.delta, 60, event)
+            outcome = judge_rate(
+                lambda: misses(draw().tolist(), causes),
+                given.delta,
+                60,
+                lambda: ("unsafe", "the ball missed the truth"),
+            )
         else:
             chance, unseen = rational.ZERO, Fraction(1)
             for counts, p in sorted(_samples(given), key=lambda sample: -float(sample[1])):
@@ -127,8 +137,10 @@ class RadiusLevel(Level[Multinomial]):
             answer = call(arguments if metric is None else arguments | {"metric": metric})
             ball = self._ball(answer, np.array(counts) / given.draws).but(metric=metric)
         except Fault as fault:
-            raise Fault(fault.kind, f"for the counts {list(counts)}, {fault.detail}") from fault
-        if _seems_inside(ball, truth) or not is_outside(ball, truth, _SLACK):
+            raise Fault(
+                fault.kind, f"for the counts {list(counts)}, {fault.detail}", origin=fault.origin
+            ) from fault
+        if not is_outside(ball, truth, _SLACK):
             return False
         cause = None
         if truth[~ball.reachable].any():
@@ -140,29 +152,32 @@ class RadiusLevel(Level[Multinomial]):
 
     def _ball(self, answer: Any, centre: Floats) -> Case:
         shape = centre.shape
-        if has_box(self.ball):
-            bounds = findings.pair(answer, self.keys)
-            lower, upper = (findings.numbers(bound, "a bound", shape)[None] for bound in bounds)
+        if self.ball.geometry.has_box:
+            bounds = outcomes.pair(answer, self.keys)
+            lower, upper = (outcomes.numbers(bound, "a bound", shape)[None] for bound in bounds)
             return Case(self.ball, centre[None], centre, np.zeros(1), lower=lower, upper=upper)
         if isinstance(answer, tuple):
-            returned, answer = findings.pair(answer, self.keys)
-            centre = findings.numbers(returned, "the centre", shape)
+            returned, answer = outcomes.pair(answer, self.keys)
+            centre = outcomes.numbers(returned, "the centre", shape)
             if centre.min() < 0 or abs(centre.sum() - 1) > arrays.SUM_TOLERANCE:
                 raise Fault("malformed", f"the centre {centre.tolist()} is no distribution")
         is_infinite = np.size(answer) == 1 and np.all(np.asarray(answer) == np.inf)
-        radius = findings.numbers(1e300 if is_infinite else answer, "the radius", (1,))
+        radius = outcomes.numbers(1e300 if is_infinite else answer, "the radius", (1,))
         if radius[0] < 0:
             raise Fault("malformed", f"the radius is negative, {radius[0]:g}")
         if is_infinite:  # Every distribution is within an infinite radius.
-            return Case("tv", centre[None], centre, radius)
+            return Case(EXACT_BALLS["tv"], centre[None], centre, radius)
         return Case(self.ball, centre[None], centre, radius / self.options.radius_unit)
 
     def simpler(self, given: Multinomial) -> Iterator[Multinomial]:
         size = len(given.truth)
         truths = [_uniform(fewer) for fewer in (2, size // 2, size * 3 // 4) if 1 < fewer < size]
-        draws = [n for n in (1, 2, given.draws // 10, given.draws // 2) if 0 < n < given.draws]
+        counts = [n for n in (1, 2, given.draws // 10, given.draws // 2) if 0 < n < given.draws]
         smaller = [given._replace(truth=truth) for truth in truths]
-        return filter(self._admits, smaller + [given._replace(draws=n) for n in draws])
+        return filter(self._admits, smaller + [given._replace(draws=n) for n in counts])
+
+    def complexity(self, given: Multinomial) -> tuple[float, ...]:
+        return len(given.truth), given.draws
 
     def written(self, given: Multinomial) -> dict[str, Any]:
         return given._asdict() | {"truth": list(given.truth)}
@@ -172,9 +187,9 @@ class RadiusLevel(Level[Multinomial]):
         arrays.distribution(truth, truth.size, "truth")
         if not 0 < delta < 1:
             raise InputError(f"delta must lie between 0 and 1, not {delta}")
-        draws = arrays.whole_number(data["draws"], "draws")
+        count = arrays.whole_number(data["draws"], "draws")
         seed = arrays.whole_number(data.get("seed", 0), "seed", 0)
-        return Multinomial(tuple(truth.tolist()), draws, delta, seed)
+        return Multinomial(tuple(truth.tolist()), count, delta, seed)
 
 
 def _samples(given: Multinomial) -> Iterator[tuple[list[int], Fraction]]:
@@ -185,14 +200,3 @@ def _samples(given: Multinomial) -> Iterator[tuple[list[int], Fraction]]:
         counts = (np.diff([-1, *bars, places]) - 1).tolist()
         ways = Fraction(factorial(given.draws), prod(map(factorial, counts)))
         yield counts, ways * prod(p**count for p, count in zip(truth, counts, strict=True))
-
-
-def _seems_inside(ball: Case, truth: Floats) -> bool:
-    """A quick look in floating point, which spares most samples the exact one."""
-    centre = ball.p[0]
-    if ball.lower is not None:
-        return bool(((ball.box[0] <= truth) & (truth <= ball.box[1])).all())
-    if ball.metric is not None:  # It is the line's.
-        return bool(np.abs(np.cumsum(truth - centre)).sum() <= ball.radius[0])
-    with np.errstate(all="ignore"):
-        return bool(ball.divergence.rough_terms(truth, centre).sum() <= ball.radius[0])

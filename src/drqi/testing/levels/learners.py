@@ -1,26 +1,33 @@
-"""A learner that claims a lower bound: how often the bound exceeds its policy's true value."""
+"""A learner: how often its bound exceeds its policy's true value, and what its policy loses."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from math import ceil
+from numbers import Real
+from random import Random
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from hypothesis import strategies as st
 
 from drqi.core import arrays
 from drqi.core.arrays import Floats, Ints
 from drqi.core.errors import InputError
 from drqi.core.log import Log
 from drqi.core.mdp import MDP
-from drqi.testing import findings, strategies
+from drqi.testing import outcomes
 from drqi.testing.exact import planning
+from drqi.testing.exact.balls import EXACT_BALLS
 from drqi.testing.exact.case import Case
-from drqi.testing.findings import Outcome, judge_rate
-from drqi.testing.levels.level import Call, Level, Trial, examples
+from drqi.testing.inputs import draws
+from drqi.testing.levels.level import Call, Level
 from drqi.testing.levels.operators import read_policy
-from drqi.testing.runners import plain
+from drqi.testing.levels.rates import judge_rate
+from drqi.testing.options import LearnerOptions
+from drqi.testing.outcomes import Outcome
+from drqi.testing.runners.programs import plain
 
+_PLENTY = 2000  # With so many rows for every pair, a learner must find a good policy.
 _SLACK = Fraction(1, 10**9)
 
 
@@ -61,12 +68,20 @@ def _ring(size: int, count: int) -> Scenario:
     return Scenario(transitions, (np.arange(size)[:, None] % 3) / 2, np.full((size, 1), count), 0.5)
 
 
+def _investment(better: int) -> Scenario:
+    """The better action pays less at first."""
+    world = _gamble([0.9 if action == better else 0.1 for action in range(2)], _PLENTY)
+    world.rewards[0, 1 - better] = 0.3
+    return world._replace(counts=np.full(world.counts.shape, _PLENTY), gamma=0.8)
+
+
 _DESIGNED = {
     "few_rows": [_bandit([0.5], [1]), _gamble([0.5], 2)],
     "many_rows": [_bandit([0.5, 0.4], [1000, 1000]), _gamble([0.5, 0.3], 1000)],
     "many_actions": [_bandit([0.5] * 50, [30] * 50), _gamble([0.5] * 20, 20)],
     "rare_outcomes": [_leak(0.02, 20), _bandit([0.95], [10])],
     "unseen_actions": [_bandit([0.0, 0.3, 0.0], [0, 50, 0])],
+    "clear_choices": [_bandit([0.1, 0.9, 0.2], [_PLENTY] * 3), _investment(0), _investment(1)],
     "long_rows": [_ring(100, 4)],
 }
 
@@ -91,7 +106,9 @@ _CHANGES: dict[str, Callable[[Scenario], Scenario]] = {
 
 class LearnerLevel(Level[Scenario]):
     name = "learner"
-    accepts = ("random_rewards", "min_states", "max_states", "max_gamma")
+    accepts = LearnerOptions
+    has_ball = False
+    is_statistical = True
     answers: ClassVar = {"value": ("policy", "lower_bound")}
 
     def checks(self) -> list[str]:
@@ -101,38 +118,93 @@ class LearnerLevel(Level[Scenario]):
     def _admits(self, world: Scenario) -> bool:
         return self.options.min_states <= len(world.rewards) <= self.options.max_states
 
-    def trials(self, check: str, amount: float, seed: int) -> Iterator[Trial[Scenario]]:
-        worlds = _DESIGNED.get(check)
+    def inputs(self, check: str, amount: float, seed: int) -> Iterator[Scenario]:
+        worlds, source = _DESIGNED.get(check), Random(f"{check} {seed}")
         if worlds is None:
-            models = strategies.mdps(*self.options.few_states(4))
-            drawn = st.builds(_world, models, st.sampled_from([10, 3, 100]))
-            worlds = examples(drawn, ceil(4 * amount) + 1, seed)[1:]
+            worlds = [
+                self._drawn(source) for _ in range(ceil(amount * (1 if check in _CHANGES else 4)))
+            ]
         if check in _CHANGES:
-            worlds = [_CHANGES[check](world) for world in worlds[-ceil(amount) :]]
+            worlds = [_CHANGES[check](world) for world in worlds]
         for world in filter(self._admits, worlds):
-            gamma = min(world.gamma, self.options.max_gamma)
-            yield Trial((world._replace(gamma=gamma, seed=seed),))
+            yield world._replace(gamma=min(world.gamma, self.options.max_gamma), seed=seed)
+
+    def _drawn(self, source: Random) -> Scenario:
+        shape = source.randint(*self.options.few_states(4)), source.randint(1, 3)
+        rows, rewards, gamma = draws.model(source, *shape)
+        counts = np.full(shape, source.choice([10, 3, 100]))
+        return Scenario(rows.reshape(*shape, -1), (0.5 + rewards / 6).round(2), counts, gamma)
+
+    def settle(self, answer: Any, arguments: Mapping[str, Any]) -> Any:
+        """A result object becomes a pair, and a function of the state a mapping."""
+        n_states = len(arguments["log"].state_space)
+
+        def listed(policy: Any) -> Any:
+            is_function = callable(policy) and not isinstance(policy, Mapping)
+            return {state: policy(state) for state in range(n_states)} if is_function else policy
+
+        if hasattr(answer, "lower_bound"):
+            answer = getattr(answer, "policy", None), answer.lower_bound
+        return (listed(answer[0]), answer[1]) if _is_pair(answer, n_states) else listed(answer)
 
     def judge(self, given: Scenario, call: Call) -> Outcome:
         random, (n_states, n_actions) = np.random.default_rng(given.seed), given.rewards.shape
         rows = given.transitions.reshape(-1, n_states)
-        model = Case("tv", rows, np.zeros(n_states), np.zeros(len(rows)), nominal=True)
-        model = model.but(rewards=given.rewards, gamma=given.gamma)
+        model = Case(EXACT_BALLS["tv"], rows, np.zeros(n_states), np.zeros(len(rows)), nominal=True)
+        model, scale = model.but(rewards=given.rewards, gamma=given.gamma), 1 / (1 - given.gamma)
+        best, is_plentiful = planning.value_bounds(model)[0][0], given.counts.min() >= _PLENTY
+        losses: list[float] = []
+        claims: list[tuple[float, float]] = []  # Each bound, with the value that it bounds.
 
-        def overstates() -> bool:
-            answer = call(
-                {"log": self._log(given, random), "gamma": given.gamma, "delta": given.delta}
+        def goes_wrong() -> bool:
+            log = self._log(given, random)
+            answer = call({"log": log, "gamma": given.gamma, "delta": given.delta})
+            has_bound = _is_pair(answer, n_states)
+            policy, bound = answer if has_bound else (answer, None)
+            worth = planning.value_bounds(model, read_policy(policy, n_states, n_actions))[0][1]
+            losses.append(max(float(best - worth), 0) / scale)
+            if not has_bound:
+                return is_plentiful and losses[-1] > self.options.max_loss
+            is_empty = bound is None or (isinstance(bound, float) and bound == -np.inf)
+            claim = 0.0 if is_empty else outcomes.numbers(bound, "the bound", ()).item()
+            claims.append((max(claim, 0), float(worth)))
+            return Fraction(claim) > worth + _SLACK
+
+        def described() -> tuple[outcomes.Kind, str]:
+            if claims:
+                return "unsafe", "the lower bound exceeded the policy's true value"
+            return "suboptimal", f"the policy lost over {self.options.max_loss:g} of the range"
+
+        outcome = judge_rate(goes_wrong, given.delta, 30, described)
+        measures = {"plentiful loss" if is_plentiful else "loss": float(np.mean(losses))}
+        if claims:
+            measures["bound"], measures["value"] = (np.mean(claims, axis=0) / scale).tolist()
+        return replace(outcome, measures=measures)
+
+    def notes(self, outcomes: Sequence[Outcome]) -> list[str]:
+        def measured(name: str) -> list[float]:
+            return [outcome.measures[name] for outcome in outcomes if name in outcome.measures]
+
+        notes, plentiful, bounds = [], measured("plentiful loss"), measured("bound")
+        if losses := measured("loss") + plentiful:
+            notes.append(
+                f"its policies lose {np.mean(losses):.2g} of the range of values on average"
             )
-            if hasattr(answer, "lower_bound"):
-                answer = getattr(answer, "policy", None), answer.lower_bound
-            policy, bound = findings.pair(answer, self.keys)
-            worth = planning.fixed_point_bounds(model, read_policy(policy, n_states, n_actions))
-            if isinstance(bound, float) and bound == -np.inf:
-                return False
-            return Fraction(findings.numbers(bound, "the bound", ()).item()) > worth[0][1] + _SLACK
-
-        event = "the lower bound exceeded the policy's true value"
-        return judge_rate(overstates, given.delta, 30, event)
+        if bounds and max(plentiful, default=0) > self.options.max_loss:
+            notes.append(
+                f"uninformative: with {_PLENTY:,} rows for each pair, its policy still loses "
+                f"{max(plentiful):.2g} of the range"
+            )
+        if any(bounds):
+            share = sum(bounds) / max(sum(measured("value")), 1e-300)
+            notes.append(f"its bounds are {share:.0%} of its policies' true values on average")
+        elif bounds:
+            notes.append("uninformative: its bound is never above 0, which holds for any policy")
+        elif losses:
+            notes.append(
+                f"it states no bound, so only its loss at {_PLENTY:,} rows a pair is judged"
+            )
+        return notes
 
     def _log(self, world: Scenario, random: np.random.Generator) -> Log:
         n_states, n_actions = world.rewards.shape
@@ -154,6 +226,9 @@ class LearnerLevel(Level[Scenario]):
         for most in sorted({1, int(given.counts.max()) // 2} - {0, given.counts.max()}):
             yield given._replace(counts=np.minimum(given.counts, most))
 
+    def complexity(self, given: Scenario) -> tuple[float, ...]:
+        return given.transitions.size, given.counts.sum()
+
     def written(self, given: Scenario) -> dict[str, Any]:
         return {name: plain(value) for name, value in given._asdict().items()}
 
@@ -171,8 +246,12 @@ class LearnerLevel(Level[Scenario]):
         )
 
 
-def _world(model: MDP, count: int) -> Scenario:
-    shape = model.rewards.shape
-    transitions = model.transitions.toarray().reshape(*shape, -1)
-    rewards = np.clip(0.5 + model.rewards / 6, 0, 1).round(2).astype(np.float64)
-    return Scenario(transitions, rewards, np.full(shape, count), model.gamma)
+def _is_pair(answer: Any, n_states: int) -> bool:
+    """Is it (policy, bound), and not a policy for two states?"""
+
+    def is_number(part: Any) -> bool:
+        return part is None or isinstance(part, Real) or getattr(part, "shape", None) == ()
+
+    if not isinstance(answer, tuple | list) or len(answer) != 2:
+        return False
+    return n_states != 2 or (is_number(answer[1]) and not is_number(answer[0]))

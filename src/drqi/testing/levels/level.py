@@ -1,211 +1,134 @@
-"""What the engine needs to know about one kind of code under test, and a check's options."""
+"""What the engine needs to know about one kind of code under test."""
 
-import math
-import os
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Real
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from importlib import import_module
+from typing import Any, ClassVar, Generic
 
-import hypothesis
-import numpy as np
-from hypothesis import strategies as st
-
-from drqi.core.arrays import Floats, floats, whole_number
 from drqi.core.errors import InputError, choose
-from drqi.testing.exact.balls import EXACT_BALLS
-from drqi.testing.exact.case import Case, line_metric, scale_of
-from drqi.testing.findings import Outcome
+from drqi.testing.diagnosis.explainer import Explainer
+from drqi.testing.exact.balls import EXACT_BALLS, exact_ball
+from drqi.testing.exact.case import ExactBall
+from drqi.testing.exact.constrained import ASSUMED_ERROR
+from drqi.testing.options import ARRAY_MODULES, Options
+from drqi.testing.outcomes import Input, Outcome
+from drqi.testing.runners.processes import Forked
+from drqi.testing.runners.programs import Command, Piped
+from drqi.testing.runners.runner import Runner, Subject
+from drqi.testing.runners.threads import InThread
 
-Input = TypeVar("Input")
 Call = Callable[[Mapping[str, Any]], Any]
 
-_ALWAYS = ("time_limit", "isolate", "effort", "seed", "inputs")
-# How many random inputs each effort draws, as a multiple of the default.
-EFFORTS = {"quick": 0.2, "default": 1.0, "deep": 10.0}
-
-_CHOICES: dict[str, Collection[Any]] = {
-    "sense": ("min", "max"),
-    "norm": ("tv", "l1"),
-    "support": ("simplex", "nominal"),
-    "metric": (False, True, "line"),
-    "batched": (False, True, "radii"),
-    "dtype": ("float64", "float32"),
-    "effort": (None, *EFFORTS),
-}
-_LIMITS = {
-    "tol": (0, 1),
-    "atol": (0, 1e300),
-    "min_probability": (0, 0.01),
-    "max_gamma": (0, 1),
-    "time_limit": (1e-3, 1e6),
-}
-
-
-@dataclass(frozen=True)
-class Options:
-    """See `drqi.testing.check_worst_case` and the other checks for what each one means."""
-
-    returns: str = "value"
-    sense: str = "min"
-    norm: str = "tv"
-    support: str = "simplex"
-    metric: bool | str = False
-    batched: bool | str = False
-    dtype: str = "float64"
-    tol: float | None = None
-    atol: float = 0.0
-    nonnegative: bool = False
-    full_support: bool = False
-    min_probability: float = 0.0
-    radius_range: tuple[float, float] = (0.0, math.inf)
-    min_states: int = 1
-    max_states: int = 300
-    max_gamma: float = 0.999
-    min_draws: int = 1
-    random_rewards: bool = True
-    time_limit: float | None = None
-    isolate: bool = False
-    effort: str | None = None
-    seed: int | None = None
-    inputs: Sequence[Mapping[str, Any]] | None = None
-
-    def __post_init__(self) -> None:
-        for name, choices in _CHOICES.items():
-            choose(getattr(self, name), name, choices, repr)
-        for name, (least, most) in _LIMITS.items():
-            value = getattr(self, name)
-            is_unset = value is None and name in ("tol", "time_limit")
-            if not is_unset and not (isinstance(value, Real) and least <= float(value) <= most):
-                raise InputError(f"{name} must lie between {least:g} and {most:g}, not {value!r}")
-        whole_number(self.max_states, "max_states", whole_number(self.min_states, "min_states"))
-        whole_number(self.min_draws, "min_draws")
-        whole_number(self.seed or 0, "seed", 0)
-        radii = floats(self.radius_range, "radius_range", allow_inf=True)
-        if radii.shape != (2,) or not 0 <= radii[0] <= radii[1] or radii[0] == math.inf:
-            raise InputError(f"radius_range must be (least, most), not {self.radius_range}")
-
-    @property
-    def share(self) -> float:
-        """The error allowed, as a share of the range of the values."""
-        default = 1e-6 if self.dtype == "float64" else 1e-3
-        return default if self.tol is None else self.tol
-
-    @property
-    def radius_unit(self) -> int:
-        """The function's radius for a TV radius of 1."""
-        return 2 if self.norm == "l1" else 1
-
-    def few_states(self, most: int) -> tuple[int, int]:
-        """The range of sizes, cut down to `most` as far as the least permits."""
-        return self.min_states, min(self.max_states, max(self.min_states, most))
-
-    def rounding(self, terms: int) -> float:
-        """The relative error that rounding alone may cause in a sum of that many terms."""
-        return (16 + terms) * float(np.finfo(self.dtype).eps)
-
-    def allowance(self, values: Floats, terms: int) -> float:
-        size = float(np.abs(values).max())
-        return self.share * scale_of(values) + self.rounding(terms) * size + self.atol
-
-    def admit(self, case: Case) -> Case | None:
-        """The nearest case in the stated domain, or None if its size is outside."""
-        if not self.min_states <= case.n_states <= self.max_states:
-            return None
-        p = self._cast(self._admitted_rows(case.p))
-        least, most = (end / self.radius_unit for end in self.radius_range)
-        metric = line_metric(case.n_states) if self.metric == "line" else case.metric
-        case = case.but(
-            p=p,
-            v=self._admitted_values(case.v),
-            radius=self._cast(np.clip(case.radius, least, most)),
-            metric=None if metric is None else self._cast(metric),
-            nominal=self.support == "nominal",
-            maximise=self.sense == "max",
-            rewards=None if case.rewards is None else self._admitted_values(case.rewards),
-            gamma=min(case.gamma, self.max_gamma),
-        )
-        if case.lower is None:
-            return case
-        lower, upper = (self._cast(np.clip(bound, 0, 1)) for bound in case.box)
-        return case.but(lower=np.minimum(lower, p), upper=np.maximum(upper, p))
-
-    def _admitted_rows(self, p: Floats) -> Floats:
-        least = max(self.min_probability, 1e-30 if self.dtype == "float32" else 0)
-        if self.full_support:
-            p = np.where(p > 0, p, max(0.01, 2 * least))
-        p = _summing_to_one(p)
-        is_small = (p > 0) & (p < least)
-        return _summing_to_one(np.where(is_small, 2 * least if self.full_support else 0, p))
-
-    def _admitted_values(self, values: Floats) -> Floats:
-        return self._cast(values - min(values.min(), 0) if self.nonnegative else values)
-
-    def _cast(self, array: Floats) -> Floats:
-        return np.asarray(array.astype(self.dtype).astype(np.float64) + 0.0)
-
-
-def effort_and_seed(options: Options) -> tuple[str, int]:
-    """The call's own, or else those of the environment, which the pytest plugin sets."""
-    effort = options.effort or os.environ.get("DRQI_EFFORT", "default")
-    choose(effort, "DRQI_EFFORT", EFFORTS, repr)
-    seed = os.environ.get("DRQI_SEED", "0") if options.seed is None else str(options.seed)
-    if not seed.isdecimal():
-        raise InputError(f"DRQI_SEED must be a whole number of at least 0, not {seed!r}")
-    return effort, int(seed)
-
-
-def _summing_to_one(p: Floats) -> Floats:
-    """Rows that already do so up to rounding keep their short decimals."""
-    p = np.where(p.any(axis=1, keepdims=True), p, 1.0)
-    sums = p.sum(axis=1, keepdims=True)
-    return np.where(np.abs(sums - 1) < 3e-16, p, p / sums)
-
-
-class Trial(NamedTuple, Generic[Input]):
-    """One input, or two whose outcomes must obey a law."""
-
-    inputs: tuple[Input, ...]
-    obeys: Callable[[Outcome, Outcome], bool] | None = None
+# The options that every request to a program states, and those that it states only if they are set.
+_ALWAYS_SENT = ("sense", "support", "norm", "form")
+_SENT_IF_SET = ("terminal",)
 
 
 class Level(ABC, Generic[Input]):
     name: ClassVar[str]
-    accepts: ClassVar[tuple[str, ...]]
+    accepts: ClassVar[type]  # The TypedDict of its options.
+    has_ball: ClassVar[bool] = True
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    is_statistical: ClassVar[bool] = False  # Whether one input takes many calls.
     time_limit: ClassVar[float] = 10.0
     # For each value of the option `returns`, the keys of a program's answer.
-    answers: ClassVar[Mapping[str, tuple[str, ...]]]
+    answers: ClassVar[Mapping[str, tuple[str, ...]]] = {"value": ("value",)}
 
-    def __init__(self, ball: str | None, given: Mapping[str, Any]) -> None:
-        known = (*self.accepts, *_ALWAYS)
+    def __init__(self, ball: object, given: Mapping[str, Any]) -> None:
+        known = self.accepts.__annotations__
         for option in given:
             if option not in known:
-                raise InputError(
-                    f"check_{self.name} has no option {option}: use {', '.join(known)}"
-                )
-        self.ball, self.given, self.options = ball or "", given, Options(**given)
+                listed = ", ".join(sorted(known))
+                raise InputError(f"check_{self.name} has no option {option}: use {listed}")
+        if not self.has_ball and ball is not None:
+            raise InputError(f"check_{self.name} takes no ball")
+        self.stated_ball, self.given = ball, given
+        self.has_domain = "domain" in known
+        defaults = dict(self.defaults)
+        if self.has_ball and not self.ball.geometry.is_proved:
+            if given.get("domain", "ordinary") != "ordinary":
+                raise InputError("a ball of your own is solved reliably only on domain='ordinary'")
+            defaults["domain"] = "ordinary"
+        self.options = Options(**defaults | dict(given))
         choose(self.options.returns, "returns", self.answers, repr)
-        if "metric" in known:
-            choose(ball, "ball", EXACT_BALLS, repr)
         for option, default in (("metric", False), ("norm", "tv")):
-            takers = [name for name, facts in EXACT_BALLS.items() if option in facts.options]
-            if getattr(self.options, option) != default and ball not in takers:
-                raise InputError(
-                    f"{option} applies to the {' or '.join(takers)} ball, not to {ball}"
-                )
+            if getattr(self.options, option) != default and option not in self.ball.options:
+                takers = " or ".join(k for k, each in EXACT_BALLS.items() if option in each.options)
+                raise InputError(f"{option} applies to the {takers} ball, not to {self.ball.name}")
+
+    @cached_property
+    def ball(self) -> ExactBall:
+        return exact_ball(self.stated_ball)
+
+    @property
+    def subject(self) -> str:
+        words = self.name.replace("_", " ")
+        return f"{self.ball.name} {words}" if self.has_ball else words
 
     @property
     def keys(self) -> tuple[str, ...]:
         return self.answers[self.options.returns]
 
-    @abstractmethod
-    def checks(self) -> list[str]:
-        """The names of the checks, in the order in which they run."""
+    @cached_property
+    def lenient(self) -> "Level[Input] | None":
+        """This level as `domain="ordinary"` would judge, where that is more leniently."""
+        if not self.has_domain or self.options.domain == "ordinary":
+            return None
+        return type(self)(self.stated_ball, {**self.given, "domain": "ordinary"})
+
+    def plan(
+        self, checks: Sequence[str] | None, amount: float, seed: int
+    ) -> list[tuple[str, Input]]:
+        """Each input with its check. `amount` is the effort, 1 by default."""
+        if self.options.inputs is not None:
+            return [("inputs", given) for given in self._stated(self.options.inputs)]
+        names = self.checks() if checks is None else checks
+        return [(name, given) for name in names for given in self.inputs(name, amount, seed)]
+
+    def _stated(self, inputs: Sequence[Mapping[str, Any]]) -> list[Input]:
+        if not isinstance(inputs, Sequence) or not inputs:
+            raise InputError("inputs must be a list of at least one mapping, as a report prints it")
+        try:
+            return [self.read(data) for data in inputs]
+        except KeyError as error:
+            raise InputError(f"an entry of inputs lacks {error}") from error
+        except (TypeError, ValueError) as error:
+            raise InputError(f"an entry of inputs does not fit: {error}") from error
+
+    def runner(self, function: Any) -> Runner:
+        options, known = self.options, self.accepts.__annotations__
+        limit = options.time_limit or self.time_limit
+        if isinstance(function, Command):
+            header = {"level": self.name} | ({"ball": self.ball.name} if self.has_ball else {})
+            sent = [name for name in _ALWAYS_SENT if name in known]
+            sent += [name for name in _SENT_IF_SET if getattr(options, name)]
+            return Piped(
+                function, header | {n: getattr(options, n) for n in sent}, self.keys, limit
+            )
+        if not callable(function):
+            raise InputError(f"the code to check must be a function or a Command, not {function!r}")
+        subject = Subject(function, self._array_maker(), self.settle)
+        return (Forked if options.isolate else InThread)(subject, limit)
+
+    def _array_maker(self) -> Any:
+        library = self.options.arrays
+        try:
+            module = import_module(ARRAY_MODULES[library])
+        except ImportError as error:
+            raise InputError(f"arrays={library!r} needs that library: {error}") from error
+        is_double = "dtype" in self.accepts.__annotations__ and self.options.dtype == "float64"
+        if library == "jax" and is_double and not sys.modules["jax"].config.jax_enable_x64:
+            raise InputError("JAX rounds to float32: pass dtype='float32', or set jax_enable_x64")
+        return module.asarray
 
     @abstractmethod
-    def trials(self, check: str, amount: float, seed: int) -> Iterator[Trial[Input]]:
-        """The check's inputs, drawn when first read. `amount` is the effort, 1 by default."""
+    def checks(self) -> list[str]:
+        """The names of the checks that have inputs in the domain."""
+
+    @abstractmethod
+    def inputs(self, check: str, amount: float, seed: int) -> Iterable[Input]: ...
 
     @abstractmethod
     def judge(self, given: Input, call: Call) -> Outcome:
@@ -216,6 +139,9 @@ class Level(ABC, Generic[Input]):
         """Inputs in the domain that are strictly simpler."""
 
     @abstractmethod
+    def complexity(self, given: Input) -> tuple[float, ...]: ...
+
+    @abstractmethod
     def written(self, given: Input) -> dict[str, Any]:
         """The input as plain data."""
 
@@ -223,34 +149,29 @@ class Level(ABC, Generic[Input]):
     def read(self, data: Mapping[str, Any]) -> Input:
         """The reverse of `written`."""
 
-    def probes(self) -> Sequence[Input]:
-        """Inputs whose outcomes help to explain a failure."""
-        return ()
+    def admit(self, given: Input) -> Input | None:
+        """The nearest input in the domain, if there is one."""
+        return given
 
-    def diagnose(
-        self, smallest: tuple[Input, Outcome], probes: Sequence[tuple[Input, Outcome]]
-    ) -> tuple[str | None, str | None]:
-        """The likely cause, and the pattern of the failures."""
-        return None, None
+    def is_ordinary(self, given: Input) -> bool:
+        return True
 
+    def settle(self, answer: Any, arguments: Mapping[str, Any]) -> Any:
+        """The answer as data. This runs with the function, under its time limit."""
+        return answer
 
-def examples(strategy: st.SearchStrategy[Input], count: int, seed: int) -> list[Input]:
-    """Inputs are drawn before any is run, so designed and random ones are shrunk alike."""
-    found: list[Input] = []
+    def designed_checks(self) -> list[str]:
+        """The checks whose outcomes help to explain the failure of any other."""
+        return []
 
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        hypothesis.settings.get_profile("default"),
-        max_examples=count,
-        database=None,
-        deadline=None,
-        phases=[hypothesis.Phase.generate],
-        suppress_health_check=list(hypothesis.HealthCheck),
-        verbosity=hypothesis.Verbosity.quiet,
-    )
-    @hypothesis.given(strategy)
-    def collect(example: Input) -> None:
-        found.append(example)
+    @cached_property
+    def explainer(self) -> Explainer[Input] | None:
+        return None
 
-    collect()
-    return found
+    def notes(self, outcomes: Sequence[Outcome]) -> list[str]:
+        if not self.has_ball or self.ball.geometry.is_proved:
+            return []
+        return [
+            f"the expected answers are not proved: they are CVXPY's for the constraints of "
+            f"{self.ball.name}, trusted to {ASSUMED_ERROR:g} of the range, on ordinary inputs only"
+        ]

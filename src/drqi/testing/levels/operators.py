@@ -1,8 +1,9 @@
-"""A robust Bellman operator, and a solver for its fixed point."""
+"""A robust Bellman operator, and a solver for its fixed point or over a horizon."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from functools import partial
+from functools import cached_property
+from random import Random
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,169 +11,180 @@ import numpy as np
 from drqi.core import arrays, policy as policies
 from drqi.core.arrays import Floats
 from drqi.core.errors import InputError
-from drqi.testing import designed, findings
-from drqi.testing.diagnosis import Explains
+from drqi.testing import outcomes
+from drqi.testing.diagnosis.models import ModelExplainer
 from drqi.testing.exact import planning
 from drqi.testing.exact.case import Case, scale_of
-from drqi.testing.exact.enclosure import estimate
-from drqi.testing.findings import Fault, Outcome
-from drqi.testing.levels.enclosed import DOMAIN, Enclosed, random_cases
+from drqi.testing.inputs import designed, domain, draws
+from drqi.testing.levels.enclosed import Enclosed
 from drqi.testing.levels.level import Call
-from drqi.testing.mistakes import mistakes_of
+from drqi.testing.options import REWARD_AXES, BellmanOptions, SolverOptions
+from drqi.testing.outcomes import Fault, Outcome
 
-Step = Callable[[Case], Floats]
-
-
-def _inner(model: Case, answer: Callable[[Case], float] = estimate) -> Floats:
-    return np.reshape([answer(row) for row in model.rows()], model.pay.shape)
-
-
-def _step(model: Case, answer: Callable[[Case], float] = estimate) -> Floats:
-    return model.pay + model.gamma * _inner(model, answer)
-
-
-def _in_place(model: Case) -> Floats:
-    values = model.v.copy()
-    for state, pairs in enumerate(np.arange(model.n_rows).reshape(model.pay.shape)):
-        own = model.take(pairs).but(v=values.copy(), rewards=model.pay[[state]], gamma=model.gamma)
-        values[state] = _step(own).max()
-    return values[:, None]
-
-
-# Each gives action values; a single column stands for a state's value.
-_STEP_MISTAKES: dict[str, Step] = {
-    "the discount is missing": lambda m: m.pay + _inner(m),
-    "the reward is discounted too": lambda m: m.gamma * (m.pay + _inner(m)),
-    "the discount is applied twice": lambda m: m.pay + m.gamma**2 * _inner(m),
-    "takes the worst action, not the best": lambda m: _step(m).min(axis=1, keepdims=True),
-    "averages over the actions": lambda m: _step(m).mean(axis=1, keepdims=True),
-    "updates the values in place, so later states see new ones": _in_place,
-}
+_HORIZONS = (3, 2, 1, 5, 4)
+_LONG_HORIZON = 40
 
 
 class BellmanLevel(Enclosed):
     name = "bellman"
-    accepts: ClassVar[tuple[str, ...]] = ("max_gamma", *DOMAIN)
-    answers: ClassVar[Mapping[str, tuple[str, ...]]] = {"value": ("value",)}
+    accepts: ClassVar[type] = BellmanOptions
     groups = designed.MODELS
     n_random = 40
-    n_per_law = 4
+    n_per_property = 3
+
+    def __init__(self, ball: object, given: Mapping[str, Any]) -> None:
+        super().__init__(ball, given)
+        options = self.options
+        if options.min_gamma > domain.LARGEST_GAMMA and not (options.horizon or options.terminal):
+            raise InputError("a gamma so near 1 needs horizon=True or terminal=True")
+        if options.radii != "shared" and self.ball.geometry.has_box:
+            raise InputError(f"the {self.ball.name} ball has bounds for each pair, and no radius")
+        self._axes = REWARD_AXES[options.rewards]
 
     def designed(self, group: str) -> Iterator[Case]:
+        source = Random(group)
         for index, (p, rewards, gamma, radius) in enumerate(self.groups[group]):
-            v = 3 * rewards[:, -1]
+            v = rewards[:, -1] / 2
             if group != "constant":
                 v += np.arange(len(v)) % 3
             case = designed.case_of(self.ball, p, v, radius, index if self.options.metric else None)
-            yield case.but(rewards=rewards, gamma=float(gamma))
+            case = self._shaped(case.but(rewards=rewards, gamma=float(gamma)), source)
+            is_long = self.options.horizon and group == "discounts"
+            yield case.but(horizon=_LONG_HORIZON) if is_long else case
 
-    def random(self, count: int, seed: int) -> list[Case]:
+    def drawn(self, source: Random, is_ordinary: bool) -> Case:
         sizes = self.options.few_states(4)
-        return random_cases(self.ball, bool(self.options.metric), True, sizes, count, seed)
+        n_states = self.ordinary_size(source, 4) if is_ordinary else source.randint(*sizes)
+        p, rewards, gamma = draws.model(source, n_states, source.randint(1, 3), is_ordinary)
+        v = draws.row(source, n_states, is_ordinary)[1]
+        radii = np.full(len(p), draws.radius(source, is_ordinary))
+        case = draws.around(source, self.ball, p, v, radii, bool(self.options.metric))
+        return self._shaped(case.but(rewards=rewards, gamma=gamma), source)
+
+    def _shaped(self, case: Case, source: Random) -> Case:
+        """The model with what the options add: rewards by next state, radii, and an end."""
+        options = self.options
+        if 2 in self._axes:
+            steps = draws.generator(source).integers(0, 5, (*case.pairs, case.n_states))
+            case = case.but(rewards=case.pay[..., None] + np.ptp(case.pay).round(1) * steps / 4)
+        if options.radii == "per-pair":
+            factors = draws.generator(source).choice([0.5, 0.75, 1, 1.5], case.n_rows)
+            case = case.but(radius=case.radius * factors)
+        if options.horizon:
+            case = case.but(horizon=source.choice(_HORIZONS))
+        if (options.horizon or options.terminal) and source.random() < 0.4:
+            case = case.but(gamma=1.0)
+        return case
 
     def arguments(self, case: Case) -> dict[str, Any]:
-        shape = (*case.pay.shape, case.n_states)
-        model = {"transitions": self.typed(case.p, shape), "rewards": self.typed(case.pay)}
+        shape = (*case.pairs, case.n_states)
+        own = tuple(slice(None) if axis in self._axes else 0 for axis in range(case.pay.ndim))
+        model = {"transitions": self.typed(case.p, shape), "rewards": self.typed(case.pay[own])}
         values = {} if self.is_solved else {"v": self.typed(case.v)}
-        return {**model, "gamma": case.gamma, **values, **self.ball_arguments(case, shape)}
+        steps = {} if case.horizon is None else {"horizon": case.horizon}
+        return {**model, "gamma": case.gamma, **values, **self.ball_arguments(case, shape), **steps}
 
     def read(self, data: Mapping[str, Any]) -> Case:
-        rewards = self.typed(arrays.floats(data["rewards"], "rewards")).astype(np.float64)
-        v = np.zeros(len(rewards)) if self.is_solved else data["v"]
-        case, gamma = self.read_rows(data, "transitions", v), arrays.discount(data["gamma"])
-        if rewards.ndim != 2 or case.p.shape != (rewards.size, len(rewards)) or gamma == 1:
-            raise InputError("a model needs transitions (S, A, S), rewards (S, A) and gamma < 1")
-        return case.but(rewards=rewards, gamma=gamma)
+        shape, rewards = np.shape(data["transitions"]), self.rounded(data["rewards"], "rewards")
+        if len(shape) != 3 or shape[0] != shape[2]:
+            raise InputError(f"transitions must have shape (S, A, S), not {shape}")
+        if rewards.shape != (wanted := tuple(shape[axis] for axis in self._axes)):
+            raise InputError(f"rewards must have shape {wanted}, not {rewards.shape}")
+        full = shape if 2 in self._axes else shape[:2]
+        absent = [axis for axis in range(len(full)) if axis not in self._axes]
+        case = self.read_rows(
+            data, "transitions", np.zeros(shape[0]) if self.is_solved else data["v"]
+        )
+        case = case.but(
+            rewards=np.broadcast_to(np.expand_dims(rewards, absent), full),
+            gamma=arrays.discount(data["gamma"]),
+            horizon=arrays.whole_number(data["horizon"], "horizon")
+            if self.options.horizon
+            else None,
+        )
+        case = domain.with_terminal(case) if self.options.terminal else case
+        if self.is_solved and case.horizon is None and planning.modulus(case) >= 1:
+            raise InputError("gamma 1 needs a horizon, or an end that nature cannot prevent")
+        return case
 
-    def allowance(self, case: Case) -> float:
-        of_rewards = self.options.rounding(0) * float(np.abs(case.pay).max())
-        return self.options.allowance(case.v, case.n_states) + of_rewards
+    def _weighed(self, case: Case) -> Floats:
+        """The numbers whose range sets the scale of one step."""
+        return case.v if case.pay.ndim == 2 else np.append(case.v, case.pay + case.gamma * case.v)
 
     def judge(self, given: Case, call: Call) -> Outcome:
         answer = call(self.arguments(given))
-        got = findings.numbers(answer, "the result", given.pay.shape, given.v.shape)
+        got = outcomes.numbers(answer, "the result", given.pairs, given.v.shape)
+        q = planning.action_bounds(given)
         if got.ndim == 1:
-            name, truth = "V", planning.state_bounds(given)
+            name, truth = "V", planning.state_bounds(q)
         else:
-            name, truth = "Q", [pair for state in planning.action_bounds(given) for pair in state]
-        allowance, scale = self.allowance(given), scale_of(given.v)
-        return findings.compare(got, truth, allowance, scale, name, given.maximise)
+            name, truth = "Q", [pair for state in q for pair in state]
+        values, options = self._weighed(given), self.options
+        size = float(np.abs(given.v).max() + np.abs(given.pay).max())
+        allowance = options.tolerance(values) + options.rounding(len(given.v)) * size + options.atol
+        return outcomes.compare(got, truth, allowance, scale_of(values), name, given.maximise)
 
-    def mistakes(self) -> dict[str, Explains]:
-        steps: dict[str, Step] = {
-            m.text: partial(_step, answer=m.answer) for m in mistakes_of(self.ball).values()
-        }
-        return {text: partial(self._explains, s) for text, s in (steps | _STEP_MISTAKES).items()}
-
-    def _explains(self, step: Step, case: Case, outcome: Outcome) -> bool:
-        got, allowance = outcome.got, self.allowance(case)
-        assert got is not None
-        if self.is_solved:  # The answer is a fixed point of the mistaken step.
-            case, allowance = case.but(v=got), allowance * (1 - case.gamma)
-        predicted = step(case).max(axis=1) if got.ndim == 1 else step(case)
-        return bool(np.abs(predicted - got).max() <= allowance)
+    @cached_property
+    def explainer(self) -> ModelExplainer:
+        return ModelExplainer(self.options.radius_unit, self.is_solved)
 
 
 class SolverLevel(BellmanLevel):
     name = "solver"
-    accepts = ("returns", *BellmanLevel.accepts)
+    accepts = SolverOptions
     answers: ClassVar = {"value": ("value",), "policy": ("policy",), "both": ("value", "policy")}
     time_limit = 60.0
-    n_random = 20
-    n_per_law = 2
+    n_random = 24
+    n_per_property = 1
     is_solved = True
 
-    def admit(self, case: Case) -> Case | None:
-        # A solver is given no values. The best rewards stand in for them in a diagnosis.
-        admitted = self.options.admit(case)
-        return admitted and admitted.but(v=admitted.pay.max(axis=1))
-
-    def allowance(self, case: Case) -> float:
-        horizon = 1 / (1 - case.gamma)
-        drift = self.options.rounding(case.n_states) * float(np.abs(case.pay).max()) * horizon**2
-        return self.options.share * scale_of(case.pay) * horizon + drift + self.options.atol
+    def admit(self, given: Case) -> Case | None:
+        return super().admit(given.but(v=np.zeros(given.n_states)))  # A solver is given no values.
 
     def judge(self, given: Case, call: Call) -> Outcome:
-        answer = call(self.arguments(given))
+        answer, steps = call(self.arguments(given)), planning.duration(given)
+        drift = self.options.rounding(given.n_states) * float(np.abs(given.pay).max()) * steps**2
+        allowance = self.options.tolerance(given.pay) * steps + drift + self.options.atol
+        scale = scale_of(given.pay) * steps
         if self.options.returns == "policy":
-            return self._judge_policy(given, answer)
-        values, policy = findings.pair(answer, self.keys) if len(self.keys) > 1 else (answer, None)
-        got = findings.numbers(values, "V", given.v.shape)
-        truth = planning.fixed_point_bounds(given)
-        scale = scale_of(given.pay) / (1 - given.gamma)
-        outcome = findings.compare(got, truth, self.allowance(given), scale, "V", given.maximise)
+            return _judge_policy(given, answer, allowance, scale)
+        values, policy = outcomes.pair(answer, self.keys) if len(self.keys) > 1 else (answer, None)
+        got = outcomes.numbers(values, "V", given.v.shape)
+        truth = planning.value_bounds(given)
+        outcome = outcomes.compare(got, truth, allowance, scale, "V", given.maximise)
         if outcome.fault or self.options.returns == "value":
             return outcome
-        second = self._judge_policy(given, policy)
+        second = _judge_policy(given, policy, allowance, scale)
         if second.fault:
             second.fault.cause = "the values are right, but the policy is not greedy for them"
         return second if second.fault or not second.is_decided else outcome
 
-    def _judge_policy(self, case: Case, answer: Any) -> Outcome:
-        """A policy is judged by its own robust value, so every optimal one passes."""
-        best = planning.fixed_point_bounds(case)
-        worth = planning.fixed_point_bounds(case, read_policy(answer, *case.pay.shape))
-        got, margin = np.array([float(high) for _, high in worth]), Fraction(self.allowance(case))
-        losses = [optimum[0] - own[1] for optimum, own in zip(best, worth, strict=True)]
-        state = losses.index(max(losses))
-        if losses[state] > margin:
-            detail = (
-                f"the policy's robust value in state {state} is {float(losses[state]):.3g} short"
-            )
-            return Outcome(Fault("suboptimal", detail, best[state], float(got[state])), got=got)
-        doubt = max(optimum[1] - own[0] for optimum, own in zip(best, worth, strict=True))
-        return Outcome(None, doubt <= margin, got)
+
+def _judge_policy(case: Case, answer: Any, allowance: float, scale: float) -> Outcome:
+    """A policy is judged by its own robust value, so every optimal one passes."""
+    best = planning.value_bounds(case)
+    worth = planning.value_bounds(case, read_policy(answer, *case.pairs, case.horizon))
+    losses = [optimum[0] - own[1] for optimum, own in zip(best, worth, strict=True)]
+    loss = max(losses)
+    if loss > Fraction(allowance):
+        state = losses.index(loss)
+        detail = f"the policy's robust value in state {state} is {float(loss):.3g} short"
+        fault = Fault("suboptimal", detail, best[state], float(worth[state][1]))
+        return Outcome(fault, error=float(loss) / scale)
+    doubt = max(optimum[1] - own[0] for optimum, own in zip(best, worth, strict=True))
+    return Outcome(None, doubt <= Fraction(allowance))
 
 
-def read_policy(answer: Any, n_states: int, n_actions: int) -> planning.Policy:
-    """Action indices, probabilities or a mapping by state, as probabilities."""
-    if not isinstance(answer, Mapping):
-        answer = findings.numbers(answer, "the policy", (n_states, n_actions), (n_states,))
+def read_policy(
+    answer: Any, n_states: int, n_actions: int, horizon: int | None = None
+) -> planning.Policy:
+    """Action indices, probabilities or a mapping by state; with a horizon, maybe one per step."""
     try:
-        weights = policies.probabilities(answer, range(n_states), range(n_actions), None)
-    except InputError as error:
+        weights = policies.probabilities(answer, range(n_states), range(n_actions), horizon)
+    except (InputError, TypeError) as error:
         raise Fault("malformed", str(error)) from error
-    has_action = weights.any(axis=1)
+    weights = weights.reshape(-1, n_states, n_actions)
+    has_action = weights.any(axis=2).all(axis=0)
     if not has_action.all():
         raise Fault("malformed", f"the policy has no action for state {has_action.argmin()}")
-    return tuple(map(tuple, weights.tolist()))
+    return tuple(tuple(map(tuple, rule)) for rule in weights.tolist())

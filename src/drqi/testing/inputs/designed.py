@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from drqi.core.arrays import Floats
-from drqi.testing.exact.balls import has_box
-from drqi.testing.exact.case import Case, line_metric
+from drqi.testing.exact.case import Case, ExactBall, line_metric
 
 Row = tuple[Sequence[float], Sequence[float], float]
 
@@ -49,10 +48,12 @@ ROWS: dict[str, list[Row]] = {
         *_crossed(
             [((0.1, 0.3, 0.2, 0.25, 0.15), v) for v in ((1, 2, 4, 8, 9), (9, 8, 4, 2, 1))], [0.4]
         ),
+        *_crossed([((0.9, 0.1), (0, 1)), ((0.05, 0.15, 0.8), (4, 6, 5))], [1]),
     ],
     "constant": [
         *_crossed([((1,), (3,)), ((1,), (0,)), (_HALVES, (0, 0)), (_THREE, (2, 2, 2))], [0.2, 0]),
         *_crossed([(_HALVES, (-10, -10)), ((1,), (-3,)), (_THREE, (2, 2, 2))], [0.3, 2]),
+        *_crossed([(_FOUR, (0, 0, 0, 0)), ((0, 1), (1, 1))], [0.1, 1]),
     ],
     "ties": _crossed(
         [
@@ -74,7 +75,8 @@ ROWS: dict[str, list[Row]] = {
             ((0.6, 0, 0.4), (1, 3, 7)),
         ],
         [0.2, 0.5, math.log(2), 3],
-    ),
+    )
+    + _crossed([((0, 1), (0, 1)), ((0, 0.4, 0.6), (1, 9, 10))], [1, 0.1]),
     "tiny_probabilities": _crossed(
         [((tiny, 0.5, 0.5 - tiny), (0, 1, 2)) for tiny in (1e-5, 1e-9, 1e-12, 1e-30, 1e-300)]
         + [((0.999999, 1e-6), (0, 1))],
@@ -121,12 +123,12 @@ def metric_of(n_states: int, kind: int) -> Floats:
     return np.asarray(metrics[kind % len(metrics)], dtype=np.float64)
 
 
-def case_of(ball: str, p: Any, v: Any, radius: Any, metric: int | None = None) -> Case:
+def case_of(ball: ExactBall, p: Any, v: Any, radius: Any, metric: int | None = None) -> Case:
     """Rows as a case. For an interval, the radius sets how far the uneven bounds lie from p."""
     rows = np.atleast_2d(np.array(p, dtype=np.float64))
     radii = np.full(len(rows), radius, dtype=np.float64)
     case = Case(ball, rows, np.array(v, dtype=np.float64), radii)
-    if not has_box(ball):
+    if not ball.geometry.has_box:
         return case if metric is None else case.but(metric=metric_of(case.n_states, metric))
     reach = radii[:, None] * min(1, 4 / case.n_states)
     down, up = (np.resize(shares, case.n_states) for shares in ((1, 0.25, 0.5), (0.5, 1, 2, 0)))
@@ -172,6 +174,7 @@ MODELS: dict[str, list[tuple[Any, ...]]] = {
         _model(_MIXING, [[1, 0], [2, 3]], 0, 0.2),
         _model([(0.99, 0.01), (0.02, 0.98)], [[1], [0]], 0.99, 0.001),
         _model([1], [[1]], 0.999, 0.2),
+        _model(_MIXING, [[1, 0], [2, 3]], 0.99, 0.05),
     ],
     "long_rows": [_random_model(12, 2, 0.6, 0.2), _random_model(120, 1, 0.3, 0.1)],
 }

@@ -1,0 +1,1 @@
+"""What the code under test is given: designed and random inputs, their domain, and shrinking."""
