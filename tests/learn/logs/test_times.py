@@ -3,6 +3,8 @@
 Each row's reward is its true place, so the order that was read shows in the rewards.
 """
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -80,6 +82,14 @@ def test_times_as_people_write_them_order_a_shuffled_file(spelling, tmp_path):
     assert is_in_order(table)
     assert is_in_order(tmp_path / "log.csv")
     assert not is_in_order(table, columns={"time": []})
+
+
+@pytest.mark.parametrize("name", ["log.xlsx", "log.feather", "log.json"])
+def test_times_in_typed_files(name, tmp_path):
+    table, path = shuffled(STEPS.assign(time=MOMENTS)).reset_index(drop=True), tmp_path / name
+    writers = {".xlsx": table.to_excel, ".feather": table.to_feather}
+    writers.get(path.suffix, partial(table.to_json, orient="records", date_format="iso"))(path)
+    assert is_in_order(path)
 
 
 @pytest.mark.parametrize("lacking", ["episode", "next_state", "episode next_state"])

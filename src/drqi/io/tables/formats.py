@@ -39,7 +39,7 @@ def _numpy(path: Path, *_: object) -> Reader:
     with files.reading(path), path.open("rb") as file:
         try:
             arrays = dict(np.load(file, allow_pickle=False).items())
-        except (AttributeError, BadZipFile, EOFError, ValueError) as error:
+        except (AttributeError, BadZipFile, EOFError, RuntimeError, ValueError) as error:
             cause = "it is not an archive of NumPy arrays of numbers or text"
             raise InputError(f"cannot read {path}: {cause}") from error
     return _unpacked(arrays, str(path))

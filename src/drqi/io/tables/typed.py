@@ -4,6 +4,7 @@ import json
 import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ class _Columnar(Reader):
 
     def __init__(self, path: Path) -> None:
         self.name, self._path = str(path), path
-        with files.reading(path), path.open("rb") as file:
+        with self._file() as file:
             schema = self._schema(file)
         self.header = schema.names
         self._is_json = [isinstance(kind, pa.JsonType) for kind in schema.types]
@@ -38,13 +39,21 @@ class _Columnar(Reader):
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
         start, names = 0, list(dict.fromkeys(self.header[at] for at in wanted))
-        with files.reading(self.name), self._path.open("rb") as file:
+        with self._file() as file:
             for batch in self._records(file, names):
                 yield start + np.arange(len(batch)), [self._column(batch, at) for at in wanted]
                 start += len(batch)
 
     def value(self, cell: Any, column: int) -> Any:
         return _from_json(cell, self.name) if self._is_json[column] else cell
+
+    @contextmanager
+    def _file(self) -> Iterator[Any]:
+        try:
+            with files.reading(self.name), self._path.open("rb") as file:
+                yield file
+        except UnicodeError as error:
+            raise InputError(f"cannot read {self.name}: a column's name is damaged") from error
 
     def _column(self, batch: Any, at: int) -> Any:
         name = self.header[at]
