@@ -30,6 +30,10 @@ MEANINGS: dict[Verdict, str] = {
     "gap": "a step of a proof does not follow as written",
     "fails": "a witness meets every hypothesis of a printed statement, and contradicts it",
 }
+ONE_SLIP = (
+    "Theorems 3 to 7 and Corollary 1 fail only through one slip, in an exponent of Eq. (14). It "
+    "matters only for gamma below 1/3, and changes no rate in N."
+)
 # A check finds only that a statement is false. The kind of fault takes a reading of the source.
 LESSER_FAULTS: tuple[Verdict, ...] = ("restrictive", "misprint", "unstated-hypothesis", "gap")
 FAULTS: tuple[Verdict, ...] = (*LESSER_FAULTS, "fails")

@@ -130,11 +130,12 @@ def shrinking(method: str, samples: int) -> World:
 
 
 def families(method: str, samples: int) -> dict[str, World]:
-    if method == ONE_HOT:
-        return {"hard": shrinking(method, samples)}
-    tabular = {"FrozenLake": worlds.frozenlake(), "random": worlds.random()}
-    shared = {"linear": worlds.linear(), "hard": shrinking(method, samples)}
-    return shared if method == LINEAR else tabular | shared
+    if method not in (LINEAR, ONE_HOT):
+        given = {"FrozenLake": worlds.frozenlake(), "random": worlds.random()}
+        return given | {"linear": worlds.linear(), "hard": shrinking(method, samples)}
+    # LM-DRQI's radius has a log N, so its gap cannot be scaled from another size.
+    hard = {"hard": hardest(method, replace(base_size(method), samples=samples))}
+    return hard if method == ONE_HOT else {"linear": worlds.linear(), **hard}
 
 
 @cache

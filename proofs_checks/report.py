@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from drqi.io import outputs
 from drqi.proofs_checks import figures
-from drqi.proofs_checks.claim import MEANINGS, Plot, shown
+from drqi.proofs_checks.claim import MEANINGS, ONE_SLIP, Plot, shown
 from drqi.proofs_checks.registry import FORMAT_VERSION, ClaimResult
 
 _MOST_MARKERS = 20
@@ -39,6 +39,7 @@ def write_report(results: Sequence[ClaimResult], quick: bool, path: Path) -> Non
         results=results,
         quick=quick,
         meanings=MEANINGS,
+        one_slip=ONE_SLIP,
         format_version=FORMAT_VERSION,
         version=figures.VERSION,
     )
@@ -46,7 +47,7 @@ def write_report(results: Sequence[ClaimResult], quick: bool, path: Path) -> Non
         draft.write_text(page, encoding="utf-8")
 
 
-def figure(plot: Plot) -> Figure:
+def figure(plot: Plot, claim_id: str) -> Figure:
     drawn = Figure(figsize=(7.4, 3.8), layout="constrained")
     axes = drawn.subplots()
     for position, (name, (x, y)) in enumerate(plot.curves.items()):
@@ -65,13 +66,13 @@ def figure(plot: Plot) -> Figure:
     axes.set_title(plot.title, fontsize="medium", loc="left")
     axes.grid(alpha=0.3)
     drawn.legend(fontsize="small", frameon=False, loc="outside right center")
-    figures.sign(drawn)
+    figures.sign(drawn, f"Claim {claim_id}.")
     return drawn
 
 
-def _pictures(plot: Plot) -> dict[str, str]:
+def _pictures(plot: Plot, claim_id: str) -> dict[str, str]:
     """As PNG and as PDF, in Base64."""
-    drawn, found = figure(plot), {}
+    drawn, found = figure(plot, claim_id), {}
     for kind in ("png", "pdf"):
         figures.write(drawn, picture := io.BytesIO(), kind)
         found[kind] = base64.b64encode(picture.getvalue()).decode()

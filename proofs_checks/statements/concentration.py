@@ -161,8 +161,9 @@ def check_euclidean_transport(quick: bool, *, dimension: int = 3) -> Judgement:
     }
     if sympy.limit(needed, n, sympy.oo) != sympy.oo:
         return open_constant({"N": least})
+    factor, power = (sympy.N(part, 3) for part in needed.as_coeff_exponent(n))
     summary = (
-        f"every sample needs c_1 >= {sympy.N(needed, 3)} at delta = 0.05, so no c_1 serves all N"
+        f"at delta = 0.05 every sample needs c_1 >= {factor} N^{power}, so no c_1 serves all N"
     )
     witness = {"p": "uniform on the unit cube", "d": dimension, "delta": 0.05}
     table = ResultTable("No smaller c_1 serves", ("N", "c_1"), list(least.items()))

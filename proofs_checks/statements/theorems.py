@@ -155,7 +155,7 @@ def _claim(
         )
     if name in ("theorem-2", "theorem-7"):
         learner += (
-            ". The features are any"
+            ". Any features are allowed"
             if variant == ["repaired"]
             else ". The features are one-hot, as Assumption 1 demands"
         )

@@ -75,7 +75,7 @@ def test_every_axis_has_numbers(quick_results):
     plots = [plot for result in quick_results.values() for plot in result.finding.plots]
     assert len(plots) > 15
     for plot in plots if IS_DEEP else plots[::4]:
-        (axes,) = report.figure(plot).axes
+        (axes,) = report.figure(plot, "").axes
         for axis in (axes.xaxis, axes.yaxis):
             low, high = axis.get_view_interval()
             assert sum(low <= tick <= high for tick in axis.get_majorticklocs()) >= 2, plot.title

@@ -58,13 +58,14 @@ def command(
 
 
 def _print_overview(results: list["ClaimResult"]) -> None:
-    from drqi.proofs_checks.claim import MEANINGS
+    from drqi.proofs_checks.claim import MEANINGS, ONE_SLIP
 
     rows = [(r.claim.id, r.finding.verdict, r.claim.method, r.finding.summary) for r in results]
     print_table(("claim", "verdict", "check", "finding"), rows)
     say()
     for verdict, meaning in MEANINGS.items():
         say(f"{verdict} ({sum(r.finding.verdict == verdict for r in results)}): {meaning}")
+    say(ONE_SLIP)
 
 
 def _print_claim(result: "ClaimResult") -> None:
