@@ -94,7 +94,7 @@ def logarithmic(axes: Axes, which: str) -> None:
             c for c, line in zip(columns, axes.get_lines(), strict=True) if not line.get_gid()
         ]
     lowest = axes.dataLim.x0 if which == "x" else axes.dataLim.y0  # It counts the bands too.
-    values = np.concatenate([[0] if lowest <= 0 else [], *columns])
+    values = np.concatenate([[max(lowest, 0)], *columns])
     values = values[np.isfinite(values)]
     positive = values[values > 0] if (values > 0).any() else np.ones(1)
     top = float(positive.max())

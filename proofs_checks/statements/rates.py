@@ -15,7 +15,7 @@ from scipy.special import rel_entr
 import drqi
 from drqi.core.arrays import Floats, Ints
 from drqi.core.mdp import MDP
-from drqi.proofs_checks import bounds, claim, measuring, worlds
+from drqi.proofs_checks import bounds, claim, exponents, measuring, worlds
 from drqi.proofs_checks.claim import Judgement
 from drqi.proofs_checks.formulas import FORMULAS
 from drqi.proofs_checks.judging import Instance, inequality, open_constant
@@ -48,7 +48,7 @@ _COEFFICIENTS = {
 def check_upper(quick: bool, *, name: str, factor: Any = 1) -> Judgement:
     method, base = _UPPER[name]
     formula = FORMULAS[name].times(factor)
-    return measuring.hard_exponents(quick, formula, method, measuring.axes(quick, base))
+    return exponents.on_hard_models(quick, formula, method, exponents.axes(quick, base))
 
 
 def _twins(rate: float, share: float, samples: int) -> tuple[list[float], float]:
@@ -112,11 +112,11 @@ def check_lower(quick: bool, *, name: str, factor: Any = 1) -> Judgement:
         bounds.loss_bound(name, setting, size.samples)  # Refuses a model outside the conditions.
         return size, setting, risk
 
-    lines = measuring.axes(quick, base)
+    lines = exponents.axes(quick, base)
     points = {size: point(size) for size in {size for line in lines.values() for size in line}}
     formula = FORMULAS[name].times(factor)
     measured = {axis: [points[size] for size in line] for axis, line in lines.items()}
-    return measuring.exponents(formula, measured, lower=True)
+    return exponents.compared(formula, measured, lower=True)
 
 
 def check_version_space(quick: bool, *, state_power: int = 2) -> Judgement:

@@ -191,3 +191,16 @@ def test_one_iteration_is_one_sweep_for_every_method(method):
 def test_bad_input_names_its_cause(options, message):
     with pytest.raises(drqi.InputError, match=message):
         learning_curve(riverswim(), **{"pairs": UNIFORM, "sizes": [10], "seeds": 1} | options)
+
+
+def test_the_greatest_size_is_drawn_exactly_and_the_next_is_refused():
+    assert logs(riverswim(), UNIFORM, 2**53)[0].counts.sum() == 2**53
+    with pytest.raises(drqi.InputError, match="between 1 and"):
+        logs(riverswim(), UNIFORM, 2**53 + 2)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_curve_raises_none_of_the_warnings_of_its_fits():
+    measures = {"warnings": lambda policy, fit: len(fit.warnings)}
+    curve = learning_curve(riverswim(), UNIFORM, [10], methods="vi-lcb", seeds=1, measures=measures)
+    assert curve.table["warnings"].to_pylist() == [1]
