@@ -202,7 +202,7 @@ def _by_label(data: Dataset, learned: Learned) -> tuple[States[Action], States[f
     usual = names[data.preference(seen).argmax()]
     rules: list[list[Action]]
     if learned.actions.ndim == learned.values.ndim:
-        rules = [[names[at] for at in step] for step in np.atleast_2d(learned.actions).tolist()]
+        rules = [[names[at] for at in step.tolist()] for step in np.atleast_2d(learned.actions)]
     else:
         tables = _weights(data, learned).reshape(-1, *data.allowed.shape)
         rules = [

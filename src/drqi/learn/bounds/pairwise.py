@@ -13,29 +13,20 @@ from drqi.core.problem import Problem, Sets
 from drqi.core.sparse_rows import SparseRows
 from drqi.learn.dataset import Dataset
 
-# The radius, times n, for estimates that prove nothing and only have to be cautious.
-_CAUTION = 2.0
 # The accuracy of the less accurate back end, as a share of the range of the targets.
 INNER_ERROR = 1e-8
 
 
 def problems(
-    data: Dataset, counted: Counts, trusted: Bools, ln_inverse: float | None, upper: bool = False
+    data: Dataset, counted: Counts, trusted: Bools, ln_inverse: float, upper: bool = False
 ) -> Sequence[Problem]:
-    """One problem per step. Pairs that are not `trusted` sit at the floor, or at the ceiling.
-
-    Without a level the radius is small, and the values are cautious estimates.
-    """
+    """One problem per step. Pairs that are not `trusted` sit at the floor, or at the ceiling."""
     stages = data.stages(counted)
     by_step = np.broadcast_to(trusted, (data.horizon or 1, *data.allowed.shape))
 
     def at_step(step: int) -> Problem:
         stage = stages[step % len(stages)]
-        n = stage.visits.ravel()
-        if ln_inverse is None:
-            radius = np.where(n > 0, _CAUTION / np.maximum(n, 1), np.inf)
-        else:
-            radius = likelihood_radius(n, ln_inverse)
+        radius = likelihood_radius(stage.visits.ravel(), ln_inverse)
         return problem(data, stage, radius, by_step[step].ravel(), step, upper)
 
     return Lazy(len(by_step), at_step)

@@ -17,6 +17,7 @@ _UNDISCOUNTED_SWEEPS = 20_000
 _UNDISCOUNTED_STEP = 1e-10
 # Without a discount, a free loop would tie with the action that gets somewhere.
 _NEARLY_ONE = 1 - 1e-7
+_Q_VALUES_AT_ONCE = 2**22
 
 
 class Plan(NamedTuple):
@@ -57,11 +58,25 @@ def bound(data: Dataset, problems: Sequence[Problem], policy: Floats | None) -> 
     if data.horizon is None and data.gamma < 1:
         point = backend.fixed_point(first, policy, data.tol)
         return _safe(data, first, point.values, point.error_bound)
-    if data.horizon is None:
-        run = backend.iterate(first, policy, _outermost(data, first), *_patience(data))
-    else:
-        run = backend.backward(problems, policy)
+    if data.horizon is not None:
+        return _safe(data, first, *_backward(data, problems, policy))
+    run = backend.iterate(first, policy, _outermost(data, first), *_patience(data))
     return _safe(data, first, run.values, run.error_bound)
+
+
+def _backward(
+    data: Dataset, problems: Sequence[Problem], policy: Floats | None
+) -> tuple[Floats, float]:
+    """The values and their error, some steps at a time, so that no whole table of Q is held."""
+    values, error = np.zeros((len(problems) + 1, data.n_states)), 0.0
+    length = 1 + _Q_VALUES_AT_ONCE // data.allowed.size
+    for end in range(len(problems), 0, -length):
+        steps = slice(max(end - length, 0), end)
+        acting = None if policy is None else policy[steps]
+        run = data.backend.backward(problems[steps], acting, values[end])
+        # No step widens the error that it inherits.
+        values[steps], error = run.values, error + run.error_bound
+    return values[:-1], error
 
 
 def _patience(data: Dataset) -> tuple[int, float]:
@@ -77,8 +92,8 @@ def _outermost(data: Dataset, problem: Problem) -> Floats:
 def _safe(data: Dataset, problem: Problem, values: Floats, error: float) -> Floats:
     limit = data.ranges.ceiling if problem.optimistic else data.ranges.floor
     limits = np.reshape([limit(step) for step in range(data.horizon or 1)], (*values.shape[:-1], 1))
-    if problem.optimistic:
-        safe = np.minimum(values + error, limits)
-    else:
-        safe = np.maximum(values - error, limits)
-    return np.where(data.allowed.any(axis=1), safe, 0.0)
+    clip, outwards = (np.minimum, error) if problem.optimistic else (np.maximum, -error)
+    safe = values + outwards
+    clip(safe, limits, out=safe)
+    safe[..., ~data.allowed.any(axis=1)] = 0
+    return safe

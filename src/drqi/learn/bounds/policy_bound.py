@@ -165,8 +165,13 @@ def _tighter(bound: float, other: float | None, upper: bool) -> float:
 
 def _completed(data: Dataset, policy: Floats) -> Floats:
     """The solver needs an action in every state; one that is not trusted counts as the worst."""
+    acts = policy.any(axis=-1, keepdims=True)
     filler = one_hot(data.allowed.argmax(axis=1), data.n_actions) * data.allowed
-    return np.where(policy.any(axis=-1, keepdims=True), policy, filler)
+    return (
+        policy
+        if (acts | ~filler.any(axis=-1, keepdims=True)).all()
+        else np.where(acts, policy, filler)
+    )
 
 
 class WholeRows:
