@@ -151,6 +151,17 @@ def test_a_solver_that_wants_a_ball_gets_none(drqi_benchmark):
 def test_a_horizon(drqi_benchmark):
     drqi_benchmark(ordinary, mdp, horizon=3)
 
+@pytest.mark.parametrize("error", [9e-4, 2e-3])
+def test_a_rare_event(drqi_benchmark, error):
+    rare = drqi.MDP([[[0, 1e-9, 1 - 1e-9]], [[0, 1, 0]], [[0, 0, 1]]], [[0]] * 3, gamma=1)
+    try:
+        solver = lambda mdp: [1e-9 * (1 + error), 1, 0]
+        drqi_benchmark(solver, rare, rtol=1e-3, objective=drqi.Reach(1))
+    except pytest.fail.Exception:
+        assert error > 1e-3
+    else:
+        assert error < 1e-3
+
 def test_another_folder(drqi_benchmark, monkeypatch, tmp_path):
     import os
     os.chdir(tmp_path)
@@ -175,7 +186,7 @@ def test_twice(drqi_benchmark):
 def test_the_ways_of_calling_it(project, pytester):
     status, out = project(SAVE, more=MORE)
     run = read_run(pytester.path / "run.json")
-    assert (status, len(run.records), len(run.failures), len(run.declined)) == (0, 5, 2, 1), out
+    assert (status, len(run.records), len(run.failures), len(run.declined)) == (0, 6, 3, 1), out
 
 
 def test_the_plugin_loads_nothing_heavy():

@@ -163,10 +163,10 @@ def test_values_are_held_to_the_truth(values, message):
 def test_the_proof_is_as_tight_as_rounding_permits_and_its_error_is_allowed_for():
     def solve_to(tol):
         if tol < 0.05:
-            raise SolverError
+            raise SolverError("rounding")
         return SimpleNamespace(values=np.zeros(1), error_bound=tol)
 
-    assert prove(solve_to, 10).allowance == pytest.approx([10.1])
-    assert prove(solve_to, 1).allowance == pytest.approx([1.1])
-    with pytest.raises(InputError, match="pass a larger tol"):
-        prove(solve_to, 0.01)
+    assert prove(solve_to, tol=10).allowance == pytest.approx([10.1])
+    assert prove(solve_to, tol=1).allowance == pytest.approx([1.1])
+    with pytest.raises(InputError, match=r"cannot prove .* rounding"):
+        prove(solve_to, tol=0.01)

@@ -1,7 +1,6 @@
 """What a solver returned, and whether it is right."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -53,18 +52,28 @@ class Truth:
             )
 
 
-def check_tolerance(tol: object) -> None:
+def check_tolerance(tol: object, name: str = "tol") -> None:
     if not (isinstance(tol, int | float | np.floating) and 0 < tol < np.inf):
-        raise InputError(f"tol must be a positive number, not {tol!r}")
+        raise InputError(f"{name} must be a positive number, not {tol!r}")
 
 
-def prove(solve_to: Callable[[float], _Solved], tol: float) -> Truth:
-    """An answer is wrong only if it is further than `tol` from every value within the proof."""
+def prove(solve_to: Callable[..., _Solved], **accuracy: float) -> Truth:
+    """The values that `solve_to` gives for a `tol`, an `rtol`, or both, of which one must be met.
+
+    An answer is wrong only if it is too far from every value that the proof leaves possible.
+    """
+    for name, size in accuracy.items():
+        check_tolerance(size, name)
     for share in _SHARES:
-        with suppress(SolverError):
-            solved = solve_to(share * tol)
-            return Truth(solved.values, np.full(solved.values.shape, tol + solved.error_bound))
-    raise InputError(f"drqi cannot prove this model's values to tol = {tol:g}; pass a larger tol")
+        try:
+            solved = solve_to(**{name: share * size for name, size in accuracy.items()})
+        except SolverError as error:
+            cause = error
+            continue
+        sizes = np.abs(np.nan_to_num(solved.values, posinf=0, neginf=0))
+        allowed = np.maximum(accuracy.get("tol", 0), accuracy.get("rtol", 0) * sizes)
+        return Truth(solved.values, allowed + np.minimum(solved.error_bound, share * allowed))
+    raise InputError(f"drqi cannot prove this model's values so accurately: {cause}")
 
 
 def values_of(result: Any) -> Floats:

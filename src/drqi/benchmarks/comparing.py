@@ -1,5 +1,6 @@
 """Whether a later run is slower than an earlier one, or has other answers."""
 
+import math
 from dataclasses import dataclass
 
 from drqi.benchmarks.runs import Record, Run
@@ -70,8 +71,8 @@ def _other_changes(old: Record, new: Record, threshold: float) -> list[str]:
         for count, before in old.counts.items()
         if new.counts.get(count, before) != before
     ]
-    if old.tolerance != new.tolerance:
-        found.append(f"tol {old.tolerance:g} -> {new.tolerance:g}")
+    if not math.isclose(old.tolerance, new.tolerance, rel_tol=0.02):
+        found.append(f"tol {old.tolerance:.2g} -> {new.tolerance:.2g}")
     if old.peak_bytes is not None and new.peak_bytes is not None:
         least, most = sorted((old.peak_bytes, new.peak_bytes))
         if most > threshold * least + _NOTABLE_BYTES:

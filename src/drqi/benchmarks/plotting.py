@@ -58,10 +58,18 @@ def _panels(runs: list[Run]) -> dict[str, dict[str, dict[Any, float]]]:
     for run in runs:
         for name, record in run.records.items():
             if record.problem == latest[name]:
-                *group, rest = name.split("/", 2 if name.startswith("solve/") else 1)
+                group, rest = _panel_and_line(name)
                 label = f"{run.solver}: {rest}" if several else rest
-                panels["/".join(group)][label][run.time] = record.ratio
+                panels[group][label][run.time] = record.ratio
     return panels
+
+
+def _panel_and_line(name: str) -> tuple[str, str]:
+    if "::" in name:  # A test of the fixture goes with the others in its file.
+        file, _, test = name.partition("::")
+        return file, test
+    *group, rest = name.split("/", 2 if name.startswith("solve/") else 1)
+    return "/".join(group), rest
 
 
 def _draw(axes: Axes, title: str, lines: dict[str, dict[Any, float]]) -> None:

@@ -85,5 +85,5 @@ def _drqi_tracker(pytestconfig: pytest.Config) -> Tracker:
 
 @pytest.fixture
 def drqi_benchmark(_drqi_tracker: Tracker, benchmark: Any) -> SolverBenchmark:
-    """drqi_benchmark(solve, mdp, ball=None, tol=1e-6) checks a solver's values, and times it."""
+    """drqi_benchmark(solve, mdp, ball, tol=1e-6) checks a solver's values, and times it."""
     return _drqi_tracker.attached_to(benchmark)

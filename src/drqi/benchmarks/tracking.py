@@ -129,16 +129,19 @@ class SolverBenchmark:
         mdp: MDP,
         ball: Ball | None = None,
         *,
-        tol: float = 1e-6,
+        tol: float | None = None,
+        rtol: float | None = None,
         **question: Any,
     ) -> Any:
         """Hold `solver(mdp, ball)` to the proved values, time it, and return what it returned.
 
-        tol: how far each value may be from the exact one.
+        tol: how far each value may be from the exact one; 1e-6 if there is no `rtol`.
+        rtol: the same as a share of the value. With both, each value must meet one.
         question: further arguments of `drqi.solve`, such as `horizon`, that say what is solved.
         """
         __tracebackhide__ = True
-        trial = users.solving(solver, mdp, ball, tol, question)
+        given = {name: size for name, size in (("tol", tol), ("rtol", rtol)) if size is not None}
+        trial = users.solving(solver, mdp, ball, given or {"tol": 1e-6}, question)
         return self.run(Benchmark(self.benchmark.fullname, lambda: trial))
 
     def run(self, case: Benchmark) -> Any:

@@ -45,7 +45,7 @@ def solving(workload: Workload, solver: Solver, rivals: Sequence[str] = ()) -> T
 
 
 def _truth(workload: Workload) -> Truth:
-    truth = prove(lambda tol: solve(replace(workload, tol=tol)), workload.tol)
+    truth = prove(lambda tol: solve(replace(workload, tol=tol)), tol=workload.tol)
     # drqi's solver is held to its own proof, so that proof gets a check from other code.
     if not (residual := bellman_residual(workload, truth.values)) <= 2 * workload.tol:
         raise WrongAnswer(f"a Bellman step moves drqi's proved values by {residual:.2g}")

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from drqi import fast
-from drqi.benchmarks.answers import Truth, check_tolerance, prove
+from drqi.benchmarks.answers import Truth, prove
 from drqi.benchmarks.measuring import TimedCall
 from drqi.benchmarks.trials import on
 from drqi.core.balls import Ball
@@ -22,14 +22,17 @@ _SECONDS_PER_TEST = 1.0
 
 
 def solving(
-    solver: Callable[..., Any], mdp: MDP, ball: Ball | None, tol: float, question: dict[str, Any]
+    solver: Callable[..., Any],
+    mdp: MDP,
+    ball: Ball | None,
+    accuracy: dict[str, float],
+    question: dict[str, Any],
 ) -> TimedCall:
-    """`question` holds further arguments of `drqi.solve`."""
+    """`accuracy` and `question` hold further arguments of `drqi.solve`."""
     if not callable(solver) or not isinstance(mdp, MDP):
         given = f"{type(solver).__name__} and {type(mdp).__name__}"
         raise InputError(f"drqi_benchmark takes a function and a drqi.MDP, not {given}")
-    check_tolerance(tol)
-    truth = prove(lambda tol: fast.solve(mdp, ball, tol=tol, **question), tol)
+    truth = prove(partial(fast.solve, mdp, ball, **question), **accuracy)
     first_step = Truth(truth.values[0], truth.allowance[0]) if truth.values.ndim == 2 else truth
     arguments = (mdp,) if ball is None and _takes_one_argument(solver) else (mdp, ball)
     trial = on(mdp, partial(solver, *arguments))
@@ -37,7 +40,7 @@ def solving(
     return replace(
         trial,
         problem=f"{trial.problem}/{zlib.crc32(asked.encode()):08x}",
-        tolerance=float(tol),
+        tolerance=float(truth.allowance.max()),
         check=lambda values: (first_step if values.ndim == 1 else truth).check(values),
         budget=_SECONDS_PER_TEST,
     )
