@@ -28,7 +28,8 @@ def by_fixture(fault, output, baseline):
     """A user's project, away from this repository and its configuration."""
     project = output.parent
     (project / "test_speed.py").write_bytes((HERE / "users_project.py").read_bytes())
-    (project / "planted.py").write_bytes((HERE / "planted.py").read_bytes())
+    (project / "bench").mkdir(exist_ok=True)
+    (project / "bench/planted.py").write_bytes((HERE / "planted.py").read_bytes())
     options = [f"--drqi-save={output}", *([f"--drqi-compare={baseline}"] if baseline else [])]
     return python("pytest", *options, cwd=project, env=os.environ | {"FAULT": fault or ""})
 

@@ -4,8 +4,8 @@ import os
 from functools import partial
 
 import numpy as np
-import planted
 import pytest
+from bench import planted
 
 import drqi
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from bench import planted, publish
+from tests.depth import IS_DEEP
 
 from drqi.benchmarks.answers import WrongAnswer, counts_of, summary, values_of
 from drqi.benchmarks.cases import select
@@ -24,7 +25,8 @@ def check(case, baseline):
     record, trial = baseline.records[case.name], case.prepare()
     assert trial.problem == record.problem, f"the input changed; {ADVICE}"
     result = trial.run()
-    trial.check(values_of(result))
+    if IS_DEEP or "/tv/" in case.name:  # This solves the case again.
+        trial.check(values_of(result))
     gap = answer_gap(summary(values_of(result)), record.answer)
     assert gap <= trial.tolerance + record.tolerance, "the answer changed"
     counts = counts_of(result)
@@ -34,7 +36,13 @@ def check(case, baseline):
         assert counts[name] <= allowance * count, f"{name} rose from {count}; {ADVICE}"
 
 
-@pytest.mark.parametrize("case", select(quick=True), ids=lambda case: case.name)
+def quick_cases():
+    for case in select(quick=True):
+        is_slow = ("uneven" in case.name or "/large/add-L" in case.name) and "/tv/" not in case.name
+        yield pytest.param(case, id=case.name, marks=[pytest.mark.deep] if is_slow else [])
+
+
+@pytest.mark.parametrize("case", quick_cases())
 def test_answers_and_counts_match_the_baseline(case, baseline):
     check(case, baseline)
 

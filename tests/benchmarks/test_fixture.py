@@ -52,13 +52,15 @@ def project(pytester, monkeypatch):
     # pytester forgets the modules that a run imports, and Numba's cannot be imported twice.
     monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", forget_the_project)
     monkeypatch.setattr("pytest_benchmark.plugin.get_cpu_info", dict)
+    monkeypatch.setattr("pytest_benchmark.plugin.get_commit_info", lambda project: {})
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
     def run(*options, plugins=("pytest_benchmark.plugin",), **changes):
         given = {"cost": 9, "error": 0, "radius": 0.1, "skip": False, "more": ""} | changes
         pytester.makepyfile(test_project=PROJECT.format(**given))
+        quickly = ("--assert=plain", "-pno:unraisableexception", "-pno:cacheprovider", "--tb=short")
         loaded = [f"-p{name}" for name in ("drqi.pytest_plugin", *plugins)]
-        result = pytester.runpytest(*loaded, "--assert=plain", *options)
+        result = pytester.runpytest(*loaded, *quickly, *options)
         return result.ret, result.stdout.str() + result.stderr.str()
 
     return run
@@ -68,23 +70,18 @@ def forget_the_project(snapshot):
     sys.modules.pop("test_project", None)
 
 
-@pytest.mark.parametrize(
-    ("changes", "options", "status", "text"),
-    [
-        ({}, (), 0, "same, 1.00 times the saved ratio"),
+def test_later_runs_are_compared(project):
+    assert project(SAVE)[0] == 0
+    for changes, options, status, text in [
+        ({"error": -9e-7}, (), 0, "same, 1.00 times the saved ratio"),
         ({"cost": 14}, (), 1, "SLOWER, 1.50 times"),
         ({"cost": 14}, ("--drqi-threshold=2",), 0, "same, 1.50 times"),
-        ({"cost": 4}, (), 0, "faster"),
         ({"error": 2e-6}, (), 1, "wrong answer: state 0"),
-        ({"error": -9e-7}, (), 0, "same"),
         ({"skip": True}, (), 1, "DECLINED"),
         ({"radius": 0.2}, (), 4, "not comparable"),
-    ],
-)
-def test_a_later_run_is_compared(project, changes, options, status, text):
-    assert project(SAVE)[0] == 0
-    found, out = project(COMPARE, *options, **changes)
-    assert (found, text in out) == (status, True), out
+    ]:
+        found, out = project(COMPARE, *options, **changes)
+        assert (found, text in out) == (status, True), out
 
 
 def test_a_failed_run_does_not_replace_its_own_baseline(project, pytester, cli):

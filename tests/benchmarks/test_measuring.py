@@ -69,6 +69,7 @@ def test_a_peer_that_disagrees_fails_the_case():
         measure(machine.trial(peers={"other": lambda: wrong}))
 
 
+@pytest.mark.deep
 def test_quantecon_is_tried_at_several_k_and_agrees_at_each():
     workload = SolveCase("frozenlake", "nominal").workload()
     peer = peers.SOLVERS["quantecon-best"][1](workload)
