@@ -1,4 +1,4 @@
-"""The two pessimistic iterations that no `Problem` expresses, over all rows at once.
+"""The pessimistic iterations that no `Problem` expresses.
 
 Only the centres of a problem are read. A penalty maps each row's variance to what the row loses.
 """
@@ -10,6 +10,47 @@ import numpy as np
 from drqi.core.arrays import Floats, Ints, entry_rows
 from drqi.core.counts import Counts
 from drqi.core.problem import Problem
+from drqi.fast.compiling import kernel
+
+
+@kernel
+def number_visits(cells: Ints, visits: Ints, numbers: Ints) -> None:
+    """Counts on in `visits`, and gives each row the number of its visit to its cell, from 1."""
+    for row in range(len(cells)):
+        visits[cells[row]] += 1
+        numbers[row] = visits[cells[row]]
+
+
+@kernel
+def q_learning(
+    moves: tuple[Ints, Ints, Ints, Ints],
+    gains: Floats,
+    rates: Floats,
+    gamma: float,
+    span: int,
+    ceilings: Floats,
+    tables: tuple[Floats, Floats],
+    values: Floats,
+) -> None:
+    """Each row in turn updates `span` steps from its own on, in place.
+
+    moves: the rows' steps, states, actions and next states. gains: their rewards less penalties.
+    tables: the estimates and the highest that they have been, both (S, A, steps).
+    values: (S + 1, steps), with the ending last. With a horizon, one more step follows the last.
+    """
+    steps, states, actions, next_states = moves
+    estimates, highest = tables
+    ahead = values.shape[1] - len(ceilings)
+    for row in range(len(gains)):
+        state, action, reached = states[row], actions[row], next_states[row]
+        # Earlier steps go first: a row must not meet a value that it has raised itself.
+        for step in range(steps[row], steps[row] + span):
+            target = gains[row] + gamma * values[reached, step + ahead]
+            estimate = (1 - rates[row]) * estimates[state, action, step] + rates[row] * target
+            estimates[state, action, step] = estimate
+            if estimate > highest[state, action, step]:
+                highest[state, action, step] = min(estimate, ceilings[step])
+                values[state, step] = max(values[state, step], highest[state, action, step])
 
 
 def fold_iteration(

@@ -40,9 +40,15 @@ def printed(
 
 
 def extended(
-    setting: Setting, data: Data, delta: float, sigma: float, K: int | None = None, c: float = 1
+    setting: Setting,
+    data: Data,
+    delta: float,
+    sigma: float,
+    K: int | None = None,
+    c: float = 1,
+    subsample: Data | None = None,
 ) -> Result:
-    """Both horizons, as `drqi.fit` offers them.
+    """Both horizons, as `drqi.fit` offers them. The model is that of any `subsample`.
 
     >>> from drqi.reference.algorithms.setting import ENDED, tabulate
     >>> data = tabulate([(0, 0, 0, 1.0, 0, 900), (0, 0, 0, 0.0, ENDED, 100)], (1, 1, 1))
@@ -52,9 +58,10 @@ def extended(
     """
     S, N, H = len(setting.allowed), data.N.sum(), target_range(setting)
     data = data.complete_rows()
-    counts, r, next_state = _moves(setting, data)
+    model = subsample or data
+    counts, r, next_state = _moves(setting, model)
     m = np.where(counts > 0, counts, np.inf).min(axis=-1)
-    m[data.visits == 0] = 1e-300  # The penalty of a pair never logged is its cap.
+    m[model.visits == 0] = 1e-300  # The penalty of a pair never logged is its cap.
     if c == 0:
         b = np.zeros(m.shape)
     elif setting.horizon:
@@ -65,7 +72,7 @@ def extended(
         b += 2 / (sigma * N) * (1 - setting.gamma) * H  # In units of the range of one reward.
 
     P_hat = frequencies(counts)
-    P_hat[data.visits == 0, :S] = 1 / S
+    P_hat[model.visits == 0, :S] = 1 / S
     infimum = [balls.nature(balls.kl, P, np.array(sigma)) for P in P_hat]
 
     def backup(h: int, V: Floats) -> Floats:

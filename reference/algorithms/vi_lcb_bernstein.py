@@ -59,9 +59,18 @@ def printed_finite(
 
 
 def extended(
-    setting: Setting, data: Data, delta: float, K: int | None = None, c: float | None = None
+    setting: Setting,
+    data: Data,
+    delta: float,
+    K: int | None = None,
+    c: float | None = None,
+    subsample: Data | None = None,
+    is_sound: bool = False,
 ) -> Result:
     """Both horizons, as `drqi.fit` offers them. The penalties are those of the last update.
+
+    The model is that of the `subsample`, if there is one. That `is_sound` if it is full, and was
+    taken from rows in order.
 
     >>> from drqi.reference.algorithms.setting import tabulate
     >>> data, r = tabulate([(0, 0, 0, 1.0, 0, 10**6)], (1, 1, 1)), np.ones((1, 1))
@@ -77,25 +86,27 @@ def extended(
         unranged = setting.return_range == (-np.inf, np.inf)
         known = setting.rewards is not None and setting.reward_range[0] == 0
         proved = known and unranged and setting.gamma >= 1 / 2 and K is None
-    proved = proved and setting.independent and c == published and data.is_complete
+    proved = proved and setting.independent if subsample is None else is_sound
+    proved = proved and c == published and data.is_complete
     e = delta / 2 if proved and setting.estimates_start(data) else delta
     N, H = data.N.sum(), target_range(setting)
     data = data.complete_rows()
+    model = subsample or data
     iota = np.log(N * effective_horizon(setting) / e)
     b = np.zeros((setting.steps, *setting.allowed.shape))
 
     def backup(h: int, V: Floats) -> Floats:
         # Eq. (28) has Var(V), without the discount. Eq. (55) has no discount to leave out.
-        y = targets(setting, data, V * (setting.gamma if setting.horizon else 1))
-        P = frequencies(at(data.N, h))
+        y = targets(setting, model, V * (setting.gamma if setting.horizon else 1))
+        P = frequencies(at(model.N, h))
         variance = (P * (y - (P * y).sum(axis=-1, keepdims=True)) ** 2).sum(axis=-1)
-        n = np.maximum(at(data.visits, h), 1)
+        n = np.maximum(at(model.visits, h), 1)
         root, linear = np.sqrt(c * iota * variance / n), c * iota * H / n
         if setting.horizon:
             b[h] = np.minimum(root + linear, H)  # Eq. (55)
         elif c > 0:  # Eq. (28), whose 5 / N is in units of the range of one reward
             b[h] = np.minimum(np.maximum(root, 2 * linear), H) + 5 * (1 - setting.gamma) * H / N
-        return np.asarray(mean_target(setting, data, h, V) - b[h])
+        return np.asarray(mean_target(setting, model, h, V) - b[h])
 
     Q, V = iterate(setting, backup, K=K)
     bound = start_bound(setting, data, V[0], e) if proved else None

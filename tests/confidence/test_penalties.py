@@ -58,3 +58,20 @@ def test_the_level_for_states_that_the_log_revealed(states, rows):
     listed = 2 * ((states + 2) * np.log(2) + np.log(8 * 11 * 42 * rows * (rows + 1) / 0.05))
     expected = 4 * (listed + 2 * (states + 1) * np.log(max(rows, 3)))
     assert penalties.unlisted_level(states, 10, 42, rows, 0.05) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("steps", [1, 2.5, 30])
+@pytest.mark.parametrize(("share", "covers"), [(1, True), (0.7, False)])
+def test_the_penalties_that_q_learning_has_paid_cover_azumas_width(steps, share, covers):
+    # One event and half of a delta near 1: the least logarithm that can occur.
+    n = np.arange(1.0, 201)
+    paid = share * penalties.q_learning(n, np.ones(len(n)), steps, SPREAD, 0.5)
+    weights, margins = np.zeros(len(n)), []
+    for at, rate in enumerate((steps + 1) / (steps + n)):
+        weights *= 1 - rate
+        weights[at] = rate
+        chance = 0.5 / (n[at] * (n[at] + 1))
+        margins.append(
+            weights @ paid - SPREAD * math.sqrt(-(weights @ weights) * math.log(chance) / 2)
+        )
+    assert (min(margins) >= 0) == covers

@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 
 from drqi.learn.bounds import holdout, joint
-from drqi.learn.methods import vi_lcb
+from drqi.learn.methods import replay, vi_lcb
 
 
 @dataclass
@@ -20,6 +20,7 @@ class Recorded:
     case: object
     divisions: dict = field(default_factory=dict)
     folds: list | None = None
+    shuffled: list = field(default_factory=list)
     bets: list = field(default_factory=list)
 
     def divide(self, share):
@@ -43,7 +44,7 @@ class Recorded:
 
 @contextmanager
 def recording(case):
-    """Record the product's random divisions, its folds, and its batches with their stakes."""
+    """Record the product's random divisions, folds and shuffles, and its batches with stakes."""
     seen, at_random, placed, folds = Recorded(case), holdout._at_random, joint._placed, vi_lcb.folds
 
     def dividing(task, share):
@@ -77,7 +78,14 @@ def recording(case):
         seen.folds = [first, *(_data(case, fold) for fold in dealt)]
         return (kept for fold in dealt for kept in folds(fold, 1, least, rng))
 
+    def shuffling(data, shuffled=replay._shuffled):
+        for rows in shuffled(data):
+            names = ("step", "state", "action", "reward", "next_state")
+            seen.shuffled += zip(*(rows[name].tolist() for name in names), strict=True)
+            yield rows
+
     with (
+        mock.patch.object(replay, "_shuffled", shuffling),
         mock.patch.object(holdout, "_at_random", dividing),
         mock.patch.object(joint, "_placed", placing),
         mock.patch.object(vi_lcb, "folds", folding),

@@ -111,6 +111,13 @@ class Case:
             starts = np.bincount(rows["s"][rows["step"] == 0], minlength=len(self.phi))
         return self.count(starts=starts, **rows)
 
+    def listed(self):
+        """The rows (h, s, a, r, s') whose next state is known, one by one."""
+        rows = self.rows | {"step": self.rows["step"] * (not self.kind.stationary)}
+        times = rows["count"] * (rows["s_next"] != UNKNOWN)
+        columns = (rows[name].repeat(times).tolist() for name in ("step", "s", "a", "r", "s_next"))
+        return list(zip(*columns, strict=True))
+
     def count(self, s, a, r, s_next, step, count, starts):
         """What `tabulate` gives, for a million rows."""
         rewards = np.unique(r)

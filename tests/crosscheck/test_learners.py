@@ -9,6 +9,7 @@ from tests.crosscheck.twins import BALLS, check_on_drawn_logs, compare_fits, qui
 
 import drqi
 from drqi.fast import lcb
+from drqi.learn.methods import replay
 from drqi.reference.algorithms import lm_drqi
 
 ROWS = 2000
@@ -61,6 +62,54 @@ def comparing(variant, kind, rows=None, S=None, published=False, **more):
 @pairs(VARIANTS)
 def test_each_method_with_each_declaration(variant, name):
     check_on_drawn_logs(comparing(variant, KINDS[name]))
+
+
+DISCOUNTED_OR_FINITE = {
+    name: kind for name, kind in (KINDS | JOINT_KINDS).items() if kind.gamma < 1 or kind.horizon
+}
+FINITE = {name: kind for name, kind in DISCOUNTED_OR_FINITE.items() if kind.horizon}
+SUBSAMPLED = [(method, name) for method in ("vi-lcb-bernstein", "drvi-lcb") for name in FINITE]
+
+
+@pytest.fixture
+def short_batches(monkeypatch):
+    """So that what is carried from one batch of rows to the next matters."""
+    monkeypatch.setattr("drqi.core.rows.BATCH_ROWS", 700)
+    monkeypatch.setattr(replay, "BATCH_ROWS", 700)
+
+
+@pytest.mark.usefixtures("short_batches")
+@pytest.mark.parametrize(
+    "name",
+    quick(
+        DISCOUNTED_OR_FINITE,
+        *("paper", "counts", "horizon, allowed", "undeclared horizon", "undeclared by step"),
+    ),
+)
+def test_q_learning(name):
+    check_on_drawn_logs(comparing("lcb-q", DISCOUNTED_OR_FINITE[name], rows=ROWS))
+
+
+def test_q_learning_stays_under_the_ceiling():
+    kind = JOINT_KINDS["horizon, narrow returns"]
+    check_on_drawn_logs(comparing("lcb-q", kind, rows=300, penalty_constant=0))
+
+
+def test_q_learning_with_one_event_in_14_left_out_is_noticed():
+    differences = comparing("lcb-q", KINDS["plain"], fault=14 / 13)(0).differences
+    assert {"values", "lower_bound"} <= differences.keys()
+
+
+@pytest.mark.parametrize(
+    ("method", "name"),
+    quick(SUBSAMPLED, ("vi-lcb-bernstein", "by step"), ("drvi-lcb", "horizon")),
+)
+def test_subsampling(method, name, monkeypatch):
+    monkeypatch.setattr("drqi.core.rows.BATCH_ROWS", 7000)
+    # A pair keeps no row until it has some 500, and the published penalty asks for far more.
+    kind, published = replace(FINITE[name], actions=1), method == "vi-lcb-bernstein"
+    rows = 50_000 if published else 10_000
+    check_on_drawn_logs(comparing(method, kind, rows, S=3, published=published, split=True))
 
 
 @pytest.mark.parametrize("name", quick(JOINT_KINDS, "horizon, rewards"))

@@ -13,10 +13,12 @@ from drqi.reference.algorithms import (
     certify,
     drqi as algorithm_1,
     drvi_lcb,
+    lcb_q,
     likelihood,
     lm_drqi,
     logged,
     plans,
+    subsampling,
     vi_lcb,
     vi_lcb_bernstein,
 )
@@ -86,7 +88,7 @@ def compare_fits(case, method, *, fault=1, **own):
         options |= {"features": features, "theta": theta}
     if method.startswith("drvi"):
         options["sigma"] = SIGMA
-    if own.get("split") or (method == "likelihood" and case.kind.independent):
+    if own.get("split") or method == "lcb-q" or (method == "likelihood" and case.kind.independent):
         options["seed"] = 0
     with choices.recording(case) as seen:
         found = drqi.fit(case.log, **options)
@@ -105,7 +107,7 @@ def compare_fits(case, method, *, fault=1, **own):
     result.add("lower_bound", found.lower_bound, expected.lower_bound, below)
     result.add("values", _table(found.values, case), expected.V)
     result.add("policy", _table(found.policy, case)[:, acts], expected.policy[:, acts])
-    if not own.get("split"):
+    if not (method == "vi-lcb" and own["split"]):
         Q = expected.Q[..., : case.kind.actions]
         result.add("q", _table(found.q, case, by_pair=True), Q[:, allowed])
     # The product lists the states, then the ending, then any state never seen.
@@ -139,9 +141,28 @@ def _reference_fit(case, options, seen):
         if options["split"]:
             assert len(seen.folds) == 1 + (K or vi_lcb.sweeps(setting, data.N.sum()))
         return vi_lcb.extended(setting, data, delta, seen.folds, K, **c)
+    if method == "lcb-q":
+        rows, in_order = _in_turn(case, seen)
+        return lcb_q.extended(setting, data, rows, delta, in_order, **c)
+    subsample, is_sound = None, False
+    if options.get("split"):
+        rows, in_order = _in_turn(case, seen)
+        subsample, is_full = subsampling.extended(setting, rows, delta, not case.kind.stationary)
+        is_sound = in_order and is_full
     if method == "vi-lcb-bernstein":
+        c |= {"subsample": subsample, "is_sound": is_sound}
         return vi_lcb_bernstein.extended(setting, data, delta, K, **c)
-    return drvi_lcb.extended(setting, data, delta, SIGMA, K, **{"c": 0} if method == "drvi" else c)
+    c = {"c": 0} if method == "drvi" else c
+    return drvi_lcb.extended(setting, data, delta, SIGMA, K, **c, subsample=subsample)
+
+
+def _in_turn(case, seen):
+    """The rows as a method must take them, and whether a proof may rest on that order."""
+    rows, is_counts = case.listed(), case.kind.layout == "counts"
+    if not (case.kind.independent or is_counts):
+        return rows, True
+    assert sorted(seen.shuffled) == sorted(rows)
+    return seen.shuffled, case.kind.independent
 
 
 def compare_certificates(

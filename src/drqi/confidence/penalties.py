@@ -84,6 +84,15 @@ def episodic_bernstein(
     return np.where(n > 0, width, spread)
 
 
+def q_learning(n: Floats, events: Floats, steps: float, spread: float, delta: float) -> Floats:
+    """Azuma's inequality for the weighted mean that Q-learning keeps, at every n.
+
+    It knows nothing of the log's length, on which the later outcomes may have a bearing.
+    """
+    squared_weights = (steps + 1) ** 2 / ((2 * steps + 1) * n)
+    return np.asarray(spread * np.sqrt(squared_weights / 2 * np.log(events * n * (n + 1) / delta)))
+
+
 def kl(
     rarest: Floats,
     constant: float,

@@ -10,6 +10,7 @@ from drqi.core.balls import Wasserstein
 from drqi.core.errors import InputError, choose
 from drqi.learn.methods.baselines import Clone, Drvi, DrviLcb, Evi
 from drqi.learn.methods.drqi import Drqi, WassersteinDrqi
+from drqi.learn.methods.lcb_q import LcbQ
 from drqi.learn.methods.likelihood import HeldOut, Learner, UsersLearner
 from drqi.learn.methods.lm_drqi import LmDrqi
 from drqi.learn.methods.method import Method
@@ -23,6 +24,7 @@ METHODS: dict[str, Callable[..., Method]] = {
     "clone": Clone,
     "vi-lcb": ViLcb,
     "vi-lcb-bernstein": ViLcbBernstein,
+    "lcb-q": LcbQ,
     "drvi": Drvi,
     "drvi-lcb": DrviLcb,
     "lm-drqi": LmDrqi,

@@ -14,7 +14,7 @@ from drqi.core.lazy import Lazy
 from drqi.core.policy import one_hot
 from drqi.core.problem import Problem
 from drqi.learn.dataset import Dataset
-from drqi.learn.methods import plug_in
+from drqi.learn.methods import plug_in, subsampling
 from drqi.learn.methods.method import Learned, Method
 
 _NO_BOUND = (
@@ -33,8 +33,11 @@ class Evi(Method):
     """Empirical value iteration: plan as if the log's frequencies were the truth."""
 
     def learn(self, data: Dataset, budget: Budget) -> Learned:
-        plan = plug_in.plan(data, plug_in.problems(data, data.stages(data.counted)))
-        return Learned(*plan, None, (_NO_BOUND,))
+        return unpenalised(data, data.stages(data.counted))
+
+
+def unpenalised(data: Dataset, stages: Sequence[Counts]) -> Learned:
+    return Learned(*plug_in.plan(data, plug_in.problems(data, stages)), None, (_NO_BOUND,))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +77,12 @@ class Drvi(Method):
             raise InputError("drvi and drvi-lcb need sigma, the radius of the KL ball")
         return float(self.sigma)
 
+    def counts(self, data: Dataset) -> Sequence[Counts]:
+        return data.stages(data.counted)
+
     def learn(self, data: Dataset, budget: Budget) -> Learned:
-        sigma = self.radius
-        plan = plug_in.plan(data, plug_in.problems(data, _stages(data), None, sigma))
+        sigma, stages = self.radius, _by_move(data, self.counts(data))
+        plan = plug_in.plan(data, plug_in.problems(data, stages, None, sigma))
         reason = "Nothing allows for the error of the log's frequencies, so nothing is proved."
         return Learned(*plan, None, (_AIM.format(sigma), reason))
 
@@ -84,6 +90,10 @@ class Drvi(Method):
 @dataclass(frozen=True, eq=False)
 class DrviLcb(Drvi):
     penalty_constant: float = penalties.KL_CONSTANT
+    split: bool = False
+
+    def counts(self, data: Dataset) -> Sequence[Counts]:
+        return subsampling.subsample(data).stages if self.split else super().counts(data)
 
     def learn(self, data: Dataset, budget: Budget) -> Learned:
         sigma, constant = self.radius, self.penalty_constant
@@ -91,16 +101,15 @@ class DrviLcb(Drvi):
             return super().learn(data, budget)
         if sigma == 0:
             raise InputError("the penalty of drvi-lcb divides by sigma, so sigma must be positive")
-        stages = _stages(data)
+        stages = _by_move(data, self.counts(data))
         subtracted = Lazy(len(stages), lambda step: _penalty(data, stages[step], constant, sigma))
         plan = plug_in.plan(data, plug_in.problems(data, stages, subtracted, sigma))
         reason = "No penalty constant has been published for this method, so nothing is proved."
         return Learned(*plan, None, (_AIM.format(sigma), reason))
 
 
-def _stages(data: Dataset) -> Sequence[Counts]:
-    stages = data.stages(plug_in.with_rewards(data, data.counted))
-    return Lazy(len(stages), lambda step: _with_mean_rewards(stages[step]))
+def _by_move(data: Dataset, stages: Sequence[Counts]) -> Sequence[Counts]:
+    return Lazy(len(stages), lambda at: _with_mean_rewards(plug_in.with_rewards(data, stages[at])))
 
 
 def _with_mean_rewards(stage: Counts) -> Counts:

@@ -18,10 +18,11 @@ from drqi.fast import lcb
 from drqi.learn.bounds.planning import Plan
 from drqi.learn.bounds.start import Start
 from drqi.learn.dataset import Dataset
-from drqi.learn.methods import baselines, plug_in
+from drqi.learn.methods import baselines, plug_in, subsampling
 from drqi.learn.methods.method import Learned, Method
 
 _TOO_MANY_STATES = "Without independent folds the penalty is too small for this many states"
+_SUBSAMPLE = "With split=True (--split), a subsample of at most half of the rows can give a bound."
 _DEFAULT_TOL = 1e-8
 
 
@@ -63,21 +64,29 @@ class ViLcb(Method):
 class ViLcbBernstein(Method):
     """Its penalty shrinks with the variance of the next state's value.
 
-    Algorithms 1 and 2 of Li, Shi, Chen, Chi and Wei, "Settling the Sample Complexity of Model-Based
+    Algorithms 1 to 3 of Li, Shi, Chen, Chi and Wei, "Settling the Sample Complexity of Model-Based
     Offline Reinforcement Learning".
     """
 
     penalty_constant: float | None = None
+    split: bool = False
 
     def learn(self, data: Dataset, budget: Budget) -> Learned:
         formula, published = penalties.bernstein, penalties.BERNSTEIN_CONSTANT
         if data.horizon is not None:
             formula, published = penalties.episodic_bernstein, penalties.EPISODIC_BERNSTEIN_CONSTANT
         constant = published if self.penalty_constant is None else self.penalty_constant
+        if self.split:
+            stages, unmet, notes = subsampling.subsample(data)
+        else:
+            stages, unmet, notes = data.stages(data.counted), _unmet(data), ()
         if constant == 0:
-            return baselines.Evi().learn(data, budget)
-        reasons = plug_in.obstacles({plug_in.TUNED: constant != published} | _unmet(data))
-        start, stages = Start(data), data.stages(data.counted)
+            return baselines.unpenalised(data, stages)
+        conditions = {
+            plug_in.TUNED: constant != published,
+            "The log has a single row": len(data.source) < 2,
+        }
+        reasons, start = plug_in.obstacles(conditions | unmet), Start(data)
         delta = budget.share(
             "penalties", 0.5 if data.estimates_start and not reasons else 1
         ).spend_on()
@@ -95,10 +104,13 @@ class ViLcbBernstein(Method):
             q = lcb.variance_backward(problems, by_step)
         learned = Learned(*plug_in.greedy(data, q), None, reasons)
         if reasons:
-            return learned
+            helps = (
+                data.horizon and data.source.ordered and not self.split and constant == published
+            )
+            return replace(learned, assumptions=(*reasons, _SUBSAMPLE)) if helps else learned
         level = budget.share("start", 0.5).spend_on() if data.estimates_start else 1.0
         lower_bound = start.for_any_values(learned.values, level)
-        return replace(learned, lower_bound=lower_bound, assumptions=(start.assumption,))
+        return replace(learned, lower_bound=lower_bound, assumptions=(*notes, start.assumption))
 
 
 def _covers_every_value(data: Dataset, level: float, sweeps: int) -> bool:
@@ -163,11 +175,8 @@ def _draws(stage: Counts) -> Floats:
 
 
 def _unmet(data: Dataset) -> dict[str, bool]:
-    """For each condition of the proof, whether the dataset fails it."""
-    shared = {
-        "The pairs are not declared to be drawn independently": not data.independent,
-        "The log has a single row": len(data.source) < 2,
-    }
+    """For each condition of the proof on the whole log, whether the dataset fails it."""
+    shared = {"The pairs are not declared to be drawn independently": not data.independent}
     if data.horizon is not None:
         reused = data.stationary and data.horizon > 1
         return shared | {"Every step reuses the same rows (the model is stationary)": reused}
