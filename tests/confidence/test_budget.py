@@ -36,7 +36,7 @@ CALLS = {
     "`likelihood`, counts": of_counts,
     "DRQI": fits("tv", "wasserstein", "kl", "chi2", "interval"),
     "`lm-drqi`": fits("lm-drqi", features=np.eye(6).reshape(3, 2, 6)),
-    "`vi-lcb`": fits("vi-lcb"),
+    "`vi-lcb`": fits("vi-lcb", "lcb-q"),
     "`certify`, independent": lambda: [
         drqi.certify(LOG, [0, 1, 0], learned_here=False, **ARGUMENTS)
     ],
