@@ -45,18 +45,10 @@ def fixed_point(
     if problem.gamma < 1:
         point = discounted.fixed_point(problem, policy, tol, rtol)
     # Bounds for each state cost more than one for all, and reach further.
-    if point is None or (problem.is_model and (tol or rtol) and not _meets(point, tol, rtol)):
+    if point is None or (problem.is_model and (tol or rtol) and not point.meets(tol, rtol)):
         point = episodic.fixed_point(problem, policy, tol, rtol)
-    accuracy.require(point.values, _errors(point), tol, rtol)
+    accuracy.require(point.values, point.by_state, tol, rtol)
     return point
-
-
-def _errors(point: FixedPoint) -> float | Floats:
-    return point.error_bound if point.errors is None else point.errors
-
-
-def _meets(point: FixedPoint, tol: float | None, rtol: float | None) -> bool:
-    return accuracy.is_met(point.values, _errors(point), tol, rtol)
 
 
 def iterate(

@@ -15,6 +15,7 @@ import numpy as np
 from drqi.core import accuracy
 from drqi.core.arrays import Floats, Ints, any_in_row
 from drqi.core.errors import SolverError
+from drqi.core.policy import one_hot
 from drqi.core.problem import FixedPoint, Problem
 from drqi.fast.compiling import ROUNDOFF
 from drqi.fast.frozen import Chain, best_response
@@ -23,14 +24,16 @@ from drqi.fast.operator import Choice, Operator
 from drqi.fast.progress import Progress
 
 _MOST_SWEEPS = 1_000_000
-# Sweeps are slow if each keeps more than this share of the residual, and many are still to come.
-_SLOW, _MANY = 0.6, 10
+# Sweeps are slow if each keeps more than this share of the residual.
+_SLOW = 0.6
 # If only the discount shrinks the residual, sweeps may end before a reward has reached every state.
 _UNMIXED = 0.95
 # Linear steps begin when fewer states than this share change their action; so many may follow.
-_UNSETTLED, _MOST_STEPS = 0.1, 30
+_UNSETTLED, _MOST_STEPS = 0.1, 80
 # Best responses are given this many rounds to improve the bound.
 _PATIENCE = 12
+# With more entries for each state than this, the first rounds leave it to sweeps to change actions.
+_LONG, _NARROW_ROUNDS = 16, 10
 
 
 class _Estimate(NamedTuple):
@@ -88,21 +91,23 @@ class _Solver:
         return FixedPoint(values, np.where(self._acting, actions, -1), best.bound, *work, errors)
 
     def _while_quick(self, best: _Estimate) -> _Estimate:
-        """Sweeps and, once the policy has nearly settled, cheap linear steps between them."""
-        values, slow, records, chain = best.values, 0, False, None
+        """Sweeps and, once they are slow or the policy nearly settled, linear steps between them."""
+        values, unmixed, records, chain, rate = best.values, 0, False, None, 0.3
         while not self._is_done(best):
             choice = self._operator.blank_choice(self._policy) if records else None
-            latest = self._judge(values, choice)
+            # Plain sweeps gain so little each that they need not be exact.
+            slack = 0.1 * best.moving * min(rate, 0.3) if chain is None else 0
+            latest = self._judge(values, choice, slack if slack > best.goal else 0)
             if latest.bound >= best.bound or self._is_done(latest):
                 return min(best, latest, key=lambda estimate: estimate.bound)
             rate = latest.bound / best.bound
-            is_slow = rate > _SLOW and latest.bound * rate**_MANY > latest.goal
-            slow = slow + 1 if is_slow or rate > _UNMIXED * self._gamma else 0
-            if slow == 2:
+            unmixed = unmixed + 1 if rate > _UNMIXED * self._gamma else 0
+            if unmixed == 2:
                 return latest
-            is_settled = np.mean(latest.actions != best.actions) < _UNSETTLED
+            changed = np.count_nonzero(latest.actions != best.actions)
+            is_due = changed < _UNSETTLED * len(values) or rate > _SLOW
             # A chain serves twice, and only where it can save several sweeps.
-            records = is_settled and not records and latest.bound * rate**2 > latest.goal
+            records = is_due and not records and latest.bound * rate**2 > latest.goal
             chain = chain if choice is None else Chain(self._operator, choice)
             ahead = latest.values if chain is None else self._ahead(chain, latest, values)
             if ahead is None:
@@ -117,23 +122,28 @@ class _Solver:
         # As in Newton's method, the error that the choices leave falls with the square.
         relative = float(np.ptp(change) / (np.ptp(values) or 1))
         enough = max(swept.moving * min(relative, 0.1), 0.25 * swept.goal)
-        for _ in range(_MOST_STEPS):
-            change = chain.step(change)
-            values += change
-            if self._extrapolate(change)[1] <= enough:
-                return values
-        return None
+        enough *= (1 - self._gamma) / self._gamma
+        return values if chain.advance(values, change, enough, self._leaks, _MOST_STEPS) else None
 
     def _by_responses(self, best: _Estimate) -> _Estimate:
-        operator, latest, idle, is_first = self._operator, best, 0, True
+        operator, latest, idle, rounds = self._operator, best, 0, 0
+        problem = operator.problem
+        narrow = _NARROW_ROUNDS if len(operator.table.columns) > _LONG * problem.n_states else 0
         while not self._is_done(best) and idle < _PATIENCE:
-            enough = 0.25 * (1 - self._gamma) * max(latest.goal, latest.rounding)
+            policy, enough = self._policy, 0.25 * max(latest.goal, latest.rounding)
+            if policy is None and rounds < narrow:
+                policy = one_hot(latest.actions, problem.n_actions) * self._acting[:, None]
+            # Choices that will change again need no exact answer.
+            if rounds < narrow or not operator.is_exact:
+                size = (1 - self._gamma) * latest.moving / (np.ptp(latest.values) or 1)
+                enough = max(enough, latest.moving * min(size, 0.03))
             try:
-                values = best_response(operator, latest.values, self._policy, enough, is_first)
+                residual, is_first = (1 - self._gamma) * enough, rounds == narrow
+                values = best_response(operator, latest.values, policy, residual, is_first)
             except Unsolved:
                 break
-            latest = self._judge(values)
-            idle, is_first = 0 if latest.bound < self._gamma * best.bound else idle + 1, False
+            latest, rounds = self._judge(values), rounds + 1
+            idle = 0 if latest.bound < self._gamma * best.bound else idle + 1
             best = latest if latest.bound < best.bound else best
         return best
 
@@ -146,11 +156,16 @@ class _Solver:
             best = latest if latest.bound < best.bound else best
         return best
 
-    def _judge(self, values: Floats, choice: Choice | None = None) -> _Estimate:
+    def _judge(self, values: Floats, choice: Choice | None = None, slack: float = 0) -> _Estimate:
+        """One sweep, which may add `slack` to the bound to save time."""
         operator = self._operator
+        operator.slack = float(slack * (1 - self._gamma))
         swept = operator.apply(values, self._policy, choice=choice)
+        operator.slack = 0.0
         shift, moving = self._extrapolate(swept - values)
         rounding = operator.state_error / (1 - self._gamma) + 8 * ROUNDOFF * (abs(shift) + moving)
+        if slack:  # A later sweep can do better, so this is not what rounding leaves.
+            moving, rounding = moving + rounding, 0.0
         goal = self._goal(swept, shift)
         estimate = _Estimate(swept, operator.actions.copy(), shift, moving, rounding, goal)
         if not math.isfinite(estimate.bound):

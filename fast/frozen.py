@@ -6,17 +6,19 @@ Its solution is only ever a proposal, which the next sweep judges, so nothing he
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
+from numpy.typing import NDArray
 
 from drqi.core.arrays import Bools, Columns, Floats, Ints
-from drqi.core.balls import Nominal
 from drqi.core.sparse_rows import SparseRows
-from drqi.fast.compiling import kernel
+from drqi.fast.compiling import add, greater, kernel
 from drqi.fast.layout import read_only
 from drqi.fast.menus import solver
-from drqi.fast.menus.bounds import GUESS
-from drqi.fast.menus.menu import Discount, Moves
+from drqi.fast.menus.bounds import GUESS, Plan
+from drqi.fast.menus.menu import Discount, Indices, Moves
 from drqi.fast.operator import Choice, Operator
+
+# Less counts as 0, since arithmetic near underflow is slow.
+_FAINT = 1e-18
 
 
 def best_response(
@@ -28,17 +30,18 @@ def best_response(
     """
     problem = operator.problem
     size, given = problem.n_states, np.append(values, problem.fixed_values)
-    if problem.sets.ball is Nominal and problem.is_model:
+    if operator.is_exact and problem.is_model:
         moves = Moves.of(operator.table, problem.pair_rewards, problem.allowed, policy)
     else:
         moves = _replies(operator, values, policy)
         given = np.append(given, given.mean())[: moves.table.width]
     start = None
-    if policy is None and not is_first:
-        start = np.searchsorted(moves.rows, np.arange(size) * problem.n_actions + operator.actions)
-        start = np.pad(start, (0, len(given) - size), constant_values=len(moves.rows) - 1)
+    if policy is not None or not is_first:
+        start = np.searchsorted(moves.owners, np.arange(len(given)))
+        if policy is None:
+            start[:size] = np.searchsorted(moves.rows, np.arange(size) * problem.n_actions + operator.actions)
     discount = Discount(problem.gamma, 1 - problem.gamma, states=size)
-    found = solver.solve(moves, given, GUESS, discount=discount, choice=start, enough=enough)
+    found = solver.solve(moves, given, Plan(GUESS, float(enough)), discount=discount, choice=start)
     if policy is None:
         chosen = found.choice[:size][problem.acting]
         operator.actions[problem.acting] = moves.rows[chosen] % problem.n_actions
@@ -83,27 +86,27 @@ def _with_mean(moves: Moves) -> Moves:
 class Chain:
     """The discounted moves P between states, from a choice that the last sweep recorded.
 
-    Its columns are the problem's, and one more for the mean of them all. The choice is used up.
+    Its columns are the problem's, and one more for the mean of them all. It only ever moves small
+    changes, for which single precision is enough and quicker.
     """
 
     def __init__(self, operator: Operator, choice: Choice) -> None:
         problem, table, rows = operator.problem, operator.table, choice.rows
-        q = operator.q[rows]
+        q, size = operator.q[rows], len(choice.mass)
         weights = problem.gamma * choice.shares * (q > problem.floor) * (q < problem.ceiling)
-        self._n, self._width = problem.n_states, table.width
-        columns, sizes = np.empty(len(choice.mass), np.int32), np.empty(len(rows))
+        indptr = np.zeros(problem.n_states + 1, np.uint32)
+        self._moves = indptr, np.empty(size, np.uint32), np.empty(size, np.float32)
+        self._changes = np.zeros((2, table.width + 1), np.float32)
         listed = read_only(table.columns, np.int32), read_only(table.ends, np.bool_)
-        _link(*listed, rows, weights, choice.slots, choice.outcome, choice.mass, columns, sizes)
-        indptr = np.zeros(self._n + 1, np.int32)
-        indptr[1:] = np.bincount(rows // problem.n_actions, sizes, self._n).cumsum()
-        parts = choice.mass[: indptr[-1]], columns[: indptr[-1]], indptr
-        self._matrix = sparse.csr_array(parts, (self._n, self._width + 1))
-        self._padded = np.zeros(self._width + 1)
+        recorded = choice.slots, choice.outcome, choice.mass
+        _link(*listed, rows, weights, *recorded, problem.n_actions, *self._moves)
 
-    def step(self, x: Floats) -> Floats:
-        """P x."""
-        self._padded[: self._n], self._padded[-1] = x, x.sum() / self._width
-        return np.asarray(self._matrix @ self._padded)
+    def advance(self, values: Floats, change: Floats, enough: float, leaks: bool, most: int) -> bool:
+        """Add P change, P P change, ... to `values`. False if `most` terms leave one that is larger.
+
+        A term is small `enough` by its size if the problem `leaks`, and otherwise by half its span.
+        """
+        return bool(_advance(*self._moves, self._changes, values, change, enough, leaks, most))
 
 
 @kernel
@@ -115,17 +118,53 @@ def _link(
     slots: Ints,
     outcome: Ints,
     mass: Floats,
-    columns: Columns,
-    sizes: Floats,
+    n_actions: int,
+    indptr: Indices,
+    columns: Indices,
+    moved: NDArray[np.float32],
 ) -> None:
-    """Weigh each row's mass, and move what goes on to the front, with its columns."""
+    """Weigh each row's mass, and keep what goes on."""
     kept = 0
     for at in range(len(rows)):
-        first = kept
-        for k in range(slots[rows[at]], slots[rows[at] + 1]):
-            entry = outcome[k]
+        for k in range(np.uint64(slots[rows[at]]), np.uint64(slots[rows[at] + 1])):
+            entry, to = np.uint64(outcome[k]), np.uint64(kept)
             is_listed = entry < len(listed)
-            columns[kept] = listed[entry] if is_listed else entry - len(listed)
-            mass[kept] = 0.0 if is_listed and len(ends) and ends[entry] else weights[at] * mass[k]
-            kept += mass[kept] > 0
-        sizes[at] = kept - first
+            columns[to] = listed[entry] if is_listed else outcome[k] - len(listed)
+            moved[to] = 0.0 if is_listed and len(ends) and ends[entry] else weights[at] * mass[k]
+            kept += moved[to] > _FAINT
+        indptr[rows[at] // n_actions + 1] = kept
+    for state in range(1, len(indptr)):
+        indptr[state] = max(indptr[state], indptr[state - 1])
+
+
+@kernel
+def _advance(
+    indptr: Indices,
+    columns: Indices,
+    moved: NDArray[np.float32],
+    changes: NDArray[np.float32],
+    values: Floats,
+    change: Floats,
+    enough: float,
+    leaks: bool,
+    most: int,
+) -> bool:
+    n, width, scale, total = len(values), changes.shape[1] - 1, 1e-300, 0.0
+    for state in range(n):
+        scale, total = greater(scale, abs(change[state])), add(total, change[state])
+    for state in range(n):
+        changes[0, state] = change[state] / scale
+    total /= scale
+    for step in range(most):
+        last, following = changes[step & 1], changes[1 - (step & 1)]
+        last[width], total, low, high = total / width, 0.0, np.inf, -np.inf
+        for state in range(n):
+            term = np.float32(0)
+            for k in range(indptr[state], indptr[state + 1]):
+                term += moved[k] * last[columns[k]]
+            following[state] = term if abs(term) > _FAINT else 0
+            values[state] += scale * term
+            total, low, high = total + term, min(low, term), max(high, term)
+        if scale * (max(high, -low) if leaks or low <= 0 <= high else (high - low) / 2) <= enough:
+            return True
+    return False

@@ -15,7 +15,10 @@ from drqi.core.problem import Sets
 
 
 class Model(NamedTuple):
-    """A `Problem`, flattened. For intervals `weights` and `uniform` hold the upper bounds."""
+    """A `Problem`, flattened. For intervals `weights` and `uniform` hold the upper bounds.
+
+    has_centre: `weights` alone is a distribution in each row's set. is_exact: it is the only one.
+    """
 
     indptr: Ints
     columns: NDArray[np.uint32]
@@ -32,6 +35,8 @@ class Model(NamedTuple):
     allowed: Bools
     n_actions: int
     open: bool
+    has_centre: bool
+    is_exact: bool
     sign: float
     floor: float
     ceiling: float
@@ -43,6 +48,7 @@ class Field(NamedTuple):
     cheapest: columns in rising order of worth, as many as a row can need.
     summary: what the ball prepared for rows that have a part on every column.
     stamp: differs from sweep to sweep, and so dates whatever is kept in `Scratch`.
+    slack: a search may stop at this error, which it reports, and then record an infeasible choice.
     """
 
     worth: Floats
@@ -52,6 +58,7 @@ class Field(NamedTuple):
     cheapest: Ints
     summary: Floats
     stamp: int
+    slack: float
 
 
 class SweepJob(NamedTuple):

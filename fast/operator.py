@@ -44,7 +44,8 @@ class Operator:
 
     After a sweep, `q` is current in the rows that were evaluated, `state_error` bounds the error of
     each value, and `row_error` that of each evaluated Q. `actions` follows the greedy sweeps.
-    With `explicit`, nature's choice is exact even where the centre has a uniform part.
+    With `explicit`, nature's choice is exact even where the centre has a uniform part. `slack`
+    lets the next sweeps be less accurate, and say so in their errors.
     """
 
     def __init__(self, problem: Problem, *, explicit: bool = False) -> None:
@@ -52,9 +53,10 @@ class Operator:
         self.table = table = problem.sets.table
         self.kernel = packing.kernel_of(problem.sets)
         self._model = packing.model_of(problem, self.kernel)
+        self.is_exact = self._model.is_exact
         self.q = np.full(table.n_rows, -np.inf)
         self.actions = np.zeros(problem.n_states, np.int64)
-        self.state_error = self.row_error = 0.0
+        self.state_error = self.row_error = self.slack = 0.0
         self.sweeps = self.rows_evaluated = 0
         self._reach, self._warm = np.zeros(table.n_rows), np.zeros((table.n_rows, 2))
         self._reached_from: Floats | None = None
@@ -186,9 +188,9 @@ class Operator:
             cheapest = cheapest[: self._longest + 1]
             cheapest = cheapest[np.argsort(worth[cheapest])]
         if not len(model.uniform):
-            return Field(worth, low, high, low, cheapest, _NO_SUMMARY, self.sweeps)
+            return Field(worth, low, high, low, cheapest, _NO_SUMMARY, self.sweeps, self.slack)
         summary = self.kernel.summarise(worth)
-        return Field(worth, low, high, float(worth.mean()), cheapest, summary, self.sweeps)
+        return Field(worth, low, high, float(worth.mean()), cheapest, summary, self.sweeps, self.slack)
 
     def _new_scratch(self) -> Scratch:
         atoms, memo = self._longest * self._per_entry, self.kernel.memo

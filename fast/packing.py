@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from drqi.core.arrays import Floats, entry_rows
+from drqi.core.balls import Nominal
 from drqi.core.problem import Problem, Sets
 from drqi.fast.balls import KERNELS
 from drqi.fast.layout import Kernel, Model, read_only
@@ -71,6 +72,8 @@ def model_of(problem: Problem, kernel: Kernel) -> Model:
         read_only(problem.allowed.ravel(), np.bool_),
         problem.n_actions,
         bool(sets.open and kernel.leaves),
+        sets.upper is None and sets.uniform is None,
+        sets.ball is Nominal and sets.uniform is None,
         -1.0 if problem.optimistic else 1.0,
         float(problem.floor),
         float(problem.ceiling),

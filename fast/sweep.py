@@ -29,6 +29,7 @@ def each_state(
     greedy = len(job.shares) == 0
     # As in a first sweep, all targets may be equal, and then no row has to be read.
     is_flat = field.low == field.high and not (pays_by_outcome(model) or len(job.slots))
+    screens = greedy and model.has_centre and model.sign > 0 and job.rise < np.inf
     state_error, row_error, evaluated = 0.0, 0.0, 0
     for state in range(first, last):
         if state + _AHEAD < last and job.rise < np.inf:
@@ -41,9 +42,18 @@ def each_state(
             index = state * model.n_actions + action
             if not _is_needed(model, job, index, best):
                 continue
-            if is_flat:
-                q, error = _store(model, job, index, field.low, 3 * ROUNDOFF * abs(field.low))
-            else:
+            is_recorded = len(job.slots) > 0 and job.slots[index + 1] > job.slots[index]
+            is_known = is_flat or (model.is_exact and not is_recorded)
+            # The centre bounds Q, and cheaply rules out most rows that have never come close.
+            if is_known or (screens and turn and job.warm[index, 0] == 0 and not is_recorded):
+                value, error = field.low, 3 * ROUNDOFF * abs(field.low)
+                if not is_flat:
+                    value, error = _at_centre(model, field, index)
+                q, error = _store(model, job, index, value, error)
+                if not is_known and q + error < best:
+                    job.reach[index] = q + error
+                    continue
+            if not is_known:
                 row = _gather(model, field, job, scratch, index)
                 q, error = _finish(row, solve(row, model, field, scratch), model, field, job)
             row_error, evaluated = greater(row_error, error), evaluated + 1
@@ -93,6 +103,21 @@ def _is_needed(model: Model, job: SweepJob, index: int, best: float) -> bool:
     reach += 4 * ROUNDOFF * abs(reach)
     job.reach[index] = reach
     return not reach < best
+
+
+@helper
+def _at_centre(model: Model, field: Field, index: int) -> tuple[float, float]:
+    """The mean target under the centre, and a bound on its error."""
+    start, stop = np.uint64(model.indptr[index]), np.uint64(model.indptr[index + 1])
+    origin, excess, spread, total = field.worth[model.columns[start]], 0.0, 0.0, 0.0
+    for k in range(start, stop):
+        target = field.worth[model.columns[k]]
+        if len(model.ends):
+            target = (0.0 if model.ends[k] else target) + model.sign * model.rewards[k]
+        term = model.weights[k] * (target - origin)
+        excess, spread, total = excess + term, spread + abs(term), total + model.weights[k]
+    size = abs(origin) + spread + (greater(abs(field.low), abs(field.high)) if len(model.ends) else 0)
+    return origin + excess / total, ((2 * (stop - start) + 8) * spread + 3 * size) * ROUNDOFF
 
 
 @helper

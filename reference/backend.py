@@ -55,15 +55,18 @@ def backward(
     values, errors = np.zeros((horizon + 1, n_states)), np.zeros(horizon + 1)
     q = np.zeros((horizon, n_states, n_actions))
     game, values[-1] = Game.of(stages[-1]), 0 if final is None else final
-    # A state that no reward or final value can reach is worth exactly 0.
-    is_inexact = np.vstack((np.zeros((horizon, n_states), np.bool_), values[-1] != 0))
+    is_zero, signs = np.tile(values[-1] == 0, (horizon + 1, 1)), set(np.sign(values[-1]).tolist())
     for h in reversed(range(horizon)):
         if h + 1 < horizon and stages[h] is not stages[h + 1]:
             game = Game.of(stages[h])
-        q[h], values[h], error = _step(game, None if policy is None else policy[h], values[h + 1])
+        acting = None if policy is None else policy[h]
+        q[h], values[h], error = _step(game, acting, values[h + 1])
         errors[h], values[h] = game.gamma * errors[h + 1] + error, values[h] + game.terminal
-        is_inexact[h] = _touched(game, is_inexact[h + 1])
-    each = (errors[:, None] * is_inexact)[:-1] if by_state else None
+        if by_state:
+            signs |= set(np.sign(game.paid).tolist())
+            is_zero[h] = arrival.stay_worthless(game, acting, is_zero[h + 1], signs)
+            values[h] = np.where(is_zero[h], game.terminal, values[h])
+    each = np.where(is_zero, 0, errors[:, None])[:-1] if by_state else None
     return Iterate(values[:-1], q, float(errors.max()), horizon, each)
 
 
@@ -77,24 +80,16 @@ def fixed_point(
         point = arrival.reward_until(problem, game, policy)
     else:
         point = episodic.total_reward(game, policy)
-    if problem.is_model:
-        is_inexact = np.zeros(problem.n_states, np.bool_)
-        while (more := _touched(game, is_inexact)).sum() > is_inexact.sum():
-            is_inexact = more
-        values = np.where(is_inexact | np.isinf(point.values), point.values, game.terminal)
-        point = replace(point, values=values, errors=np.where(is_inexact, point.error_bound, 0))
-    errors = point.error_bound if point.errors is None else point.errors
-    accuracy.require(point.values, errors, tol, rtol)
+    is_exact = ~game.allowed.any(axis=1) | np.isinf(point.values)
+    if rtol is not None:  # No sum can show that a value is exactly 0.
+        is_exact |= arrival.worthless(problem, game, policy)
+    values = np.where(is_exact & np.isfinite(point.values), game.terminal, point.values)
+    point = replace(point, values=values, errors=np.where(is_exact, 0, point.error_bound))
+    accuracy.require(point.values, point.by_state, tol, rtol)
     useless = _USELESS * max(game.scale, accuracy.largest(point.values))
-    if tol is None and not np.max(errors) <= max(useless, 0 if game.scale else 1e-8):
+    if tol is None and not np.max(point.by_state) <= max(useless, 0 if game.scale else 1e-8):
         raise SolverError(f"the reference can only prove an error of {point.error_bound:.2g}")
     return point
-
-
-def _touched(game: Game, marked: Bools) -> Bools:
-    """The states with an outcome that pays, or that leads to a marked state."""
-    outcomes = (game.paid != 0) | np.append(marked, False)[game.successors]
-    return np.asarray((game.rows.total(outcomes) > 0).reshape(game.allowed.shape).any(axis=1))
 
 
 def _step(

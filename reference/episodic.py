@@ -127,6 +127,9 @@ def _generous(
         game, entries = _without_free_loops(game, giving_up)
     if endless >= 0:
         game, _ = _with_right_to_stop(game, policy)
+    if not endless and not (game.paid[game.successors != END] > 0).any():
+        # Only the last step pays, so no long wait under the bonus can earn more than it does.
+        game = replace(game, ceiling=np.minimum(game.ceiling, game.paid.max(initial=0)))
     barren = _keeping_to(game, game.paid <= 0, policy, forced=True)
     at_most = np.minimum(game.ceiling, np.maximum(game.floor, 0))
     return replace(game, ceiling=np.where(barren, at_most, game.ceiling)), entries

@@ -105,7 +105,8 @@ def search(
         low, high = (tilt, high) if miss > 0 else (low, tilt)
         settled = abs(miss) <= np.sqrt(scaled.rounding * ROUNDOFF) * point.size
         stuck = low >= STEEPEST or high - low <= 4 * ROUNDOFF * high or step == _MOST_STEPS
-        if settled or stuck or (gap <= _GAP and len(row.mass) == 0):
+        is_near = gap * (row.high - row.least) < field.slack or (gap <= _GAP and not len(row.mass))
+        if settled or stuck or is_near:
             break
         tilt, stride = _next_tilt(point, tilt, miss, move, stride)
         if not low < tilt < high or (step > 40 and step & 1):

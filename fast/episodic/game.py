@@ -124,13 +124,17 @@ class Game:
             is_beyond | is_barred if is_willing else is_beyond & ~is_barred, is_willing
         )
 
-    def keeps(self, inside: Bools, is_willing: bool) -> Bools:
+    def keeps(self, inside: Bools, is_willing: bool, *, paying: bool | None = None) -> Bools:
         """The rows that can keep play `inside` if nature is willing, and otherwise must.
 
-        The last of the marks is for an ending.
+        The last of the marks is for an ending. `paying`, if given, is the mark of every outcome
+        that has a reward, wherever it leads.
         """
         table = self._listing(inside[:-1] != is_willing)
-        return self._avoids(~inside[self.heads(table)], is_willing)
+        leaves = ~inside[self.heads(table)]
+        if paying is not None:
+            leaves = np.where(table.rewards != 0, not paying, leaves)
+        return self._avoids(leaves, is_willing)
 
     @cached_property
     def possible(self) -> Bools:

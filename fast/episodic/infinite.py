@@ -1,6 +1,7 @@
 """The states whose value is not finite."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +14,7 @@ from drqi.fast.balls import exits
 from drqi.fast.episodic import proof
 from drqi.fast.episodic.game import Game
 from drqi.fast.menus import solver
-from drqi.fast.menus.bounds import BOTH
+from drqi.fast.menus.bounds import BOTH, Plan
 from drqi.fast.menus.menu import Discount, Moves
 
 
@@ -50,35 +51,47 @@ def _reaching(tails: Ints, heads: Ints, targets: Bools) -> Bools:
     return np.bincount(found, minlength=size + 1) > 0
 
 
-def missing(game: Game, policy: Floats | None, given: Floats) -> tuple[Bools, Bools, Ints]:
-    """Where play that must reach a finite terminal value may fail to, if each side does its best.
+class Settled(NamedTuple):
+    """The states that need no solving, with their actions; and the rows open to the others."""
 
-    Returns those states, the rows that are open to the others, and actions for those states.
+    is_lost: Bools
+    is_free: Bools
+    actions: Ints
+    allowed: Bools
+
+
+def settled(game: Game, policy: Floats | None, given: Floats) -> Settled:
+    """Where play may fail to reach a finite terminal value, and where it arrives with no reward.
+
     Whoever loses by `endless` tries to arrive, and the other side to prevent it.
     """
     problem, used = game.problem, proof.used_rows(game, policy)
-    nature_tries = problem.endless * game.sign > 0
+    is_free = np.zeros(problem.n_states, np.bool_)
     if _has_fixed_support(game):
         table = replace(game.table, weights=game.possible.astype(float), rewards=None)
         moves = Moves.of(table, np.zeros(table.n_rows), problem.allowed, policy)
-        found = solver.solve(
-            moves, np.where(np.isinf(given), given, 0), BOTH, endless=problem.endless
-        )
+        ends = np.where(np.isinf(given), given, 0)
+        found = solver.solve(moves, ends, Plan(BOTH), endless=problem.endless)
         safe = np.append(np.isfinite(found.upper[:, 0]), False)
         actions = np.append(moves.rows, 0)[found.choice] % problem.n_actions
     else:
-        safe, actions = _surely_arriving(
-            game, used, np.isfinite(given), policy is None, nature_tries
-        )
-    stays = game.keeps(safe, nature_tries).reshape(used.shape)
-    return ~safe[:-1], used & stays & safe[:-1, None], actions
+        safe, actions = _surely_arriving(game, policy, np.isfinite(given), unpaid=False)
+        # With a metric, staying and arriving may each be affordable, yet not both at once.
+        if game.sets.metric is None:
+            unpaid, ways = _surely_arriving(game, policy, np.isfinite(given), unpaid=True)
+            is_free, actions = unpaid[:-1], np.where(unpaid[:-1], ways, actions)
+    stays = game.keeps(safe, _nature_tries(problem)).reshape(used.shape)
+    return Settled(~safe[:-1], is_free, actions, used & stays & (safe[:-1] & ~is_free)[:, None])
+
+
+def _nature_tries(problem: Problem) -> bool:
+    return (problem.endless > 0) != problem.optimistic
 
 
 def action_values(problem: Problem, values: Floats) -> Floats:
     """The Q table from values of which some are `endless`."""
     is_lost = np.append(np.isinf(values), True)
-    nature_tries = (problem.endless > 0) != problem.optimistic
-    stays = Game(problem).keeps(~is_lost, nature_tries).reshape(problem.allowed.shape)
+    stays = Game(problem).keeps(~is_lost, _nature_tries(problem)).reshape(problem.allowed.shape)
     game = Game(replace(problem, allowed=problem.allowed & stays), is_lost)
     zeros = np.zeros((len(values), 2))
     finite = np.column_stack((np.where(is_lost[:-1], 0, values), zeros[:, 0]))
@@ -101,23 +114,26 @@ def _has_fixed_support(game: Game) -> bool:
 
 
 def _surely_arriving(
-    game: Game, used: Bools, is_finite: Bools, chooses: bool, nature_tries: bool
+    game: Game, policy: Floats | None, is_finite: Bools, unpaid: bool
 ) -> tuple[Bools, Ints]:
-    """The greatest set in which play stays, and from all of which it can come nearer a target."""
-    acting = used.any(axis=1)
+    """The greatest set in which play stays, and from all of which it can come nearer a target.
+
+    The actions serve the agent: they arrive if it tries to, and otherwise miss where they can.
+    """
+    used, nature_tries = proof.used_rows(game, policy), _nature_tries(game.problem)
+    acting, agent_tries = used.any(axis=1), policy is None and game.problem.endless < 0
     targets = np.append(is_finite & ~acting, False)
     safe, actions = np.append(acting, False) | targets, used.argmax(axis=1)
-    agent_tries = chooses and game.problem.endless < 0
     while True:  # Each round drops a state, or is the last.
-        stays, near = game.keeps(safe, nature_tries), targets
+        stays, near = game.keeps(safe, nature_tries, paying=False if unpaid else None), targets.copy()
         while True:
-            good = (stays & ~game.keeps(~near, not nature_tries)).reshape(used.shape)
-            arrives = (good & used).any(axis=1) if agent_tries else (good | ~used).all(axis=1)
-            nearer = near | (safe & np.append(arrives, False))
-            if np.array_equal(nearer, near):
+            misses = game.keeps(~near, not nature_tries, paying=True if unpaid else None)
+            good = (stays & ~misses).reshape(used.shape) & used
+            arrives = good.any(axis=1) if agent_tries else (good == used).all(axis=1)
+            if not (new := (safe & ~near)[:-1] & arrives).any():
                 break
-            near = nearer
-        if np.array_equal(near, safe):
+            near[:-1] |= new
+            actions[new] = good[new].argmax(axis=1)
+        if not (dropped := (safe & ~near)[:-1]).any():
             return safe, actions
-        actions = np.where((safe & ~near)[:-1], (used & ~good).argmax(axis=1), actions)
-        safe = near
+        actions[dropped], safe = (used & ~good)[dropped].argmax(axis=1), near

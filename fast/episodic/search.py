@@ -16,7 +16,7 @@ from drqi.core.sparse_rows import SparseRows
 from drqi.fast.episodic import infinite, proof
 from drqi.fast.episodic.game import Game
 from drqi.fast.menus import solver
-from drqi.fast.menus.bounds import ABOVE
+from drqi.fast.menus.bounds import ABOVE, Plan
 from drqi.fast.menus.menu import Discount, Moves
 from drqi.fast.menus.solver import Unsolved
 from drqi.fast.progress import Progress
@@ -104,7 +104,7 @@ class _Search:
     def _response(self, replies: SparseRows, discount: Discount) -> tuple[Floats, Ints]:
         self._progress.report("sweep %d of nature's replies", self._game.operator.sweeps)
         moves = Moves.of(replies, self._unpaid, self._problem.allowed, self._given)
-        found = solver.solve(moves, self._terminal, ABOVE, discount=discount, choice=self._choice)
+        found = solver.solve(moves, self._terminal, Plan(ABOVE), discount=discount, choice=self._choice)
         self._choice = found.choice
         return found.upper, np.append(moves.rows, 0)[found.choice] % self._problem.n_actions
 
@@ -147,7 +147,7 @@ class _Search:
             bonus = (policy * bonus.reshape(policy.shape)).sum(axis=1)
         moves = replace(moves, bonus=np.tile(bonus, moves.table.n_rows // len(bonus)))
         given, endless = side * self._terminal, side * self._problem.endless
-        found = solver.solve(moves, given, ABOVE, discount=self._real, endless=endless).upper
+        found = solver.solve(moves, given, Plan(ABOVE), discount=self._real, endless=endless).upper
         if not np.isfinite(found).all():
             raise Unsolved("play can go round a cycle whose rewards cancel or nearly cancel")
         return side * found

@@ -16,12 +16,14 @@ from drqi.fast.episodic import infinite, search
 from drqi.fast.episodic.game import Game
 from drqi.fast.episodic.search import Enclosure
 from drqi.fast.menus import solver
-from drqi.fast.menus.bounds import BOTH
+from drqi.fast.menus.bounds import BOTH, FINEST, Plan
 from drqi.fast.menus.menu import Discount, Moves
 from drqi.fast.menus.solver import Unsolved
 
 # Without a `tol`, a gap above this share of the values is a failed search, not rounding.
 _WIDEST_GAP, _WIDEST_UNPROVED_GAP = 1e-6, 1e-4
+# The share of `rtol` that each step is first allowed to give away.
+_SLACK = 1e-6
 
 
 def fixed_point(
@@ -36,7 +38,13 @@ def fixed_point(
     terminal = np.zeros(problem.n_states)
     if problem.terminal_values is not None:
         terminal = np.where(problem.acting, 0, problem.terminal_values)
-    point = _without_nature(problem, policy, terminal) if problem.sets.ball is Nominal else None
+    point = None
+    if problem.sets.ball is Nominal:
+        # Most models need far less care than the finest, and the error shows if this one does.
+        for slack in (FINEST,) if rtol is None else (min(rtol, 1e-6) * _SLACK, FINEST):
+            point = _without_nature(problem, policy, terminal, max(slack, FINEST))
+            if point is not None and point.meets(tol, rtol):
+                return point
     point = point or _against_nature(problem, policy, terminal, tol, rtol)
     if tol is None and rtol is None:
         widest = _WIDEST_UNPROVED_GAP if problem.sets.constraints else _WIDEST_GAP
@@ -55,12 +63,12 @@ def _floor(problem: Problem) -> float:
     return 1e-8 * min(1.0, largest + (0 if rewards is None else accuracy.largest(rewards))) + 1e-150
 
 
-def _without_nature(problem: Problem, policy: Floats | None, terminal: Floats) -> FixedPoint | None:
+def _without_nature(problem: Problem, policy: Floats | None, terminal: Floats, slack: float) -> FixedPoint | None:
     """None if some value is not finite, or is out of reach: the general search then says why."""
     moves = Moves.of(problem.sets.table, problem.pair_rewards, problem.allowed, policy)
     discount = Discount(problem.gamma, 1 - problem.gamma)
     with suppress(Unsolved):
-        found = solver.solve(moves, terminal, BOTH, discount=discount, endless=problem.endless)
+        found = solver.solve(moves, terminal, Plan(BOTH, slack=slack), discount=discount, endless=problem.endless)
         if problem.endless or np.isfinite(found.upper[:, 0]).all():
             actions = np.append(moves.rows, 0)[found.choice]
             actions -= np.arange(0, problem.allowed.size, problem.n_actions)
@@ -73,25 +81,22 @@ def _against_nature(
     problem: Problem, policy: Floats | None, terminal: Floats, tol: float | None, rtol: float | None
 ) -> FixedPoint:
     """The first enclosure that is accurate enough, or else the narrowest."""
-    game, played = Game(problem), policy
-    is_lost, ways = np.zeros(problem.n_states, np.bool_), np.zeros(problem.n_states, np.int64)
+    game, played, known = Game(problem), policy, None
     if problem.endless:
-        is_lost, allowed, ways = infinite.missing(game, policy, terminal)
-        game = Game(replace(problem, allowed=allowed), np.append(is_lost, True))
-        played, terminal = (
-            None if policy is None else policy * allowed,
-            np.where(is_lost, 0, terminal),
-        )
+        known = infinite.settled(game, policy, terminal)
+        game = Game(replace(problem, allowed=known.allowed), np.append(known.is_lost, True))
+        played = None if policy is None else policy * known.allowed
+        terminal = np.where(known.is_lost, 0, terminal)
     points, obstacles = [], []
     for found in search.enclosures(game, played, terminal):
         if isinstance(found, Unsolved):
             obstacles.append(found)
             continue
-        found.lower[is_lost, 0] = found.upper[is_lost, 0] = problem.endless
-        found.actions[is_lost] = ways[is_lost]
+        if known is not None:
+            found.lower[known.is_lost, 0] = found.upper[known.is_lost, 0] = problem.endless
+            np.copyto(found.actions, known.actions, where=known.is_lost | known.is_free)
         point = _point(problem, policy, found, game.operator.sweeps, game.operator.rows_evaluated)
-        assert point.errors is not None
-        if accuracy.is_met(point.values, point.errors, tol, rtol):
+        if point.meets(tol, rtol):
             return point
         points.append(point)
     if not points:

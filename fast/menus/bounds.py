@@ -24,11 +24,13 @@ DONE, PAUSED, STALLED, FAILED = range(4)
 
 # It makes each inequality strict, and covers underflow.
 TINY = 1e-300
+# The least slack, which keeps margins wider than the spacing of pairs of floats.
+FINEST = 2.0**-100
 # While values are single floats, a gain below this share of them is noise.
 _NOISE = 2.0**-42
-# Past this many steps, a component without choices is bounded by the rounding of its elimination.
-_LONG = 1e14
-_MOST_ROUNDS, _MOST_CORRECTIONS = 2000, 24
+# Past this many steps, the margins of even the finest slack would show in the bounds.
+_LONG = 1e16
+_MOST_ROUNDS, _MOST_SWEEPS, _MOST_CORRECTIONS = 2000, 6, 24
 # Ctrl-C is noticed after about this many operations.
 _WORK_PER_CALL = 200_000_000
 
@@ -43,18 +45,27 @@ class Nodes(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """`wanted` is a stage. A guess starts from the given values, and may leave `enough`."""
+    """What a solve is for.
+
+    wanted: the last stage. A guess starts from the values that it is given.
+    enough: the residual that a guess may leave.
+    slack: each step of a bound may give away a few times this share of it. More is quicker.
+    """
 
     wanted: int
-    enough: float
-    effort: int
+    enough: float = 0.0
+    slack: float = FINEST
+    effort: int = 1
 
 
 @kernel
 def enclose(
     menu: Menu, order: Indices, starts: Indices, nodes: Nodes, system: System, plan: Plan, part: int
-) -> tuple[int, int]:
-    """Bound the components from `part` on. Returns the one to go on from, and why it stopped."""
+) -> tuple[int, int, int]:
+    """Bound the components from `part` on.
+
+    Returns the one at which it stopped, how many of its first states have a finite value, and why.
+    """
     work = 0
     while part < len(starts) - 1:
         states = order[starts[part] : starts[part + 1]]
@@ -66,16 +77,16 @@ def enclose(
             finite = 0
             for k in range(len(states)):
                 state = states[k]
-                if abs(nodes.values[state, UPPER]) < np.inf:
+                if abs(nodes.values[state, UPPER]) != np.inf:
                     states[k], states[finite], nodes.place[state] = states[finite], state, finite
                     finite += 1
             status, work = _climb(menu, nodes, states[:finite], system, plan, work)
             for state in states:
                 nodes.place[state] = -1
             if status != DONE:
-                return part, status
+                return part, finite, status
         part += 1
-    return part, DONE
+    return part, 0, DONE
 
 
 @helper
@@ -166,15 +177,15 @@ def _climb(
         entries += menu.indptr[menu.first[state + 1]] - menu.indptr[menu.first[state]]
     stage, is_new, is_guess = GUESS, True, plan.wanted == GUESS
     for turn in range(_MOST_ROUNDS):
-        has_moved = False
         if turn or is_guess:
-            for backwards in range(2 if rows > len(states) else 0):
-                switched, moved = _improve(menu, nodes, states, stage, backwards)
-                is_new, has_moved = is_new | switched, has_moved | moved
-                if not switched:
+            # A wide slack is broken mostly by ties, which a few sweeps mend without a new policy.
+            changes, patience = 0, _MOST_SWEEPS if stage == ABOVE and plan.slack > _NOISE else 0
+            for sweep in range(-patience, _MOST_SWEEPS if rows > len(states) else -patience):
+                changes = _improve(menu, nodes, states, stage, plan.slack, sweep)
+                is_new |= changes > 0 and sweep >= 0
+                if not changes or (is_guess and sweep):
                     break
-            if not is_new and (stage == GUESS or not has_moved):
-                stage += 1
+            stage += not is_new or (stage == ABOVE and not changes)
         if stage > max(plan.wanted, ABOVE):
             return DONE, work
         if is_new:
@@ -183,25 +194,26 @@ def _climb(
             factors = factorise(system, menu, states, nodes.choice, nodes.place, plan.effort)
             work += factors.work + 20 * entries
         is_whole, is_new = factors.eliminated == len(states), False
-        is_rigid = plan.wanted == BOTH and rows == len(states) and factors.steps > _LONG
-        is_direct = is_whole and (stage == GUESS or is_rigid)
-        margin = 0 if is_guess or stage == GUESS else 4 * factors.work if is_direct else 4
+        if plan.wanted == BOTH and (stage != GUESS or turn > 20) and factors.steps > _LONG:
+            return FAILED, work
+        is_direct, margin = is_whole and stage == GUESS, 0 if is_guess or stage == GUESS else 4
         side = LOWER if stage == BOTH else UPPER
         for state in states:
             for half in range(2):
                 values[state, side + half] = 0.0 if is_direct else values[state, UPPER + half]
         for correction in range(_MOST_CORRECTIONS + 1):
-            is_settled = _residuals(menu, nodes, states, system, side, margin, plan.enough)
-            if is_settled and (correction or is_guess) and not is_direct:
+            excess = _residuals(menu, nodes, states, system, side, margin, plan)
+            if excess <= 1 and (correction or is_guess) and not is_direct:
                 break
             if correction == _MOST_CORRECTIONS:
                 return FAILED if is_whole else STALLED, work
-            accuracy = 1e-7 if not is_guess else 1e-2 if stage == GUESS else 1e-4
+            is_rough = is_guess and stage == GUESS and rows > len(states)
+            accuracy = max(min(0.3 / excess, 0.1), 1e-2 if is_rough else 1e-7)
             if not solve(system, factors, accuracy, plan.effort):
                 return STALLED, work
             for k in range(len(states)):
                 _shift(values, states[k], side, system.vectors[SOLUTION, k])
-            if is_direct or stage == GUESS:
+            if stage == GUESS:
                 break
         if stage == max(plan.wanted, ABOVE) and (is_guess or stage == BOTH):
             return DONE, work
@@ -210,7 +222,7 @@ def _climb(
 
 @helper
 def _advantage(
-    menu: Menu, values: Floats, state: int, row: int, side: int
+    menu: Menu, values: Floats, state: int, row: int, side: int, slack: float
 ) -> tuple[float, float, float]:
     """The left side of a row's equation, a bound on its error, and the sum of its weights."""
     high, low = values[state, side], values[state, side + 1]
@@ -221,8 +233,7 @@ def _advantage(
         advantage += weight * (large + small)
         size, total = size + weight * (abs(large) + abs(small)), total + weight
     terms = 2 * (menu.indptr[row + 1] - menu.indptr[row]) + 6
-    # The last term keeps the margins wider than the spacing of the values.
-    error = terms * ROUNDOFF * size + menu.doubt[row] + TINY + 2.0**-100 * total * abs(high)
+    error = terms * ROUNDOFF * size + menu.doubt[row] + TINY + slack * total * abs(high)
     return advantage, error, total
 
 
@@ -237,41 +248,45 @@ def _shift(values: Floats, state: int, side: int, change: float) -> None:
 
 @helper
 def _residuals(
-    menu: Menu, nodes: Nodes, states: Indices, system: System, side: int, margin: int, enough: float
-) -> bool:
-    """How far each chosen row is from holding by `margin` errors. True if all are within one."""
-    is_settled = True
+    menu: Menu, nodes: Nodes, states: Indices, system: System, side: int, margin: int, plan: Plan
+) -> float:
+    """How far each chosen row is from holding by `margin` errors. Returns the most, in errors."""
+    excess = 0.0
     for k in range(len(states)):
         row = nodes.choice[states[k]]
-        advantage, error, _ = _advantage(menu, nodes.values, states[k], row, side)
+        advantage, error, _ = _advantage(menu, nodes.values, states[k], row, side, plan.slack)
         residual = advantage + (margin if side == UPPER else -margin) * error
-        is_settled &= abs(residual) <= error + enough < np.inf
+        share = abs(residual) / (error + plan.enough)
+        excess = max(excess, share) if share < np.inf else np.inf
         # Noise at large values must not hide what is left at small ones from an iteration.
         system.vectors[RIGHT, k] = 0.0 if 8 * abs(residual) < error else residual
-    return is_settled
+    return excess
 
 
 @helper
 def _improve(
-    menu: Menu, nodes: Nodes, states: Indices, stage: int, backwards: int
-) -> tuple[bool, bool]:
-    """A Gauss-Seidel sweep. Returns whether it changed a choice, and whether it moved a value.
+    menu: Menu, nodes: Nodes, states: Indices, stage: int, slack: float, sweep: int
+) -> int:
+    """A Gauss-Seidel sweep; the one numbered 1 runs backwards. Returns how many choices it changed.
 
-    For an upper bound only the rows that break it count, so a sweep that moves nothing is a proof.
+    For an upper bound it counts the rows that break the bound too, so 0 is a proof. It raises the
+    bound to mend them, and from sweep 0 on it chooses them.
     """
-    switched = moved = False
+    changes = 0
     for k in range(len(states)):
-        state = states[len(states) - 1 - k if backwards else k]
-        held, best, change = nodes.choice[state], -np.inf, 0.0
+        state = states[len(states) - 1 - k if sweep == 1 else k]
+        held = pick = nodes.choice[state]
+        best, change = -np.inf, 0.0
         noise = _NOISE * abs(nodes.values[state, UPPER]) + TINY if stage == GUESS else 0.0
         for row in range(menu.first[state], menu.first[state + 1]):
-            advantage, error, total = _advantage(menu, nodes.values, state, row, UPPER)
+            advantage, error, total = _advantage(menu, nodes.values, state, row, UPPER, slack)
             if stage == GUESS or advantage + error >= 0:
-                gain = (advantage if stage == GUESS else advantage + 4 * error) / total
+                gain = (advantage if stage == GUESS else advantage + 2 * error) / total
                 score = gain + noise if row == held else gain - error / total
                 if score > best:
-                    best, change, nodes.choice[state] = score, gain, row
-                moved = True
+                    best, change, pick = score, gain, row
+                changes += stage != GUESS
         _shift(nodes.values, state, UPPER, change)
-        switched |= nodes.choice[state] != held
-    return switched, moved
+        if sweep >= 0:
+            nodes.choice[state], changes = pick, changes + (pick != held)
+    return changes

@@ -44,7 +44,7 @@ class System(NamedTuple):
 
 
 class Factors(NamedTuple):
-    """`steps` is about the longest that play stays, or NaN if a pivot or a rate underflowed."""
+    """`steps` is about the longest that play stays among the eliminated states."""
 
     size: int
     eliminated: int
@@ -84,9 +84,12 @@ def factorise(
             else:
                 linked = _add(system, i, column, rate, linked)
         own.room, top = own.size, top + own.size
-    done, steps, least, limit = 0, 0.0, 1.0, 2
+    done, steps, limit = 0, 0.0, 2
     budget = effort * 40 * (top + n) + _FEW**3
-    while done < n and work < budget and (limit <= 8 * effort**2 or n - done <= _FEW):
+    while done < n and work < budget:
+        # The smaller the share of states that is left, the more fill is affordable.
+        if n - done > _FEW and limit > 8 * (effort * n / (n - done)) ** 2:
+            break
         before = done
         for turn in range(done, n):
             k = sequence[turn]
@@ -102,13 +105,13 @@ def factorise(
                 work = budget
                 continue
             sequence[turn], sequence[done], done = sequence[done], k, done + 1
-            top, linked, made = _eliminate(system, k, top, linked)
+            top, linked = _eliminate(system, k, top, linked)
             work += needed + 8 * (own.degree + 1) + 2 * own.size
-            steps, least = max(steps, own.steps / own.pivot), min(least, made)
+            steps = max(steps, own.steps / own.pivot)
         limit *= 2 if 4 * (done - before) < n - before else 1
     for turn in range(done, n):
         equations[sequence[turn]].pivot = _pivot(system, sequence[turn])
-    return Factors(n, done, work, steps if least > _LEAST_PIVOT else np.nan)
+    return Factors(n, done, work, steps)
 
 
 @helper
@@ -135,11 +138,11 @@ def _pivot(system: System, k: int) -> float:
 
 
 @template
-def _eliminate(system: System, k: int, top: int, linked: int) -> tuple[int, int, float]:
-    """Substitute equation k into the others. Also returns the least rate that this made."""
+def _eliminate(system: System, k: int, top: int, linked: int) -> tuple[int, int]:
+    """Substitute equation k into the others. Returns the next free cell and link."""
     equations, cells, links = system[:3]
     own = equations[k]
-    own.pivot = least = _pivot(system, k)
+    own.pivot = _pivot(system, k)
     for cell in range(own.begin, own.begin + own.size):
         equations[cells[cell].column].degree -= 1
     link = own.inflow
@@ -161,13 +164,11 @@ def _eliminate(system: System, k: int, top: int, linked: int) -> tuple[int, int,
             other.size -= 1
             other.exit += factor * own.exit
             other.steps += factor * own.steps
-            least = min(least, factor * own.exit if own.exit > 0 else least)
             for cell in range(own.begin, own.begin + own.size):
                 if cells[cell].column != i:
-                    least = min(least, factor * cells[cell].rate)
                     linked = _add(system, i, cells[cell].column, factor * cells[cell].rate, linked)
         links[link].factor, link = factor, links[link].next
-    return top, linked, least
+    return top, linked
 
 
 @template

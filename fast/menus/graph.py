@@ -6,7 +6,7 @@ import numpy as np
 
 from drqi.core.arrays import Bools, Ints
 from drqi.fast.compiling import kernel
-from drqi.fast.menus.menu import Indices, Menu
+from drqi.fast.menus.menu import SINKS, Indices, Menu
 
 _PLACED = 2**32 - 1
 
@@ -14,7 +14,8 @@ _PLACED = 2**32 - 1
 class Components(NamedTuple):
     """Component c is `order[starts[c] : starts[c + 1]]`, and leads only to earlier ones.
 
-    Within one, a node follows its successors as far as the cycles permit.
+    Within one, a node follows its successors as far as the cycles permit. The sinks come last in
+    `order`, and are in no component.
     """
 
     order: Indices
@@ -25,8 +26,17 @@ def components(menu: Menu) -> Components:
     size = len(menu.first) - 1
     order, starts = np.empty(size, np.uint32), np.empty(size + 1, np.uint32)
     path, waiting = np.empty((size, 4), np.uint32), np.empty(size, np.uint32)
-    count = _tarjan(menu, np.zeros(size, np.uint32), path, waiting, order, starts)
+    low = np.zeros(size, np.uint32)
+    low[-SINKS:], order[-SINKS:] = _PLACED, range(size - SINKS, size)
+    count = _tarjan(menu, low, path, waiting, order, starts)
     return Components(order, starts[: count + 1])
+
+
+def in_order(menu: Menu, order: Indices) -> tuple[Menu, Indices]:
+    """The menu with node `order[i]` as its node i, and where each of its rows came from."""
+    sorted_menu, origins = Menu(*map(np.empty_like, menu)), np.empty(len(menu.paid), np.uint32)
+    _renumber(menu, order, np.empty_like(order), sorted_menu, origins)
+    return sorted_menu, origins
 
 
 def end_components(menu: Menu, parts: Components, among: Bools) -> tuple[Ints, Bools] | None:
@@ -82,6 +92,22 @@ def _tarjan(
             depth -= 1
             node = path[max(depth, 0), 0]
     return count
+
+
+@kernel
+def _renumber(menu: Menu, order: Indices, numbers: Indices, to: Menu, origins: Indices) -> None:
+    for number in range(len(order)):
+        numbers[order[number]] = number
+    rows = edges = to.first[0] = to.indptr[0] = 0
+    for number in range(len(order)):
+        for row in range(menu.first[order[number]], menu.first[order[number] + 1]):
+            for edge in range(menu.indptr[row], menu.indptr[row + 1]):
+                to.heads[edges], to.weights[edges] = numbers[menu.heads[edge]], menu.weights[edge]
+                edges += 1
+            to.paid[rows], to.doubt[rows] = menu.paid[row], menu.doubt[row]
+            to.is_free[rows], origins[rows], to.indptr[rows + 1] = menu.is_free[row], row, edges
+            rows += 1
+        to.first[number + 1] = rows
 
 
 @kernel

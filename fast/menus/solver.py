@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from drqi.core.arrays import Bools, Floats, Ints
-from drqi.fast.menus import bounds, graph
+from drqi.fast.menus import bounds, graph, precise
+from drqi.fast.menus.bounds import Plan
 from drqi.fast.menus.elimination import system_for
 from drqi.fast.menus.menu import SINKS, Discount, Menu, Moves, menu_of
 from drqi.fast.progress import Progress
@@ -16,6 +17,8 @@ NEGLIGIBLE = 1e-250
 _MOST_EFFORT = 4**5
 _MOST_FILL = 200_000_000
 _MOST_PAUSES = 10_000
+# A larger component is swept so much quicker in the order of memory that renumbering pays.
+_CACHED = 20_000
 _UNDISCOUNTED = Discount()
 
 
@@ -35,12 +38,11 @@ class Solved:
 def solve(
     moves: Moves,
     given: Floats,
-    wanted: int,
+    plan: Plan,
     *,
     discount: Discount = _UNDISCOUNTED,
     endless: float = 0.0,
     choice: Ints | None = None,
-    enough: float = 0.0,
 ) -> Solved:
     """Bound the values, or with `bounds.GUESS` only estimate them in `upper`.
 
@@ -49,10 +51,10 @@ def solve(
         If it is 0, a result that is infinite shows only that some value is not finite, or none.
     choice: a policy to start from, with a discount.
     """
-    menu, plan = menu_of(moves, discount), bounds.Plan(wanted, float(enough), 1)
+    menu = menu_of(moves, discount)
     parts, values = graph.components(menu), np.append(given, (endless, discount.beyond))
     loops = None
-    if not discount.leak and len(parts.starts) <= len(parts.order):
+    if not discount.leak and len(parts.starts) <= len(given):
         loops = graph.end_components(menu, parts, menu.is_free | (endless == np.inf))
     if loops is None:
         return _solve(menu, parts, values, plan, choice)
@@ -76,14 +78,29 @@ def _towards(moves: Moves, inside: Bools, taken: Ints) -> Ints:
     ways = np.flatnonzero(inside & (choice[moves.owners] < 0))
     table, steps = replace(moves.table, rewards=None), np.full(moves.table.n_rows, -1.0)
     menu = menu_of(Moves(table, steps, moves.rows[ways], moves.owners[ways]), _UNDISCOUNTED)
-    values, plan = np.zeros(table.width + SINKS), bounds.Plan(bounds.ABOVE, 0.0, 1)
+    values, plan = np.zeros(table.width + SINKS), Plan(bounds.ABOVE)
     found = _solve(menu, graph.components(menu), values, plan, None).choice
     choice[found >= 0] = ways[found[found >= 0]]
     return choice
 
 
 def _solve(
-    menu: Menu, parts: graph.Components, given: Floats, plan: bounds.Plan, choice: Ints | None
+    menu: Menu, parts: graph.Components, given: Floats, plan: Plan, choice: Ints | None
+) -> Solved:
+    largest = int(np.diff(parts.starts).max())
+    if largest <= _CACHED or choice is not None:
+        return _enclose(menu, parts, largest, given, plan, choice)
+    order, numbers = parts.order, np.arange(len(given), dtype=np.uint32)
+    (menu, origins), places = graph.in_order(menu, order), np.empty(len(given), np.int64)
+    places[order] = numbers
+    found = _enclose(menu, parts._replace(order=numbers), largest, given[order], plan, None)
+    back = places[:-SINKS]
+    upper, lower, taken = found.upper.take(back, 0), found.lower.take(back, 0), found.choice[back]
+    return Solved(upper, lower, np.where(taken < 0, -1, origins[taken].astype(np.int64)))
+
+
+def _enclose(
+    menu: Menu, parts: graph.Components, largest: int, given: Floats, plan: Plan, choice: Ints | None
 ) -> Solved:
     size = len(given)
     values, chosen = np.zeros((size, 4)), np.full(size, -1, np.int32)
@@ -91,17 +108,20 @@ def _solve(
     if choice is not None:
         chosen[:-SINKS] = choice
     nodes = bounds.Nodes(values, chosen, np.full(size, -1, np.int32), np.zeros(size, np.bool_))
-    largest, entries = int(np.diff(parts.starts).max()), len(menu.heads)
+    entries = len(menu.heads)
     usual = largest * (2 + entries // max(len(menu.paid), 1))
     part, progress = 0, Progress()
     for _ in range(_MOST_PAUSES):
         system = system_for(largest, entries, min(8 * plan.effort * usual, _MOST_FILL))
-        part, status = bounds.enclose(menu, *parts, nodes, system, plan, part)
+        part, finite, status = bounds.enclose(menu, *parts, nodes, system, plan, part)
         if status == bounds.DONE:
             pairs = values[:-SINKS]
             return Solved(pairs[:, :2], pairs[:, 2:], chosen[:-SINKS].astype(np.int64))
         if status == bounds.FAILED:
-            raise Unsolved("play can last too long, or go round a cycle whose rewards cancel")
+            states = parts.order[parts.starts[part] :][:finite]
+            if plan.wanted != bounds.BOTH or not precise.enclose(menu, nodes, states):
+                raise Unsolved("play can last too long, or go round a cycle whose rewards cancel")
+            part += 1
         if status == bounds.STALLED:
             plan = plan._replace(effort=4 * plan.effort)
             if plan.effort > _MOST_EFFORT:

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from drqi.core import accuracy
 from drqi.core.arrays import Bools, Csr, Floats, Ints, any_in_row
 from drqi.core.balls import Ball
 from drqi.core.sparse_rows import SparseRows
@@ -129,6 +130,13 @@ class FixedPoint:
     sweeps: int
     rows_evaluated: int
     errors: Floats | None = None
+
+    @property
+    def by_state(self) -> float | Floats:
+        return self.error_bound if self.errors is None else self.errors
+
+    def meets(self, tol: float | None, rtol: float | None) -> bool:
+        return accuracy.is_met(self.values, self.by_state, tol, rtol)
 
 
 @dataclass(frozen=True, eq=False)
