@@ -7,11 +7,11 @@ import numpy as np
 from drqi.core import accuracy
 from drqi.core.arrays import Floats
 from drqi.core.problem import FixedPoint, Inner, Iterate, Problem, Sets
+from drqi.core.progress import Progress
 from drqi.fast import discounted
 from drqi.fast.compiling import ROUNDOFF
 from drqi.fast.episodic import infinite, solver as episodic
 from drqi.fast.operator import Operator
-from drqi.fast.progress import Progress
 
 
 def inner(sets: Sets, v: Floats) -> Inner:

@@ -17,11 +17,11 @@ from drqi.core.arrays import Floats, Ints, any_in_row
 from drqi.core.errors import SolverError
 from drqi.core.policy import one_hot
 from drqi.core.problem import FixedPoint, Problem
+from drqi.core.progress import Progress
 from drqi.fast.compiling import ROUNDOFF
 from drqi.fast.frozen import Chain, best_response
 from drqi.fast.menus.solver import Unsolved
 from drqi.fast.operator import Choice, Operator
-from drqi.fast.progress import Progress
 
 _MOST_SWEEPS = 1_000_000
 # Sweeps are slow if each keeps more than this share of the residual.
@@ -91,7 +91,7 @@ class _Solver:
         return FixedPoint(values, np.where(self._acting, actions, -1), best.bound, *work, errors)
 
     def _while_quick(self, best: _Estimate) -> _Estimate:
-        """Sweeps and, once they are slow or the policy nearly settled, linear steps between them."""
+        """Sweeps and, once they are slow or the policy has settled, linear steps between them."""
         values, unmixed, records, chain, rate = best.values, 0, False, None, 0.3
         while not self._is_done(best):
             choice = self._operator.blank_choice(self._policy) if records else None
@@ -164,8 +164,8 @@ class _Solver:
         operator.slack = 0.0
         shift, moving = self._extrapolate(swept - values)
         rounding = operator.state_error / (1 - self._gamma) + 8 * ROUNDOFF * (abs(shift) + moving)
-        if slack:  # A later sweep can do better, so this is not what rounding leaves.
-            moving, rounding = moving + rounding, 0.0
+        if slack and moving <= rounding:  # The slack must not pass for the limit of rounding.
+            return self._judge(values, choice)
         goal = self._goal(swept, shift)
         estimate = _Estimate(swept, operator.actions.copy(), shift, moving, rounding, goal)
         if not math.isfinite(estimate.bound):

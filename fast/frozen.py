@@ -39,7 +39,9 @@ def best_response(
     if policy is not None or not is_first:
         start = np.searchsorted(moves.owners, np.arange(len(given)))
         if policy is None:
-            start[:size] = np.searchsorted(moves.rows, np.arange(size) * problem.n_actions + operator.actions)
+            start[:size] = np.searchsorted(
+                moves.rows, np.arange(size) * problem.n_actions + operator.actions
+            )
     discount = Discount(problem.gamma, 1 - problem.gamma, states=size)
     found = solver.solve(moves, given, Plan(GUESS, float(enough)), discount=discount, choice=start)
     if policy is None:
@@ -95,16 +97,19 @@ class Chain:
         q, size = operator.q[rows], len(choice.mass)
         weights = problem.gamma * choice.shares * (q > problem.floor) * (q < problem.ceiling)
         indptr = np.zeros(problem.n_states + 1, np.uint32)
-        self._moves = indptr, np.empty(size, np.uint32), np.empty(size, np.float32)
+        columns, moved = np.empty(size, np.uint32), np.empty(size, np.float32)
+        listed, ends = read_only(table.columns, np.int32), read_only(table.ends, np.bool_)
+        slots, outcome, mass, width = choice.slots, choice.outcome, choice.mass, problem.n_actions
+        _link(listed, ends, rows, weights, slots, outcome, mass, width, indptr, columns, moved)
+        self._moves = indptr, columns, moved
         self._changes = np.zeros((2, table.width + 1), np.float32)
-        listed = read_only(table.columns, np.int32), read_only(table.ends, np.bool_)
-        recorded = choice.slots, choice.outcome, choice.mass
-        _link(*listed, rows, weights, *recorded, problem.n_actions, *self._moves)
 
-    def advance(self, values: Floats, change: Floats, enough: float, leaks: bool, most: int) -> bool:
-        """Add P change, P P change, ... to `values`. False if `most` terms leave one that is larger.
+    def advance(
+        self, values: Floats, change: Floats, enough: float, leaks: bool, most: int
+    ) -> bool:
+        """Add P change, P P change, ... to `values`. False if that takes more than `most` terms.
 
-        A term is small `enough` by its size if the problem `leaks`, and otherwise by half its span.
+        The last is small `enough` by its size if the problem `leaks`, and else by half its span.
         """
         return bool(_advance(*self._moves, self._changes, values, change, enough, leaks, most))
 
@@ -163,8 +168,9 @@ def _advance(
             for k in range(indptr[state], indptr[state + 1]):
                 term += moved[k] * last[columns[k]]
             following[state] = term if abs(term) > _FAINT else 0
-            values[state] += scale * term
-            total, low, high = total + term, min(low, term), max(high, term)
+            wide = float(np.float64(term))
+            values[state] += scale * wide
+            total, low, high = total + wide, min(low, wide), max(high, wide)
         if scale * (max(high, -low) if leaks or low <= 0 <= high else (high - low) / 2) <= enough:
             return True
     return False

@@ -190,7 +190,9 @@ class Operator:
         if not len(model.uniform):
             return Field(worth, low, high, low, cheapest, _NO_SUMMARY, self.sweeps, self.slack)
         summary = self.kernel.summarise(worth)
-        return Field(worth, low, high, float(worth.mean()), cheapest, summary, self.sweeps, self.slack)
+        return Field(
+            worth, low, high, float(worth.mean()), cheapest, summary, self.sweeps, self.slack
+        )
 
     def _new_scratch(self) -> Scratch:
         atoms, memo = self._longest * self._per_entry, self.kernel.memo

@@ -116,7 +116,9 @@ def _at_centre(model: Model, field: Field, index: int) -> tuple[float, float]:
             target = (0.0 if model.ends[k] else target) + model.sign * model.rewards[k]
         term = model.weights[k] * (target - origin)
         excess, spread, total = excess + term, spread + abs(term), total + model.weights[k]
-    size = abs(origin) + spread + (greater(abs(field.low), abs(field.high)) if len(model.ends) else 0)
+    size = (
+        abs(origin) + spread + (greater(abs(field.low), abs(field.high)) if len(model.ends) else 0)
+    )
     return origin + excess / total, ((2 * (stop - start) + 8) * spread + 3 * size) * ROUNDOFF
 
 

@@ -56,11 +56,14 @@ def stay_worthless(game: Game, policy: Floats | None, later: Bools, signs: set[f
 def _arriving(
     problem: Problem, game: Game, policy: Floats | None, usable: Bools
 ) -> tuple[Bools, Ints]:
-    """The states that surely arrive by `usable` outcomes, and for the others an action that may not."""
+    """The states that surely arrive by `usable` outcomes; for the others, an action that misses."""
     assert problem.terminal_values is not None
     used = game.used(policy).reshape(game.allowed.shape)
     targets = ~used.any(axis=1) & np.isfinite(problem.terminal_values)
-    agent_tries, tries = policy is None and problem.endless < 0, _nature_tries(game, problem.endless)
+    agent_tries, tries = (
+        policy is None and problem.endless < 0,
+        _nature_tries(game, problem.endless),
+    )
     safe, ways = targets | used.any(axis=1), used.argmax(axis=1)
     while True:
         stays, near = ~_occurs(game, ~(usable & _into(game, safe)), sought=not tries), targets
@@ -100,10 +103,14 @@ def _into(game: Game, states: Bools) -> Bools:
 def _occurs(game: Game, outcomes: Bools, sought: bool) -> Bools:
     """By pair, whether one of the outcomes can occur if nature seeks it, or else shuns it."""
     rows = game.rows
-    is_sure = rows.lower > 0 if rows.is_box else (rows.centre > 0) & (sought or rows.ball is Nominal)
+    is_sure = (
+        rows.lower > 0 if rows.is_box else (rows.centre > 0) & (sought or rows.ball is Nominal)
+    )
     occurs = rows.total(outcomes) > 0
     is_open = occurs & (rows.total(~outcomes) > 0) & (rows.total(outcomes & is_sure) == 0)
     doubtful, theirs = rows.take(is_open)
-    reply = nature.worst(doubtful, np.where(outcomes[theirs], -1.0 if sought else 1.0, 0), accuracy=0)
+    reply = nature.worst(
+        doubtful, np.where(outcomes[theirs], -1.0 if sought else 1.0, 0), accuracy=0
+    )
     occurs[is_open] = np.abs(reply.value) > _NOTHING
     return np.asarray(occurs.reshape(game.allowed.shape))

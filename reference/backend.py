@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from drqi.core import accuracy
-from drqi.core.arrays import Bools, Floats
+from drqi.core.arrays import Floats
 from drqi.core.errors import SolverError
 from drqi.core.problem import FixedPoint, Iterate, Problem
+from drqi.core.progress import Progress
 from drqi.reference import arrival, episodic, nature
 from drqi.reference.game import Game, sweep
 from drqi.reference.strategies import equilibrium
@@ -56,7 +57,9 @@ def backward(
     q = np.zeros((horizon, n_states, n_actions))
     game, values[-1] = Game.of(stages[-1]), 0 if final is None else final
     is_zero, signs = np.tile(values[-1] == 0, (horizon + 1, 1)), set(np.sign(values[-1]).tolist())
+    progress = Progress()
     for h in reversed(range(horizon)):
+        progress.report("reference: step %d of %d", horizon - h, horizon)
         if h + 1 < horizon and stages[h] is not stages[h + 1]:
             game = Game.of(stages[h])
         acting = None if policy is None else policy[h]

@@ -14,6 +14,7 @@ from scipy import sparse
 from drqi.core.arrays import Bools, Floats
 from drqi.core.balls import Nominal
 from drqi.core.problem import Inner, Sets
+from drqi.core.progress import Progress
 from drqi.reference.balls import SOLVERS, precise_row
 from drqi.reference.rows import OutcomeRows, written_out
 
@@ -53,14 +54,16 @@ def worst(rows: OutcomeRows, y: Floats, accuracy: float = np.inf) -> Reply:
     probabilities = np.zeros(len(y))
     spans = rows.greatest(y) - rows.least(y)
     limits = np.minimum(solvers.gap * spans, accuracy)
-    solved = np.zeros(len(spans), dtype=np.bool_)
+    solved, progress = np.zeros(len(spans), dtype=np.bool_), Progress()
     for stack in _stacks(rows, limits > rows.rounding * spans):
         part, outcomes = rows.take(stack)
         reply = by_cvxpy(part, y[outcomes])
         value[stack], dual[stack], gap[stack] = reply.value, reply.dual, reply.gap
         probabilities[outcomes] = reply.probabilities
         solved[stack] = reply.gap <= limits[stack]
-    for row in np.flatnonzero(~solved).tolist():
+        progress.report("reference: solved %d of %d rows", int(solved.sum()), len(solved))
+    for done, row in enumerate(np.flatnonzero(~solved).tolist(), int(solved.sum())):
+        progress.report("reference: solved %d of %d rows", done, len(solved))
         at = slice(rows.starts[row], rows.starts[row] + rows.sizes[row])
         value[row], dual[row], probabilities[at] = precise_row.solve(
             solvers.precise, solvers.has_multiplier, rows, row, at, y[at]

@@ -14,6 +14,7 @@ from scipy.sparse.linalg import splu
 
 from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.errors import SolverError
+from drqi.core.progress import Progress
 from drqi.reference.game import END, Game, Sweep, sweep
 
 _REPLY_STEPS = 100
@@ -50,10 +51,11 @@ def equilibrium(
 ) -> Equilibrium:
     """Improve from `values` until no choice gains more than the error of a sweep."""
     used, strategy = game.used(policy), None
-    sweeps = rows_evaluated = 0
+    sweeps, rows_evaluated, progress = 0, 0, Progress()
     for _ in range(_SPARE_ROUNDS + 2 * len(values)):
         last = sweep(game, values, used, accuracy)
         sweeps, rows_evaluated = sweeps + 1, rows_evaluated + int(used.sum())
+        progress.report("reference: sweep %d", sweeps)
         better = _improved(game, policy, strategy, values, last)
         if better is strategy:
             change = game.state_values(game.q(last.expectations), policy) - values

@@ -52,9 +52,11 @@ class Game:
         self.problem = problem = _only_allowed(packing.simplified(problem, explicit=True))
         sets, table, self.sign = problem.sets, problem.sets.table, 1 - 2 * problem.optimistic
         self.barred = np.zeros(problem.n_states + 1, np.bool_) if barred is None else barred
-        self._unlisted = problem.pair_rewards
+        self.unlisted = problem.pair_rewards
         if problem.unlisted_rewards is not None:
-            self._unlisted = problem.pair_rewards + problem.unlisted_rewards
+            self.unlisted = problem.pair_rewards + problem.unlisted_rewards
+        by_outcome = table.rewards is not None or problem.unlisted_rewards is not None
+        self._sums_rewards = by_outcome and bool(problem.pair_rewards.any())
         paid = problem.pair_rewards[entry_rows(table.indptr)]
         paid = paid if table.rewards is None else paid + table.rewards
         ends = np.zeros(len(paid), np.bool_) if table.ends is None else table.ends
@@ -62,7 +64,7 @@ class Game:
         self._open = np.flatnonzero(problem.allowed if sets.open else [])
         if sets.metric is not None:
             keys = self._open[:, None] * table.width + np.arange(table.width)
-            table, self._open = table.listing(keys.ravel(), self._unlisted), self._open[:0]
+            table, self._open = table.listing(keys.ravel(), self.unlisted), self._open[:0]
         self.table = table = _with_spares(table, self._open)
         self.sets = replace(sets, table=table, open=False)
         self.rows = entry_rows(table.indptr)
@@ -97,11 +99,16 @@ class Game:
     ) -> tuple[Floats, Floats]:
         """Each entry's target less the value of its state, and a bound on its error."""
         assert table.rewards is not None
-        heads, padded = self.heads(table), np.vstack((values, np.zeros(2)))
-        large, small = (padded[heads] - (values if origins is None else origins)[self._states]).T
-        waiting = discount.leak * (discount.beyond - padded[heads, 0]) * (heads < table.width)
-        size = np.abs(table.rewards) + np.abs(large) + np.abs(small) + np.abs(waiting)
-        return table.rewards + (large + small) + waiting, 8 * ROUNDOFF * size
+        heads, own = self.heads(table), (values if origins is None else origins)[self._states]
+        there = np.vstack((values, np.zeros(2)))[heads]
+        large, small = (there - own).T
+        # Knuth's two-sum recovers the rounding of `large`, which matters if a reward cancels it.
+        taken = large - there[:, 0]
+        lost = (there[:, 0] - (large - taken)) - (own[:, 0] + taken)
+        waiting = discount.leak * (discount.beyond - there[:, 0]) * (heads < table.width)
+        terms = (table.rewards + large, lost, small, waiting)
+        size = sum(map(np.abs, terms)) + np.abs(table.rewards) * self._sums_rewards
+        return terms[0] + (lost + small) + waiting, 8 * ROUNDOFF * size
 
     def bound_on_q(self, values: Floats, side: int) -> Floats:
         """An upper bound (`side` 1) or a lower bound (-1) on Q, which is exact where Q is 0."""
@@ -196,7 +203,7 @@ class Game:
         rows, found = rows[found >= 0], found[found >= 0]
         columns, rewards, ends = table.columns.copy(), table.rewards.copy(), table.ends.copy()
         spares = table.indptr[rows + 1] - 1
-        columns[spares], rewards[spares], ends[spares] = found, self._unlisted[rows], False
+        columns[spares], rewards[spares], ends[spares] = found, self.unlisted[rows], False
         return replace(table, columns=columns, rewards=rewards, ends=ends)
 
 

@@ -125,7 +125,10 @@ def _surely_arriving(
     targets = np.append(is_finite & ~acting, False)
     safe, actions = np.append(acting, False) | targets, used.argmax(axis=1)
     while True:  # Each round drops a state, or is the last.
-        stays, near = game.keeps(safe, nature_tries, paying=False if unpaid else None), targets.copy()
+        stays, near = (
+            game.keeps(safe, nature_tries, paying=False if unpaid else None),
+            targets.copy(),
+        )
         while True:
             misses = game.keeps(~near, not nature_tries, paying=True if unpaid else None)
             good = (stays & ~misses).reshape(used.shape) & used

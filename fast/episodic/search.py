@@ -7,11 +7,13 @@ response to the other's strategy, with a tiny bonus for each step. Only `proof` 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from drqi.core.arrays import Bools, Floats, Ints, reduce_rows
 from drqi.core.policy import one_hot
+from drqi.core.progress import Progress
 from drqi.core.sparse_rows import SparseRows
 from drqi.fast.episodic import infinite, proof
 from drqi.fast.episodic.game import Game
@@ -19,13 +21,12 @@ from drqi.fast.menus import solver
 from drqi.fast.menus.bounds import ABOVE, Plan
 from drqi.fast.menus.menu import Discount, Moves
 from drqi.fast.menus.solver import Unsolved
-from drqi.fast.progress import Progress
 
 _LEAKS = (1e-9, 1e-18, 1e-27)
 _MOST_ROUNDS, _MOST_REPLIES = 1000, 60
 # Nature has settled once no value moves by this share of itself.
 _SETTLED = 2.0**-40
-_LEAST_BONUS = 1e-180
+_LEAST_BONUS, _ALL_BUT = 1e-180, 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +76,24 @@ class _Search:
             policy = one_hot(actions, problem.n_actions) * problem.allowed
         if problem.gamma == 1 and not problem.endless:
             infinite.require_finite(self._game, self._given, policy, values)
-        lower, upper = self._bound(replies, policy, -1), self._bound(replies, self._given, 1)
-        return Enclosure(lower, upper, actions)
+        lower = self._bound(replies, policy, -1, np.zeros(problem.n_states, np.bool_))
+        # Where the prize is all but sure, play could idle for ages, and the bonus add up.
+        is_won = problem.acting & (lower[:, 0] > self._prize * (1 - _ALL_BUT))
+        return Enclosure(lower, self._bound(replies, self._given, 1, is_won), actions)
+
+    @cached_property
+    def _prize(self) -> float:
+        """The most that an episode can earn, where only its last step pays; else infinity."""
+        game, problem = self._game, self._problem
+        assert game.table.rewards is not None
+        heads, paid = game.heads(game.table), game.table.rewards
+        goes_on, later = (
+            np.append(problem.acting, False)[heads],
+            np.append(self._terminal, 0)[heads],
+        )
+        pays_on = (paid[goes_on] > 0).any() or (problem.sets.open and (game.unlisted > 0).any())
+        prize = max((paid + later).max(initial=0), self._terminal.max())
+        return np.inf if pays_on or problem.endless or not prize else float(prize)
 
     def _strategies(self, discount: Discount) -> tuple[Floats, Ints, SparseRows]:
         """Nature improves its replies, and the agent answers each set of them exactly."""
@@ -104,17 +121,23 @@ class _Search:
     def _response(self, replies: SparseRows, discount: Discount) -> tuple[Floats, Ints]:
         self._progress.report("sweep %d of nature's replies", self._game.operator.sweeps)
         moves = Moves.of(replies, self._unpaid, self._problem.allowed, self._given)
-        found = solver.solve(moves, self._terminal, Plan(ABOVE), discount=discount, choice=self._choice)
+        found = solver.solve(
+            moves, self._terminal, Plan(ABOVE), discount=discount, choice=self._choice
+        )
         self._choice = found.choice
         return found.upper, np.append(moves.rows, 0)[found.choice] % self._problem.n_actions
 
-    def _bound(self, replies: SparseRows, policy: Floats | None, side: int) -> Floats:
+    def _bound(
+        self, replies: SparseRows, policy: Floats | None, side: int, is_won: Bools
+    ) -> Floats:
         """The best response of whoever gains by `side`, to a menu that grows until it holds."""
         game, problem = self._game, self._problem
-        moves, bonus = self._moves(replies, policy, side, None), np.zeros(game.table.n_rows)
+        moves, bonus = self._moves(replies, policy, side, ~is_won), np.zeros(game.table.n_rows)
+        given = np.where(is_won, self._prize, self._terminal)
         may_rest = side * problem.endless <= 0
         for reply in range(_MOST_REPLIES):
-            values = self._values(moves, bonus, policy, side)
+            values = self._values(moves, given, bonus, policy, side)
+            values[values[:, 0] - self._prize + values[:, 1] > 0] = self._prize, 0
             if may_rest:
                 # A bonus must not blur a value of 0, or lead past it where no reward does.
                 is_past = (side * values[:, 0] > 0) & (side * self._rewards <= 0).all()
@@ -127,26 +150,25 @@ class _Search:
             needed = np.maximum(2 * look.error, _LEAST_BONUS) * ~(rests & may_rest)
             bonus = np.where(1.5 * bonus < needed, needed, bonus)
             if reply:
-                moves = moves.joined(self._moves(look.replies, policy, side, ~proved))
+                moves = moves.joined(self._moves(look.replies, policy, side, ~proved & ~is_won))
         raise Unsolved("nature can prolong an episode too much for double precision")
 
-    def _moves(
-        self, replies: SparseRows, policy: Floats | None, side: int, states: Bools | None
-    ) -> Moves:
-        """The moves of some states or all, mirrored for a lower bound."""
+    def _moves(self, replies: SparseRows, policy: Floats | None, side: int, states: Bools) -> Moves:
+        """The moves of some states, mirrored for a lower bound."""
         assert replies.rewards is not None
         table, allowed = replace(replies, rewards=side * replies.rewards), self._problem.allowed
-        if states is not None:
-            table = table.select(states[self._game.rows // self._problem.n_actions])
+        table = table.select(states[self._game.rows // self._problem.n_actions])
         moves = Moves.of(table, self._unpaid, allowed, policy)
-        kept = slice(None) if states is None else states[moves.owners]
+        kept = states[moves.owners]
         return replace(moves, rows=moves.rows[kept], owners=moves.owners[kept])
 
-    def _values(self, moves: Moves, bonus: Floats, policy: Floats | None, side: int) -> Floats:
+    def _values(
+        self, moves: Moves, given: Floats, bonus: Floats, policy: Floats | None, side: int
+    ) -> Floats:
         if policy is not None and (np.count_nonzero(policy, axis=1) > 1).any():
             bonus = (policy * bonus.reshape(policy.shape)).sum(axis=1)
         moves = replace(moves, bonus=np.tile(bonus, moves.table.n_rows // len(bonus)))
-        given, endless = side * self._terminal, side * self._problem.endless
+        given, endless = side * given, side * self._problem.endless
         found = solver.solve(moves, given, Plan(ABOVE), discount=self._real, endless=endless).upper
         if not np.isfinite(found).all():
             raise Unsolved("play can go round a cycle whose rewards cancel or nearly cancel")

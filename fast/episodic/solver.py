@@ -63,12 +63,16 @@ def _floor(problem: Problem) -> float:
     return 1e-8 * min(1.0, largest + (0 if rewards is None else accuracy.largest(rewards))) + 1e-150
 
 
-def _without_nature(problem: Problem, policy: Floats | None, terminal: Floats, slack: float) -> FixedPoint | None:
+def _without_nature(
+    problem: Problem, policy: Floats | None, terminal: Floats, slack: float
+) -> FixedPoint | None:
     """None if some value is not finite, or is out of reach: the general search then says why."""
     moves = Moves.of(problem.sets.table, problem.pair_rewards, problem.allowed, policy)
     discount = Discount(problem.gamma, 1 - problem.gamma)
     with suppress(Unsolved):
-        found = solver.solve(moves, terminal, Plan(BOTH, slack=slack), discount=discount, endless=problem.endless)
+        found = solver.solve(
+            moves, terminal, Plan(BOTH, slack=slack), discount=discount, endless=problem.endless
+        )
         if problem.endless or np.isfinite(found.upper[:, 0]).all():
             actions = np.append(moves.rows, 0)[found.choice]
             actions -= np.arange(0, problem.allowed.size, problem.n_actions)

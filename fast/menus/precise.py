@@ -1,9 +1,10 @@
 """Bounds for a component in which play lasts too long for pairs of floats.
 
-It is policy iteration once more, in Python and with a thousand digits.
+It is policy iteration once more, in Python and with many digits.
 """
 
 import heapq
+from contextlib import suppress
 from decimal import Context, Decimal, localcontext
 from typing import NamedTuple
 
@@ -13,9 +14,20 @@ from drqi.fast.compiling import ROUNDOFF
 from drqi.fast.menus.bounds import LOWER, UPPER, Nodes
 from drqi.fast.menus.menu import Indices, Menu
 
-# With values up to `_LARGEST`, a row's rounding is far below the bonus that makes it strict.
-_DIGITS, _BONUS, _LARGEST = 1000, Decimal("1e-660"), Decimal("1e300")
-_MOST_WORK = 5_000_000
+
+class _Precision(NamedTuple):
+    """With values up to `largest`, a row's rounding is far below the bonus that makes it strict."""
+
+    digits: int
+    bonus: Decimal
+    largest: Decimal
+    most_work: int
+
+
+_PRECISIONS = (
+    _Precision(110, Decimal("1e-80"), Decimal("1e15"), 40_000_000),
+    _Precision(1000, Decimal("1e-660"), Decimal("1e300"), 2_000_000),
+)
 
 
 class _Row(NamedTuple):
@@ -33,17 +45,24 @@ class _TooHard(Exception):
 
 def enclose(menu: Menu, nodes: Nodes, states: Indices) -> bool:
     """Write the bounds and the choices of a component's `states`. False if none can be proved."""
-    with localcontext(Context(prec=_DIGITS)):
-        try:
-            _Component(menu, nodes, states.tolist()).enclose()
-        except _TooHard:
-            return False
-    return True
+    is_bounded = False
+    for precision in _PRECISIONS:
+        with localcontext(Context(prec=precision.digits)), suppress(_TooHard):
+            _Component(menu, nodes, states.tolist(), precision).enclose()
+            upper, lower, is_bounded = (
+                nodes.values[states, UPPER],
+                nodes.values[states, LOWER],
+                True,
+            )
+            if (upper - lower <= 1e-9 * np.abs(upper)).all():
+                break
+    return is_bounded
 
 
 class _Component:
-    def __init__(self, menu: Menu, nodes: Nodes, states: list[int]) -> None:
+    def __init__(self, menu: Menu, nodes: Nodes, states: list[int], precision: _Precision) -> None:
         self._menu, self._nodes, self._states, self._work = menu, nodes, set(states), 0
+        _, self._bonus, self._largest, self._most_work = precision
 
     def enclose(self) -> None:
         first, choice = self._menu.first, self._nodes.choice
@@ -58,7 +77,7 @@ class _Component:
             policy |= broken
         mirrored = {s: row for s in policy if (row := self._row(policy[s].number, -1))}
         lower = self._evaluated(mirrored)
-        is_huge = max(map(abs, [*upper.values(), *lower.values()])) > _LARGEST
+        is_huge = max(map(abs, [*upper.values(), *lower.values()])) > self._largest
         if is_huge or self._broken({state: [row] for state, row in mirrored.items()}, lower):
             raise _TooHard
         for state in self._states:
@@ -80,10 +99,12 @@ class _Component:
             return None
         # The weights were rounded, and each row's error can move the values by twice its share.
         share = Decimal(8 * ROUNDOFF * (len(self._states) + 1))
-        margin = share * sum(map(abs, terms)) + Decimal(menu.doubt[number]) + _BONUS
+        margin = share * sum(map(abs, terms)) + Decimal(menu.doubt[number]) + self._bonus
         return _Row(number, side * sum(terms) + margin, leaving, rates)
 
-    def _broken(self, options: dict[int, list[_Row]], values: dict[int, Decimal]) -> dict[int, _Row]:
+    def _broken(
+        self, options: dict[int, list[_Row]], values: dict[int, Decimal]
+    ) -> dict[int, _Row]:
         """For each state at which a row does not keep below the values, the row that gains most."""
         broken = {}
         for state, rows in options.items():
@@ -91,7 +112,7 @@ class _Component:
             for row in rows:
                 self._spend(len(row.rates))
                 moved = sum(rate * (values[head] - own) for head, rate in row.rates.items())
-                gain = row.paid + moved - row.exit * own - _BONUS / 2
+                gain = row.paid + moved - row.exit * own - self._bonus / 2
                 if gain > most:
                     most, broken[state] = gain, row
         return broken
@@ -111,7 +132,7 @@ class _Component:
                 heapq.heappush(queue, (fill, state))
                 continue
             self._spend(fill + 4)
-            pivot = own.exit + sum(own.rates.values()) or _BONUS
+            pivot = own.exit + sum(own.rates.values()) or self._bonus
             for head in own.rates:
                 sources[head] |= sources[state]
                 sources[head] -= {state, head}
@@ -131,5 +152,5 @@ class _Component:
 
     def _spend(self, work: int) -> None:
         self._work += work
-        if self._work > _MOST_WORK:
+        if self._work > self._most_work:
             raise _TooHard

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from drqi.core.arrays import Bools, Floats, Ints
+from drqi.core.progress import Progress
 from drqi.fast.menus import bounds, graph, precise
 from drqi.fast.menus.bounds import Plan
 from drqi.fast.menus.elimination import system_for
 from drqi.fast.menus.menu import SINKS, Discount, Menu, Moves, menu_of
-from drqi.fast.progress import Progress
 
 # A bound of this size is what the margins for underflow have made of 0.
 NEGLIGIBLE = 1e-250
@@ -100,7 +100,12 @@ def _solve(
 
 
 def _enclose(
-    menu: Menu, parts: graph.Components, largest: int, given: Floats, plan: Plan, choice: Ints | None
+    menu: Menu,
+    parts: graph.Components,
+    largest: int,
+    given: Floats,
+    plan: Plan,
+    choice: Ints | None,
 ) -> Solved:
     size = len(given)
     values, chosen = np.zeros((size, 4)), np.full(size, -1, np.int32)

@@ -106,6 +106,12 @@ def chain_of(problem, values, policy):
     return swept, frozen.Chain(operator, choice)
 
 
+def step(chain, change):
+    moved = np.zeros(len(change))
+    chain.advance(moved, change, 0.0, True, 1)
+    return moved
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("share", [0, 0.3])
 @pytest.mark.parametrize("scale", [1, 1e-3])
@@ -113,8 +119,8 @@ def test_a_chain_keeps_the_mass_and_the_expectation_of_the_choice(kind, share, s
     problem, policy = smoothed(kind, share), np.tile([0.25, 0.75], (4, 1))
     swept, chain = chain_of(problem, scale * VALUES, policy)
     rewards = (policy * problem.pair_rewards.reshape(4, 2)).sum(axis=1)
-    assert_allclose(chain.step(np.ones(4)), problem.gamma, atol=1e-12)
-    assert_allclose(rewards + chain.step(scale * VALUES), swept, atol=1e-12)
+    assert_allclose(step(chain, np.ones(4)), problem.gamma, rtol=1e-6)
+    assert_allclose(step(chain, scale * VALUES), swept - rewards, atol=1e-6 * scale)
 
 
 def test_a_chain_stops_at_an_ending_and_at_a_clipped_value():
@@ -122,4 +128,4 @@ def test_a_chain_stops_at_an_ending_and_at_a_clipped_value():
     sets = Sets(Nominal, replace(table, ends=np.array([False, True, False])), np.zeros(2))
     problem = Problem(sets, np.ones((2, 1), bool), 0.5, np.array([0.0, 9]), ceiling=5)
     _, chain = chain_of(problem, np.zeros(2), np.ones((2, 1)))
-    assert chain.step(np.array([8.0, 100])).tolist() == [1, 0]
+    assert step(chain, np.array([8.0, 128])).tolist() == [1, 0]

@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose
 from tests.fast.test_choice import VALUES, smoothed
 
 import drqi
+from drqi.core import progress
 from drqi.core.lowering import problem_of
-from drqi.fast import backend, progress, threads
+from drqi.fast import backend, threads
 from drqi.fast.balls import ranks
 from drqi.fast.operator import Operator
 from drqi.reference import backend as reference

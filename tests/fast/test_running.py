@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 import drqi
-from drqi.fast import compiling, progress, threads
+from drqi.core import progress
+from drqi.fast import compiling, threads
 from drqi.simulate.worlds import random_mdp
 
 MDP = random_mdp(60, 3, 5, 0.9, seed=0)
@@ -104,7 +105,8 @@ def test_a_long_solve_shows_progress_and_stops_at_ctrl_c():
     program = """
 import logging, signal, numpy as np, drqi
 from drqi.core.lowering import problem_of
-from drqi.fast import backend, progress
+from drqi.core import progress
+from drqi.fast import backend
 from drqi.simulate.worlds import random_mdp
 signal.signal(signal.SIGINT, signal.default_int_handler)
 logging.basicConfig(level="INFO")

@@ -68,7 +68,7 @@ def test_a_slowly_mixing_model_takes_few_sweeps(size, ball):
 def test_useless_proposals_cost_time_but_not_accuracy(proposal, monkeypatch):
     mdp = ring(20, 0.95)
     expected = drqi.solve(mdp)
-    monkeypatch.setattr(discounted.Chain, "step", lambda _, change: proposal(change))
+    monkeypatch.setattr(discounted.Chain, "advance", lambda *arguments: False)
     monkeypatch.setattr(discounted, "best_response", lambda _, values, *rest: proposal(values))
     found = drqi.solve(mdp)
     assert found.sweeps > expected.sweeps

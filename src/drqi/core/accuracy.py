@@ -48,6 +48,6 @@ def require(values: Floats, errors: float | Floats, tol: float | None, rtol: flo
     at = np.argmax(errors / aim(values, tol, rtol))
     error = np.broadcast_to(errors, values.shape).flat[at]
     raise SolverError(
-        f"rounding permits an error of {error:.2g} in a value of {values.flat[at]:.2g}, which is "
-        f"more than {rtol:g} of it: pass a larger rtol, or also a tol for the values near 0"
+        f"rounding permits an error of {error:.2g} in a value of size {abs(values.flat[at]):.2g}, "
+        f"which misses an rtol of {rtol:g}: pass a larger one, or also a tol for values near 0"
     )
