@@ -58,7 +58,7 @@ class Field(NamedTuple):
     cheapest: Ints
     summary: Floats
     stamp: int
-    slack: float
+    slack: float = 0.0
 
 
 class SweepJob(NamedTuple):

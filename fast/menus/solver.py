@@ -122,8 +122,10 @@ def _enclose(
         if status == bounds.DONE:
             pairs = values[:-SINKS]
             return Solved(pairs[:, :2], pairs[:, 2:], chosen[:-SINKS].astype(np.int64))
+        # An overflow on the way must not pass for an infinite value when the search resumes.
+        states = parts.order[parts.starts[part] :][:finite]
+        values[states] = np.nan_to_num(values[states], posinf=0, neginf=0)
         if status == bounds.FAILED:
-            states = parts.order[parts.starts[part] :][:finite]
             if plan.wanted != bounds.BOTH or not precise.enclose(menu, nodes, states):
                 raise Unsolved("play can last too long, or go round a cycle whose rewards cancel")
             part += 1

@@ -18,6 +18,7 @@ from .core.log import Log as Log
 from .core.mdp import MDP as MDP
 from .core.objectives import Reach as Reach, RewardUntil as RewardUntil
 from .core.planner import Extremum as Extremum, Solution as Solution
+from .core.policy import AS_LOGGED as AS_LOGGED
 from .fast import (
     bellman as bellman,
     best_case as best_case,

@@ -217,6 +217,8 @@ def test_the_columns_lower_and_upper_are_intervals(csv, cli, centre):
         ("terminated", "s,a,borken,1,0,0 / s,b,broken,1,0,0 / broken,a,s,1,-1,1", "line 2.*borken"),
         ("lower", "s,a,s,1,1,1", "no column 'upper'"),
         ("lower,upper", "s,a,s,1,1,.9,.8", "above the upper"),
+        ("lower,upper", "s,a,s,1,1,.4,90", "above 1"),
+        ("lower,upper", "s,a,s,.5,1,.4,.6 / s,a,s,.5,3,.4,.6", "several rewards"),
         ("lower,upper", "s,a,s,1,1,.7,.8", "not between"),
         ("note", "s,a,x,0.3333,0, / s,a,y,0.3333,0, / s,a,z,0.3333,0,", "0.9999.*fractions"),
     ],

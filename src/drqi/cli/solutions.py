@@ -68,10 +68,11 @@ class Report:
         values, errors = self.found.values, self.found.errors
         if self.settings["horizon"] is not None:
             values, errors = values[0], errors[0]
+        if not math.isfinite(self.found.start_value):
+            return 0.0
         starts = self.mdp.start > 0
         rounding = (starts.sum() - 1) * 2.0**-51 * abs(values[starts])
-        error = float(self.mdp.start[starts] @ (errors[starts] + rounding.clip(0, 1e300)))
-        return error if math.isfinite(self.found.start_value) else 0.0
+        return float(self.mdp.start[starts] @ (errors[starts] + rounding))
 
     def _assumptions(self) -> list[str]:
         notes, starts = list(self.found.assumptions), int((self.mdp.start > 0).sum())

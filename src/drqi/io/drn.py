@@ -13,7 +13,7 @@ from typing import IO
 import numpy as np
 
 from drqi.core import limits
-from drqi.core.arrays import Floats, Ints
+from drqi.core.arrays import SUM_TOLERANCE, Floats, Ints
 from drqi.core.errors import InputError
 from drqi.io.tables import files
 
@@ -91,7 +91,7 @@ def _header(lines: _Lines) -> dict[str, str]:
         if key in header:
             raise _Fault(f"{key} is given twice")
         if key == "@placeholders":
-            raise _Fault("drqi reads no placeholders: export with --no-drn-placeholders")
+            raise _Fault("drqi reads no placeholders: export with --io:no-drn-placeholders")
         if key in ("@type", "@value_type", *_ON_THE_NEXT_LINE):
             header[key], pending = value, key if key in _ON_THE_NEXT_LINE and not value else None
         elif text:
@@ -236,7 +236,7 @@ def _whole(text: str, what: str) -> int:
 
 def _bounds(text: str) -> tuple[float, float]:
     low, high = _interval(text)
-    if not 0 <= low <= high:
+    if not 0 <= low <= high <= 1 + SUM_TOLERANCE:
         raise _Fault(f"{text.strip()[:60]!r} is no probability, or its bounds are not in order")
     return low, high
 

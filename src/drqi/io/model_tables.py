@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from drqi.core import limits
-from drqi.core.arrays import Bools, Floats, Ints
+from drqi.core.arrays import SUM_TOLERANCE, Bools, Floats, Ints
 from drqi.core.errors import InputError
 from drqi.core.labels import Labels
 from drqi.io.tables import cells
@@ -90,9 +90,10 @@ def _shares(table: Table, block: Block) -> dict[str, Floats]:
     found = {name: block.probabilities(name) for name in _SHARES if name in table}
     if "lower" in found:
         block.require(found["lower"] <= found["upper"], "lower", "is above the upper bound")
+        block.require(found["upper"] <= 1 + SUM_TOLERANCE, "upper", "is above 1")
     if len(found) == len(_SHARES):
         between = np.clip(found["probability"], found["lower"], found["upper"])
-        is_inside = np.abs(between - found["probability"]) <= 1e-6
+        is_inside = np.abs(between - found["probability"]) <= SUM_TOLERANCE
         block.require(is_inside, "probability", "is not between lower and upper")
     return found
 

@@ -158,6 +158,11 @@ def _model(outcomes: Outcomes, gamma: float, start: Any) -> MDP:
         gamma=gamma,
         start=_start(start, states),
     )
+    if ball is not None and mdp._averages_rewards:
+        raise InputError(
+            "a transition is listed with several rewards, whose mean is unknown if their "
+            "probabilities are intervals: give each reward a next state of its own"
+        )
     mdp.intervals, mdp._has_centre = ball, outcomes.probabilities is not None
     return mdp
 

@@ -122,10 +122,11 @@ def test_every_action_of_a_tied_mixture_must_keep_to_the_bound():
 
 @pytest.mark.parametrize(("paid", "later"), [(0.1, 0.2), (0.1, 0.7)])
 @pytest.mark.parametrize("side", [UPPER, LOWER])
-def test_a_target_that_equals_the_value_only_by_rounding_decides_nothing(paid, later, side):
+def test_a_target_that_equals_the_value_only_by_rounding_lies_on_its_true_side(paid, later, side):
     problem = problem_of(drqi.MDP([[[0, 1]], [[0, 1]]], [[paid], [0]], 1), None)
-    assert Fraction(paid) + Fraction(later) != paid + later
-    assert is_level(problem, [paid + later, later], side).tolist() == [False, True]
+    excess = Fraction(paid) + Fraction(later) - Fraction(paid + later)
+    assert excess != 0
+    assert is_level(problem, [paid + later, later], side).tolist() == [side * excess < 0, True]
 
 
 @pytest.mark.parametrize("shift", [-1e-6, 1e-6])
