@@ -62,14 +62,14 @@ def file(tmp_path):
         ("--reach init", 1),
         ("--until mended --reward time --minimize", 16),
         ("--until mended --reward cost --minimize --nature best", 2),
-        ("--until mended --reward time", "inf"),
+        ("--until mended --reward time", np.inf),
         ("--until 1 --until 2 --reward cost", 5),
         ("--gamma 0 --reward cost", 5),
     ],
 )
 def test_the_command_answers_each_kind_of_question(file, cli, question, answer):
     status, out, _ = cli("solve", file(), "--rtol", 1e-9, "--json", *question.split())
-    assert (status, json.loads(out)["start_value"]) == (0, pytest.approx(answer, rel=1e-9))
+    assert (status, float(json.loads(out)["start_value"])) == (0, pytest.approx(answer, rel=1e-9))
 
 
 @pytest.mark.parametrize(
