@@ -53,7 +53,11 @@ def test_the_scale_of_the_rewards_changes_no_policy(csv, solver, scale):
     assert found.values[at] / scale == pytest.approx(198)
 
 
-@pytest.mark.parametrize("method", ["tv", "likelihood", "vi-lcb"])
+@pytest.mark.parametrize(
+    "method",
+    [{"method": "tv"}, {"method": "likelihood"}, {"method": "vi-lcb", "penalty_constant": 1e-3}],
+    ids=str,
+)
 def test_nor_does_it_in_a_fit(method):
     def policy(scale):
         states, actions, following, paid = np.tile(
@@ -61,7 +65,7 @@ def test_nor_does_it_in_a_fit(method):
         )
         log = drqi.Log(states, actions, scale * paid, following, state_space=2, action_space=2)
         known = {"gamma": 0.7, "reward_range": (0, 2 * scale), "sampling": "independent"}
-        return dict(drqi.fit(log, **known, method=method, seed=0).policy)
+        return dict(drqi.fit(log, **known, **method, seed=0).policy)
 
     assert policy(1e-10) == policy(1) == {0: 1, 1: 0}
 
