@@ -48,9 +48,16 @@ def _queued() -> dict[str, float]:
     return found
 
 
-WALL = Clock("wall", _elapsed)
-OWN_TIME = (
-    Clock("processor and waiting", _working_or_waiting)
-    if Path("/proc/self/schedstat").exists()
-    else WALL
-)
+def _children_working(call: Callable[[], object]) -> float:
+    from resource import RUSAGE_CHILDREN, getrusage
+
+    before = getrusage(RUSAGE_CHILDREN)
+    call()
+    after = getrusage(RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+WALL = OWN_TIME = CHILD_TIME = Clock("wall", _elapsed)
+if Path("/proc/self/schedstat").exists():
+    OWN_TIME = Clock("processor and waiting", _working_or_waiting)
+    CHILD_TIME = Clock("processor", _children_working)

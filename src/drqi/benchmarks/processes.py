@@ -10,9 +10,10 @@ from functools import partial
 from tempfile import TemporaryDirectory
 
 from drqi.benchmarks import TOL
-from drqi.benchmarks.clocks import WALL
+from drqi.benchmarks.clocks import CHILD_TIME
 from drqi.benchmarks.measuring import TimedCall
 
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 # A probe runs in a new interpreter, and may fill `answer`. Linux reports the peak memory; the
 # portable ru_maxrss would include the parent's.
 _PROBE = """
@@ -35,21 +36,21 @@ class _Report:
 
 
 def process(script: str, rounds: int, *, cold: bool = False) -> TimedCall:
-    """A new interpreter, by the wall clock; `cold` gives it an empty cache of compiled code."""
+    """A new interpreter; `cold` gives it an empty cache of compiled code."""
     return TimedCall(
         partial(_probe, script, cold),
         partial(_probe, "import numpy", False),
         "importing NumPy",
         f"{zlib.crc32(script.encode()):08x}",
         TOL,
-        clock=WALL,
+        clock=CHILD_TIME,
         processes=rounds,
     )
 
 
 def _probe(script: str, cold: bool) -> _Report:
     with TemporaryDirectory() as folder:
-        settings = {**os.environ, **({"NUMBA_CACHE_DIR": folder} if cold else {})}
+        settings = {**os.environ, **_ONE_THREAD, **({"NUMBA_CACHE_DIR": folder} if cold else {})}
         command = (sys.executable, "-c", _PROBE + script)
         done = subprocess.run(command, env=settings, cwd=folder, capture_output=True, text=True)
     if done.returncode:

@@ -20,7 +20,7 @@ from drqi.io.models import read_model
 from drqi.simulate.worlds import random_mdp
 
 _OPENERS: dict[str, Callable[..., Any]] = {".xz": lzma.open, ".gz": gzip.open}
-_ACTIONS, _SUCCESSORS = 2, 5
+_ACTIONS, _SUCCESSORS = 2, 3
 _TOLERANCE = 1e-9
 
 
