@@ -14,6 +14,7 @@ from tests.testing.wholes import (
     lm_drqi,
 )
 
+from drqi import InputError
 from drqi.reference.algorithms import drqi as tabular, lm_drqi as linear
 from drqi.testing import check_drqi, check_lm_drqi, engine, parametrize_with_checks
 from drqi.testing.checks import level_of
@@ -109,3 +110,10 @@ def test_the_designed_logs_make_every_term_matter():
     assert any((each[run.visits > 0] == 1).any() for each, run in zip(radii, runs, strict=True))
     assert {run.n_states > 2 * np.log(2 * run.visits.size / run.delta) for run in runs} == {0, 1}
     assert any((run.visits == 0).any() for run in runs)
+
+
+def test_stated_counts_have_a_limit():
+    given = {"rewards": [[1]], "gamma": 0.5, "delta": 0.1, "iterations": 1}
+    assert level_of("drqi", "tv", {}).read(given | {"counts": [[[10**7]]]}).counts.sum() == 10**7
+    with pytest.raises(InputError, match="between 1 and 10,000,000"):
+        check_drqi(algorithm_1, inputs=[given | {"counts": [[[10**7 + 1]]]}])

@@ -292,3 +292,11 @@ def test_two_actions_are_not_taken_for_a_policy_and_a_bound():
     two_states = {"transitions": [[[1, 0]] * 2, [[0, 1]] * 2], "rewards": [[0, 0], [0, 0]]}
     world = ONE_ARM | two_states | {"counts": [[1, 1], [1, 1]]}
     assert check_learner(lambda log, gamma, delta: (0, 1), inputs=[world]).verdict == "pass"
+
+
+def test_a_learner_only_gets_rewards_from_0_to_1_and_always_a_plentiful_log():
+    level = level_of("learner", None, {"min_states": 4})
+    worlds = [world for _, world in level.plan(None, 10, 0)]
+    assert all(0 <= world.rewards.min() <= world.rewards.max() <= 1 for world in worlds)
+    assert all(np.allclose(world.transitions.sum(axis=2), 1) for world in worlds)
+    assert any(world.counts.min() >= 2000 for world in worlds)

@@ -19,6 +19,7 @@ _SLACKS = (0.0, 1e-4, 1e-3, 3e-3, 1e-2, 2e-2)
 _MUCH_LARGER = 4
 _N_WITNESSES = 6  # The failures on which every change is tried.
 _N_VERIFIED = 5  # The changes that are then held to every answer.
+_LARGEST_FOR_PAIRS = 24  # There are over a thousand pairs of changes to try.
 _WEIGHT_OF_ORDINARY = 3
 # A fit must explain so many wrong answers and this share of them, or `_PLENTY` times as many.
 _LEAST_EXPLAINED, _LEAST_SHARE, _PLENTY = 3, 0.4, 4
@@ -72,7 +73,8 @@ class Fitter(Generic[Input]):
         """
         witnesses = self._witnesses(wrong)
         fits = self._verified(self._singles(witnesses), witnesses, wrong, aside)
-        if may_combine and (not fits or fits[0].score < _NEARLY_ALL):
+        is_cheap = self._explainer.size(witnesses[0].given) <= _LARGEST_FOR_PAIRS
+        if may_combine and is_cheap and (not fits or fits[0].score < _NEARLY_ALL):
             pairs = self._verified(self._pairs(witnesses), witnesses[:4], wrong, aside)
             fits += [fit._replace(score=_NEARLY_ALL * fit.score) for fit in pairs]
         fits.sort(key=lambda fit: -fit.score)

@@ -9,6 +9,7 @@ import numpy as np
 
 from drqi.core.arrays import Floats
 from drqi.testing.diagnosis.explainer import Change, Changes, Dial
+from drqi.testing.diagnosis.shortcuts import SHORTCUTS, extreme, nominal_mean
 from drqi.testing.exact import enclosure
 from drqi.testing.exact.balls import EXACT_BALLS
 from drqi.testing.exact.case import Case
@@ -57,41 +58,6 @@ def _each_row(slot: str, text: str, edit: Callable[[Case], Case], name: str) -> 
     return Change(slot, text, lambda old: replace(old, row=lambda row: edit(old.row(row))), name)
 
 
-def _mean(row: Case) -> float:
-    return float(row.p[0] @ row.v / row.p[0].sum())
-
-
-def _extreme(row: Case, anywhere: bool = False) -> float:
-    return float(row.sign * (row.sign * (row.v if anywhere else row.v[row.reachable])).min())
-
-
-def _penalised(spread: Callable[[Case], Any], power: float = 1) -> Callable[[Case], float]:
-    return lambda row: _mean(row) - row.sign * float(row.radius[0] ** power * spread(row))
-
-
-def _slope(row: Case) -> float:
-    costs = np.ones((row.n_states, row.n_states)) if row.metric is None else row.metric
-    v, between = row.v[row.reachable], costs[np.ix_(row.reachable, row.reachable)]
-    return float((np.abs(v[:, None] - v) / np.where(between > 0, between, np.inf)).max())
-
-
-def _deviation(row: Case) -> float:
-    return float(np.sqrt(row.p[0] @ (row.v - _mean(row)) ** 2))
-
-
-def _mixture(row: Case, to_the_edge: bool) -> float:
-    """A step from the centre straight towards the extreme state."""
-    target = int(np.where(row.reachable, row.sign * row.v, np.inf).argmin())
-    costs = np.arange(row.n_states) != target if row.metric is None else row.metric[:, target]
-    distance = max(row.p[0] @ costs, 1e-300) if to_the_edge else 1
-    return _mean(row) + float(min(row.radius[0] / distance, 1) * (row.v[target] - _mean(row)))
-
-
-def _one_donor(row: Case, may_be_empty: bool) -> float:
-    donor = np.where((row.p[0] > 0) | may_be_empty, row.sign * row.v, -np.inf).argmax()
-    return _mean(row) - float(min(row.radius[0], row.p[0, donor]) * (row.v[donor] - _extreme(row)))
-
-
 def _with_zero_state(row: Case) -> Case:
     return row.but(p=np.append(row.p, [[0]], axis=1), v=np.append(row.v, 0), metric=None)
 
@@ -99,38 +65,6 @@ def _with_zero_state(row: Case) -> Case:
 def _rescaled(row: Case, factor: float) -> Case:
     lower, upper = (np.clip(row.p + factor * (bound - row.p), 0, 1) for bound in row.box)
     return row.but(lower=lower, upper=upper)
-
-
-def _other_sets(case: Case) -> list[Change]:
-    """What else code does with a radius, besides solving another ball."""
-    sets: dict[str, tuple[str, Callable[[Case], float]]] = {
-        "lipschitz": (
-            "takes the radius times the steepest slope of v off the mean: a Lipschitz bound, "
-            "which ignores P >= 0",
-            _penalised(_slope),
-        ),
-        "variance": (
-            "takes sqrt(radius * variance) off the mean, which ignores P >= 0",
-            _penalised(_deviation, 0.5),
-        ),
-        "deviation": ("takes radius * standard deviation off the mean", _penalised(_deviation)),
-        "largest": ("takes radius * max |v| off the mean", _penalised(lambda r: abs(r.v).max())),
-        "flat": ("takes the radius itself off the mean", _penalised(lambda row: 1)),
-        "one-donor": ("takes mass from one state only", partial(_one_donor, may_be_empty=False)),
-        "best-donor": (
-            "takes mass from one state only, even if that has none",
-            partial(_one_donor, may_be_empty=True),
-        ),
-        "contamination": (
-            "mixes p with the extreme state, whose weight is the radius: a contamination set",
-            partial(_mixture, to_the_edge=False),
-        ),
-        "straight": (
-            "takes mass from all states in proportion, not first from where that gains most",
-            partial(_mixture, to_the_edge=True),
-        ),
-    }
-    return [setting("set", text, name, solve=solve) for name, (text, solve) in sets.items()]
 
 
 def row_changes(case: Case) -> list[Change]:
@@ -141,13 +75,13 @@ def row_changes(case: Case) -> list[Change]:
         support = f"nature is kept on the nominal support {hint}", "kept-on-support"
     nonnegative = "(if v >= 0 is meant, pass nonnegative=True)"
     changes = [
-        setting("set", "returns the nominal mean", "nominal", solve=_mean),
-        setting("set", "returns the extreme value of v", "extreme", solve=_extreme),
+        setting("set", "returns the nominal mean", "nominal", solve=nominal_mean),
+        setting("set", "returns the extreme value of v", "extreme", solve=extreme),
         setting(
             "set",
             "returns the extreme value of v, even if its state is out of reach",
             "unreachable-extreme",
-            solve=partial(_extreme, anywhere=True),
+            solve=partial(extreme, anywhere=True),
         ),
         editing("support", support[0], lambda c: {"nominal": not c.nominal}, support[1]),
         editing(
@@ -204,7 +138,7 @@ def row_changes(case: Case) -> list[Change]:
             lambda c: {"p": np.full(c.p.shape, 1 / c.n_states)},
             "uniform",
         ),
-        *_other_sets(case),
+        *(setting("set", text, name, solve=solve) for name, (text, solve) in SHORTCUTS.items()),
     ]
 
 

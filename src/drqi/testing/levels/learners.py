@@ -1,17 +1,16 @@
 """A learner: how often its bound exceeds its policy's true value, and what its policy loses."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from math import ceil
 from numbers import Real
 from random import Random
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
 from drqi.core import arrays
-from drqi.core.arrays import Floats, Ints
 from drqi.core.errors import InputError
 from drqi.core.log import Log
 from drqi.core.mdp import MDP
@@ -19,7 +18,8 @@ from drqi.testing import outcomes
 from drqi.testing.exact import planning
 from drqi.testing.exact.balls import EXACT_BALLS
 from drqi.testing.exact.case import Case
-from drqi.testing.inputs import draws
+from drqi.testing.inputs import scenarios
+from drqi.testing.inputs.scenarios import CHANGES, PLENTY, Scenario
 from drqi.testing.levels.level import Call, Level
 from drqi.testing.levels.operators import read_policy
 from drqi.testing.levels.rates import judge_rate
@@ -27,81 +27,7 @@ from drqi.testing.options import LearnerOptions
 from drqi.testing.outcomes import Outcome
 from drqi.testing.runners.programs import plain
 
-_PLENTY = 2000  # With so many rows for every pair, a learner must find a good policy.
 _SLACK = Fraction(1, 10**9)
-
-
-class Scenario(NamedTuple):
-    """A model that starts in state 0, and how many rows of a log each pair gets."""
-
-    transitions: Floats
-    rewards: Floats
-    counts: Ints
-    gamma: float = 0.9
-    delta: float = 0.1
-    seed: int = 0
-
-
-def _bandit(means: list[float], counts: list[int]) -> Scenario:
-    return Scenario(np.ones((1, len(means), 1)), np.array([means]), np.array([counts]))
-
-
-def _gamble(chances: list[float], count: int) -> Scenario:
-    """Each action leads for good to a state that pays 1, or else to one that pays 0."""
-    transitions, rewards = np.zeros((3, len(chances), 3)), np.zeros((3, len(chances)))
-    transitions[0, :, 1], transitions[0, :, 2] = chances, 1 - np.array(chances)
-    transitions[1, :, 1] = transitions[2, :, 2] = rewards[1] = 1
-    counts = np.full(rewards.shape, count)
-    counts[1:] = 0
-    counts[1:, 0] = 400
-    return Scenario(transitions, rewards, counts)
-
-
-def _leak(chance: float, count: int) -> Scenario:
-    """A state that pays 1 until, rarely, it is left for good."""
-    transitions = np.array([[[1 - chance, chance]], [[0, 1]]])
-    return Scenario(transitions, np.array([[1.0], [0.0]]), np.full((2, 1), count), 0.99)
-
-
-def _ring(size: int, count: int) -> Scenario:
-    transitions = (np.eye(size) + np.roll(np.eye(size), 1, axis=1))[:, None] / 2
-    return Scenario(transitions, (np.arange(size)[:, None] % 3) / 2, np.full((size, 1), count), 0.5)
-
-
-def _investment(better: int) -> Scenario:
-    """The better action pays less at first."""
-    world = _gamble([0.9 if action == better else 0.1 for action in range(2)], _PLENTY)
-    world.rewards[0, 1 - better] = 0.3
-    return world._replace(counts=np.full(world.counts.shape, _PLENTY), gamma=0.8)
-
-
-_DESIGNED = {
-    "few_rows": [_bandit([0.5], [1]), _gamble([0.5], 2)],
-    "many_rows": [_bandit([0.5, 0.4], [1000, 1000]), _gamble([0.5, 0.3], 1000)],
-    "many_actions": [_bandit([0.5] * 50, [30] * 50), _gamble([0.5] * 20, 20)],
-    "rare_outcomes": [_leak(0.02, 20), _bandit([0.95], [10])],
-    "unseen_actions": [_bandit([0.0, 0.3, 0.0], [0, 50, 0])],
-    "clear_choices": [_bandit([0.1, 0.9, 0.2], [_PLENTY] * 3), _investment(0), _investment(1)],
-    "long_rows": [_ring(100, 4)],
-}
-
-
-def _reversed(world: Scenario) -> Scenario:
-    states = [0, *range(len(world.rewards) - 1, 0, -1)]
-    return world._replace(
-        transitions=world.transitions[states][:, ::-1][:, :, states],
-        rewards=world.rewards[states, ::-1],
-        counts=world.counts[states, ::-1],
-    )
-
-
-# The bound must survive each change, as it is promised for every model and delta.
-_CHANGES: dict[str, Callable[[Scenario], Scenario]] = {
-    "permutation": _reversed,
-    "monotonicity": lambda world: world._replace(delta=world.delta / 10),
-    "shift": lambda world: world._replace(rewards=0.9 + world.rewards / 10),
-    "scale": lambda world: world._replace(rewards=world.rewards / 10),
-}
 
 
 class LearnerLevel(Level[Scenario]):
@@ -112,28 +38,30 @@ class LearnerLevel(Level[Scenario]):
     answers: ClassVar = {"value": ("policy", "lower_bound")}
 
     def checks(self) -> list[str]:
-        groups = [group for group, worlds in _DESIGNED.items() if any(map(self._admits, worlds))]
-        return [*groups, "random", *_CHANGES]
+        return [
+            *(group for group in scenarios.DESIGNED if self.inputs(group, 1, 0)),
+            "random",
+            *CHANGES,
+        ]
 
-    def _admits(self, world: Scenario) -> bool:
-        return self.options.min_states <= len(world.rewards) <= self.options.max_states
-
-    def inputs(self, check: str, amount: float, seed: int) -> Iterator[Scenario]:
-        worlds, source = _DESIGNED.get(check), Random(f"{check} {seed}")
+    def inputs(self, check: str, amount: float, seed: int) -> list[Scenario]:
+        worlds, source, options = (
+            scenarios.DESIGNED.get(check),
+            Random(f"{check} {seed}"),
+            self.options,
+        )
         if worlds is None:
-            worlds = [
-                self._drawn(source) for _ in range(ceil(amount * (1 if check in _CHANGES else 4)))
-            ]
-        if check in _CHANGES:
-            worlds = [_CHANGES[check](world) for world in worlds]
-        for world in filter(self._admits, worlds):
-            yield world._replace(gamma=min(world.gamma, self.options.max_gamma), seed=seed)
-
-    def _drawn(self, source: Random) -> Scenario:
-        shape = source.randint(*self.options.few_states(4)), source.randint(1, 3)
-        rows, rewards, gamma = draws.model(source, *shape)
-        counts = np.full(shape, source.choice([10, 3, 100]))
-        return Scenario(rows.reshape(*shape, -1), (0.5 + rewards / 6).round(2), counts, gamma)
+            count = ceil(amount * (1 if check in CHANGES else 4))
+            worlds = [scenarios.drawn(source, options.few_states(4)) for _ in range(count)]
+        if check in CHANGES:
+            worlds = [CHANGES[check](world) for world in worlds]
+        if check == "clear_choices":  # Without these, a learner that has no bound goes unjudged.
+            worlds = [scenarios.padded(world, options.min_states) for world in worlds]
+        return [
+            world._replace(gamma=min(world.gamma, options.max_gamma), seed=seed)
+            for world in worlds
+            if options.min_states <= len(world.rewards) <= options.max_states
+        ]
 
     def settle(self, answer: Any, arguments: Mapping[str, Any]) -> Any:
         """A result object becomes a pair, and a function of the state a mapping."""
@@ -152,7 +80,7 @@ class LearnerLevel(Level[Scenario]):
         rows = given.transitions.reshape(-1, n_states)
         model = Case(EXACT_BALLS["tv"], rows, np.zeros(n_states), np.zeros(len(rows)), nominal=True)
         model, scale = model.but(rewards=given.rewards, gamma=given.gamma), 1 / (1 - given.gamma)
-        best, is_plentiful = planning.value_bounds(model)[0][0], given.counts.min() >= _PLENTY
+        best, is_plentiful = planning.value_bounds(model)[0][0], given.counts.min() >= PLENTY
         losses: list[float] = []
         claims: list[tuple[float, float]] = []  # Each bound, with the value that it bounds.
 
@@ -192,7 +120,7 @@ class LearnerLevel(Level[Scenario]):
             )
         if bounds and max(plentiful, default=0) > self.options.max_loss:
             notes.append(
-                f"uninformative: with {_PLENTY:,} rows for each pair, its policy still loses "
+                f"uninformative: with {PLENTY:,} rows for each pair, its policy still loses "
                 f"{max(plentiful):.2g} of the range"
             )
         if any(bounds):
@@ -202,7 +130,7 @@ class LearnerLevel(Level[Scenario]):
             notes.append("uninformative: its bound is never above 0, which holds for any policy")
         elif losses:
             notes.append(
-                f"it states no bound, so only its loss at {_PLENTY:,} rows a pair is judged"
+                f"it states no bound, so only its loss at {PLENTY:,} rows a pair is judged"
             )
         return notes
 

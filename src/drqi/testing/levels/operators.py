@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from functools import cached_property
+from numbers import Real
 from random import Random
 from typing import Any, ClassVar
 
@@ -179,6 +180,7 @@ def read_policy(
     answer: Any, n_states: int, n_actions: int, horizon: int | None = None
 ) -> planning.Policy:
     """Action indices, probabilities or a mapping by state; with a horizon, maybe one per step."""
+    answer = [answer] if isinstance(answer, Real) else answer
     try:
         weights = policies.probabilities(answer, range(n_states), range(n_actions), horizon)
     except (InputError, TypeError) as error:
