@@ -14,7 +14,8 @@ from drqi.testing.diagnosis.regions import Region, Traits
 from drqi.testing.outcomes import Input, Outcome, Probe
 
 _MOST_STEPS = 3
-_CONVINCING = 0.7  # A fit that explains less gives way to a trait that all failures share.
+# A fit that explains less gives way to a trait that all failures share, and names no stage.
+_CONVINCING = 0.7
 _SMALL = 0.02  # An error up to this share of the range may come from a loose tolerance.
 _MOSTLY_NOISE = 0.1
 _PLAIN_NUMBERS = ("number", "", None)
@@ -115,7 +116,10 @@ class _Evidence(Generic[Input]):
         failed = wrong & self._serious if is_among_ordinary else wrong
         counted = self._planned & self._answered & (self._ordinary | (not is_among_ordinary))
         shared = self._traits.narrowest(self._errors * failed, counted, all_of_them=True)
-        if fits[0].score < _CONVINCING and shared and shared.holds[counted].mean() < 0.5:
+        stage = self._explainer.stage(fits[0].changes)
+        if fits[0].score < _CONVINCING and (
+            stage or (shared and shared.holds[counted].mean() < 0.5)
+        ):
             return None
         members, region = wrong & fits[0].region.holds, fits[0].region
         cause = "; or, which gives the same answers, ".join(fit.text() for fit in fits)
@@ -127,7 +131,7 @@ class _Evidence(Generic[Input]):
                 members, region._replace(text="such inputs") if region.text else None
             )
         self._aside = self._aside | region.holds
-        return Diagnosis(members, cause, pattern, self._explainer.stage(fits[0].changes))
+        return Diagnosis(members, cause, pattern, stage)
 
     def _located(self, wrong: Bools) -> Diagnosis | None:
         located = self._explainer.locate(list(compress(self._probes, wrong)), self._ask)

@@ -45,7 +45,11 @@ class Traits:
         scores = (table * worth) @ table.T * np.outer(costs, costs)
         scores[(table * barred) @ table.T > 0] = 0
         chosen = [int(index) for index in np.unravel_index(scores.argmax(), scores.shape)]
-        named = [phrases[index - 2] for index in chosen if index > 1]
+        named = [
+            phrases[index - 2].replace("without more than", "with at most")
+            for index in chosen
+            if index > 1
+        ]
         text = f"{'ordinary inputs' if 1 in chosen else 'inputs'} {' and '.join(named)}".strip()
         holds = conditions[chosen[0]] & conditions[chosen[1]]
         return scores.max(), Region(text if any(chosen) else "", holds, len(named))
