@@ -16,7 +16,7 @@ from drqi.testing.inputs.designed import ROWS
 from drqi.testing.inputs.variations import PROPERTIES
 
 FAMILIES = [*((name, {}) for name in EXACT_BALLS), ("wasserstein", {"metric": True})]
-SHORTEST = {"one_donor": 3, "drops_tied_states": 3, "kl_scaled_by_an_impossible_state": 3}
+SHORTEST = {"one_donor": 4, "drops_tied_states": 3, "kl_scaled_by_an_impossible_state": 3}
 SHORTEST["sorts_only_fifty_states"] = 64
 RARELY_WRONG = [
     "kl_scaled_by_an_impossible_state",
