@@ -1,6 +1,7 @@
 """`drqi.fit` against the reference algorithms, for every method and kind of declaration."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -71,6 +72,11 @@ FINITE = {name: kind for name, kind in DISCOUNTED_OR_FINITE.items() if kind.hori
 SUBSAMPLED = [(method, name) for method in ("vi-lcb-bernstein", "drvi-lcb") for name in FINITE]
 
 
+def enough(kind, rows):
+    """More where episodes have one step, or only their first step pays."""
+    return rows * (3 if kind.longest == 1 or kind.pays == "first step" else 1)
+
+
 @pytest.fixture
 def short_batches(monkeypatch):
     """So that what is carried from one batch of rows to the next matters."""
@@ -87,7 +93,20 @@ def short_batches(monkeypatch):
     ),
 )
 def test_q_learning(name):
-    check_on_drawn_logs(comparing("lcb-q", DISCOUNTED_OR_FINITE[name], rows=ROWS))
+    kind = DISCOUNTED_OR_FINITE[name]
+    check_on_drawn_logs(comparing("lcb-q", kind, enough(kind, ROWS)))
+
+
+def test_a_row_that_meets_a_value_which_it_has_raised_is_noticed(monkeypatch):
+    def last_step_first(moves, gains, rates, gamma, span, *rest, original=lcb.q_learning):
+        for row, step in product(range(len(gains)), reversed(range(span))):
+            steps, *others, gain, rate = (each[row : row + 1] for each in (*moves, gains, rates))
+            original((steps + step, *others), gain, rate, gamma, 1, *rest)
+
+    compare = comparing("lcb-q", KINDS["horizon"], rows=200, penalty_constant=0.1)
+    assert not compare(0).differences
+    monkeypatch.setattr(lcb, "q_learning", last_step_first)
+    assert "values" in compare(0).differences
 
 
 def test_q_learning_stays_under_the_ceiling():
@@ -108,7 +127,7 @@ def test_subsampling(method, name, monkeypatch):
     monkeypatch.setattr("drqi.core.rows.BATCH_ROWS", 7000)
     # A pair keeps no row until it has some 500, and the published penalty asks for far more.
     kind, published = replace(FINITE[name], actions=1), method == "vi-lcb-bernstein"
-    rows = 50_000 if published else 10_000
+    rows = enough(kind, 50_000 if published else 10_000)
     check_on_drawn_logs(comparing(method, kind, rows, S=3, published=published, split=True))
 
 
