@@ -13,8 +13,8 @@ from drqi.core.sparse_rows import SparseRows
 from drqi.fast.compiling import add, greater, kernel
 from drqi.fast.layout import read_only
 from drqi.fast.menus import solver
-from drqi.fast.menus.bounds import GUESS, Plan
 from drqi.fast.menus.menu import Discount, Indices, Moves
+from drqi.fast.menus.steps import GUESS, Plan
 from drqi.fast.operator import Choice, Operator
 
 # Less counts as 0, since arithmetic near underflow is slow.

@@ -10,11 +10,12 @@ from functools import cached_property
 import numpy as np
 
 from drqi.core.arrays import Bools, Floats, Ints, entry_rows, reduce_rows
-from drqi.core.problem import Problem, Sets
+from drqi.core.problem import Problem
 from drqi.core.sparse_rows import SparseRows
 from drqi.fast import packing
 from drqi.fast.balls.exits import ROUNDED_RADIUS, total
 from drqi.fast.compiling import ROUNDOFF
+from drqi.fast.episodic.listing import first_unlisted, only_allowed, with_spares, within_reach
 from drqi.fast.menus.menu import Discount
 from drqi.fast.menus.solver import Unsolved
 from drqi.fast.operator import Operator
@@ -49,7 +50,7 @@ class Game:
     """
 
     def __init__(self, problem: Problem, barred: Bools | None = None) -> None:
-        self.problem = problem = _only_allowed(packing.simplified(problem, explicit=True))
+        self.problem = problem = only_allowed(packing.simplified(problem, explicit=True))
         sets, table, self.sign = problem.sets, problem.sets.table, 1 - 2 * problem.optimistic
         self.barred = np.zeros(problem.n_states + 1, np.bool_) if barred is None else barred
         self.unlisted = problem.pair_rewards
@@ -65,7 +66,7 @@ class Game:
         if sets.metric is not None:
             keys = self._open[:, None] * table.width + np.arange(table.width)
             table, self._open = table.listing(keys.ravel(), self.unlisted), self._open[:0]
-        self.table = table = _with_spares(table, self._open)
+        self.table = table = with_spares(table, self._open)
         self.sets = replace(sets, table=table, open=False)
         self.rows = entry_rows(table.indptr)
         self._states, self._seen = self.rows // problem.n_actions, np.zeros(len(self.rows))
@@ -155,7 +156,7 @@ class Game:
         if not self.operator.kernel.leaves:
             return centre
         moves = centre | (sets.radius > 0)[self.rows]
-        return moves if sets.metric is None else _within_reach(sets, moves)
+        return moves if sets.metric is None else within_reach(sets, moves)
 
     def _avoids(self, outcomes: Bools, is_willing: bool) -> Bools:
         if not is_willing:
@@ -199,52 +200,9 @@ class Game:
             return table
         assert table.rewards is not None
         assert table.ends is not None
-        found = _first_unlisted(self._listed, np.lexsort(keys[::-1]))[rows]
+        found = first_unlisted(self._listed, np.lexsort(keys[::-1]))[rows]
         rows, found = rows[found >= 0], found[found >= 0]
         columns, rewards, ends = table.columns.copy(), table.rewards.copy(), table.ends.copy()
         spares = table.indptr[rows + 1] - 1
         columns[spares], rewards[spares], ends[spares] = found, self.unlisted[rows], False
         return replace(table, columns=columns, rewards=rewards, ends=ends)
-
-
-def _only_allowed(problem: Problem) -> Problem:
-    sets = problem.sets
-    keep = problem.allowed.ravel().repeat(np.diff(sets.table.indptr))
-    if sets.lower is not None and sets.upper is not None:
-        sets = replace(sets, lower=sets.lower[keep], upper=sets.upper[keep])
-    return replace(problem, sets=replace(sets, table=sets.table.select(keep)))
-
-
-def _with_spares(table: SparseRows, rows: Ints) -> SparseRows:
-    """The last entry of each of `rows` once more, with no weight."""
-    if not len(rows):
-        return table
-    assert table.rewards is not None
-    assert table.ends is not None
-    after = table.indptr[rows + 1]
-    entries = np.insert(np.arange(len(table.columns)), after, after - 1)
-    indptr = table.indptr + np.searchsorted(rows, np.arange(table.n_rows + 1))
-    weights, rewards = np.insert(table.weights, after, 0), table.rewards[entries]
-    return SparseRows(
-        indptr, table.columns[entries], weights, table.width, rewards, table.ends[entries]
-    )
-
-
-def _first_unlisted(table: SparseRows, ranking: Ints) -> Ints:
-    """Each row's first unlisted column in the ranking, or -1: its place there is the first gap."""
-    keys = np.unique(entry_rows(table.indptr) * table.width + np.argsort(ranking)[table.columns])
-    owners, ranks = np.divmod(keys, table.width)
-    gapless = ranks == np.arange(len(keys)) - np.searchsorted(owners, owners)
-    return np.append(ranking, -1)[np.bincount(owners[gapless], minlength=table.n_rows)]
-
-
-def _within_reach(sets: Sets, moves: Bools) -> Bools:
-    """The entries to which the centre's mass can go: at a finite cost if `moves`, else for free."""
-    assert sets.metric is not None
-    table, possible = sets.table, np.zeros_like(moves)
-    for row in np.flatnonzero(np.diff(table.indptr)):
-        span = slice(table.indptr[row], table.indptr[row + 1])
-        columns = table.columns[span]
-        costs = sets.metric[np.ix_(columns[table.weights[span] > 0], columns)].min(axis=0)
-        possible[span] = (costs == 0) | (moves[span] & (costs < np.inf))
-    return possible

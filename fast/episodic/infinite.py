@@ -14,8 +14,8 @@ from drqi.fast.balls import exits
 from drqi.fast.episodic import proof
 from drqi.fast.episodic.game import Game
 from drqi.fast.menus import solver
-from drqi.fast.menus.bounds import BOTH, Plan
 from drqi.fast.menus.menu import Discount, Moves
+from drqi.fast.menus.steps import BOTH, Plan
 
 
 def require_finite(game: Game, given: Floats | None, policy: Floats, potential: Floats) -> None:

@@ -18,9 +18,9 @@ from drqi.core.sparse_rows import SparseRows
 from drqi.fast.episodic import infinite, proof
 from drqi.fast.episodic.game import Game
 from drqi.fast.menus import solver
-from drqi.fast.menus.bounds import ABOVE, Plan
 from drqi.fast.menus.menu import Discount, Moves
 from drqi.fast.menus.solver import Unsolved
+from drqi.fast.menus.steps import ABOVE, Plan
 
 _LEAKS = (1e-9, 1e-18, 1e-27)
 _MOST_ROUNDS, _MOST_REPLIES = 1000, 60

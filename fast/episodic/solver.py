@@ -16,9 +16,9 @@ from drqi.fast.episodic import infinite, search
 from drqi.fast.episodic.game import Game
 from drqi.fast.episodic.search import Enclosure
 from drqi.fast.menus import solver
-from drqi.fast.menus.bounds import BOTH, FINEST, Plan
 from drqi.fast.menus.menu import Discount, Moves
 from drqi.fast.menus.solver import Unsolved
+from drqi.fast.menus.steps import BOTH, FINEST, Plan
 
 # Without a `tol`, a gap above this share of the values is a failed search, not rounding.
 _WIDEST_GAP, _WIDEST_UNPROVED_GAP = 1e-6, 1e-4

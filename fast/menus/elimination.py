@@ -15,11 +15,11 @@ from drqi.fast.menus.menu import Indices, Menu
 
 Records: TypeAlias = NDArray[Any]
 
-# An equation's cells are `size` of the `room` from `begin`. `inflow` starts the list of links from
+# An equation has `length` cells in the `room` from `begin`. `inflow` starts the list of links from
 # the equations that mention it, of which `degree` remain. `cell` is where it was last seen in one.
 # `steps` is how long play takes to reach another remaining state, times `pivot`.
 _EQUATION = np.dtype(
-    [(name, np.uint32) for name in ("begin", "size", "room", "inflow", "degree", "cell")]
+    [(name, np.uint32) for name in ("begin", "length", "room", "inflow", "degree", "cell")]
     + [(name, np.float64) for name in ("exit", "pivot", "steps")]
 )
 _CELL = np.dtype([("column", np.uint32), ("rate", np.float64)])
@@ -75,7 +75,14 @@ def factorise(
         equations[i].inflow = equations[i].degree = equations[i].cell = 0
     for i in range(n):
         row, own = choice[states[i]], equations[i]
-        own.begin, own.size, own.exit, own.pivot, own.steps, sequence[i] = top, 0, 0.0, 0.0, 0.0, i
+        own.begin, own.length, own.exit, own.pivot, own.steps, sequence[i] = (
+            top,
+            0,
+            0.0,
+            0.0,
+            0.0,
+            i,
+        )
         for edge in range(menu.indptr[row], menu.indptr[row + 1]):
             column, rate = place[menu.heads[edge]], menu.weights[edge]
             own.steps, work = own.steps + rate, work + 1
@@ -83,7 +90,7 @@ def factorise(
                 own.exit += rate
             else:
                 linked = _add(system, i, column, rate, linked)
-        own.room, top = own.size, top + own.size
+        own.room, top = own.length, top + own.length
     done, steps, limit = 0, 0.0, 2
     budget = effort * 40 * (top + n) + _FEW**3
     while done < n and work < budget:
@@ -94,19 +101,19 @@ def factorise(
         for turn in range(done, n):
             k = sequence[turn]
             own = equations[k]
-            if np.int64(own.degree) * own.size > limit or work >= budget:
+            if np.int64(own.degree) * own.length > limit or work >= budget:
                 continue
             link, needed = own.inflow, 0
             while link:
                 other = equations[links[link].source]
-                needed += 2 * (other.size + own.size) if other.pivot == 0 else 0
+                needed += 2 * (other.length + own.length) if other.pivot == 0 else 0
                 link = links[link].next
             if max(top, linked) + needed > len(cells):
                 work = budget
                 continue
             sequence[turn], sequence[done], done = sequence[done], k, done + 1
             top, linked = _eliminate(system, k, top, linked)
-            work += needed + 8 * (own.degree + 1) + 2 * own.size
+            work += needed + 8 * (own.degree + 1) + 2 * own.length
             steps = max(steps, own.steps / own.pivot)
         limit *= 2 if 4 * (done - before) < n - before else 1
     for turn in range(done, n):
@@ -118,13 +125,18 @@ def factorise(
 def _add(system: System, i: int, column: int, rate: float, linked: int) -> int:
     """Add to a rate of equation i, whose cells were the last to be seen. Returns the next link."""
     own, other = system.equations[i], system.equations[column]
-    end = own.begin + own.size
+    end = own.begin + own.length
     if own.begin <= other.cell < end and system.cells[other.cell].column == column:
         system.cells[other.cell].rate += rate
         return linked
     system.cells[end].column, system.cells[end].rate = column, rate
     system.links[linked].source, system.links[linked].next = i, other.inflow
-    own.size, other.cell, other.inflow, other.degree = own.size + 1, end, linked, other.degree + 1
+    own.length, other.cell, other.inflow, other.degree = (
+        own.length + 1,
+        end,
+        linked,
+        other.degree + 1,
+    )
     return linked + 1
 
 
@@ -132,7 +144,7 @@ def _add(system: System, i: int, column: int, rate: float, linked: int) -> int:
 def _pivot(system: System, k: int) -> float:
     own = system.equations[k]
     total: float = own.exit
-    for cell in range(own.begin, own.begin + own.size):
+    for cell in range(own.begin, own.begin + own.length):
         total += system.cells[cell].rate
     return max(total, _LEAST_PIVOT)
 
@@ -143,7 +155,7 @@ def _eliminate(system: System, k: int, top: int, linked: int) -> tuple[int, int]
     equations, cells, links = system[:3]
     own = equations[k]
     own.pivot = _pivot(system, k)
-    for cell in range(own.begin, own.begin + own.size):
+    for cell in range(own.begin, own.begin + own.length):
         equations[cells[cell].column].degree -= 1
     link = own.inflow
     while link:
@@ -151,20 +163,20 @@ def _eliminate(system: System, k: int, top: int, linked: int) -> tuple[int, int]
         other = equations[i]
         if other.pivot == 0:
             source = to = int(np.int64(other.begin))
-            if other.size + own.size > other.room + 1:
-                other.begin, other.room = top, 2 * (other.size + own.size)
+            if other.length + own.length > other.room + 1:
+                other.begin, other.room = top, 2 * (other.length + own.length)
                 to, top = top, top + other.room
-            for cell in range(source, source + other.size):
+            for cell in range(source, source + other.length):
                 column, rate = cells[cell].column, cells[cell].rate
                 if column == k:
                     factor = rate / own.pivot
                 else:
                     cells[to].column, cells[to].rate, equations[column].cell = column, rate, to
                     to += 1
-            other.size -= 1
+            other.length -= 1
             other.exit += factor * own.exit
             other.steps += factor * own.steps
-            for cell in range(own.begin, own.begin + own.size):
+            for cell in range(own.begin, own.begin + own.length):
                 if cells[cell].column != i:
                     linked = _add(system, i, cells[cell].column, factor * cells[cell].rate, linked)
         links[link].factor, link = factor, links[link].next
@@ -192,7 +204,7 @@ def solve(system: System, factors: Factors, accuracy: float, effort: int) -> boo
 @helper
 def _relax(system: System, k: int, right: int, x: int) -> None:
     own, total = system.equations[k], system.vectors[right, k]
-    for cell in range(own.begin, own.begin + own.size):
+    for cell in range(own.begin, own.begin + own.length):
         total += system.cells[cell].rate * system.vectors[x, system.cells[cell].column]
     system.vectors[x, k] = total / own.pivot
 

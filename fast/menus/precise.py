@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from drqi.fast.compiling import ROUNDOFF
-from drqi.fast.menus.bounds import LOWER, UPPER, Nodes
 from drqi.fast.menus.menu import Indices, Menu
+from drqi.fast.menus.steps import LOWER, UPPER, Nodes
 
 
 class _Precision(NamedTuple):

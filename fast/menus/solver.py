@@ -7,9 +7,9 @@ import numpy as np
 from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.progress import Progress
 from drqi.fast.menus import bounds, graph, precise
-from drqi.fast.menus.bounds import Plan
 from drqi.fast.menus.elimination import system_for
 from drqi.fast.menus.menu import SINKS, Discount, Menu, Moves, menu_of
+from drqi.fast.menus.steps import ABOVE, BOTH, LOWER, UPPER, Nodes, Plan
 
 # A bound of this size is what the margins for underflow have made of 0.
 NEGLIGIBLE = 1e-250
@@ -44,7 +44,7 @@ def solve(
     endless: float = 0.0,
     choice: Ints | None = None,
 ) -> Solved:
-    """Bound the values, or with `bounds.GUESS` only estimate them in `upper`.
+    """Bound the values, or with `GUESS` only estimate them in `upper`.
 
     given: the value of each node without moves; for a guess, also a start for the others.
     endless: what a move that ends is worth, and so is play that goes on for ever without reward.
@@ -78,7 +78,7 @@ def _towards(moves: Moves, inside: Bools, taken: Ints) -> Ints:
     ways = np.flatnonzero(inside & (choice[moves.owners] < 0))
     table, steps = replace(moves.table, rewards=None), np.full(moves.table.n_rows, -1.0)
     menu = menu_of(Moves(table, steps, moves.rows[ways], moves.owners[ways]), _UNDISCOUNTED)
-    values, plan = np.zeros(table.width + SINKS), Plan(bounds.ABOVE)
+    values, plan = np.zeros(table.width + SINKS), Plan(ABOVE)
     found = _solve(menu, graph.components(menu), values, plan, None).choice
     choice[found >= 0] = ways[found[found >= 0]]
     return choice
@@ -109,10 +109,10 @@ def _enclose(
 ) -> Solved:
     size = len(given)
     values, chosen = np.zeros((size, 4)), np.full(size, -1, np.int32)
-    values[:, bounds.UPPER] = values[:, bounds.LOWER] = given
+    values[:, UPPER] = values[:, LOWER] = given
     if choice is not None:
         chosen[:-SINKS] = choice
-    nodes = bounds.Nodes(values, chosen, np.full(size, -1, np.int32), np.zeros(size, np.bool_))
+    nodes = Nodes(values, chosen, np.full(size, -1, np.int32), np.zeros(size, np.bool_))
     entries = len(menu.heads)
     usual = largest * (2 + entries // max(len(menu.paid), 1))
     part, progress = 0, Progress()
@@ -126,7 +126,7 @@ def _enclose(
         states = parts.order[parts.starts[part] :][:finite]
         values[states] = np.nan_to_num(values[states], posinf=0, neginf=0)
         if status == bounds.FAILED:
-            if plan.wanted != bounds.BOTH or not precise.enclose(menu, nodes, states):
+            if plan.wanted != BOTH or not precise.enclose(menu, nodes, states):
                 raise Unsolved("play can last too long, or go round a cycle whose rewards cancel")
             part += 1
         if status == bounds.STALLED:

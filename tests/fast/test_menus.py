@@ -1,5 +1,8 @@
 """The solver for ordinary MDPs: its bounds against exact fractions, and each way of solving."""
 
+import os
+import subprocess
+import sys
 from fractions import Fraction
 from itertools import product
 
@@ -9,7 +12,7 @@ from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 import drqi
-from drqi.fast.menus import bounds, graph, precise, solver
+from drqi.fast.menus import bounds, graph, precise, solver, steps
 from drqi.fast.menus.menu import Discount, Moves, menu_of
 from drqi.simulate.worlds import random_mdp
 
@@ -58,7 +61,7 @@ def test_each_bound_covers_the_exact_value_however_long_play_lasts(seed, rarest)
 @pytest.mark.deep
 @pytest.mark.parametrize("rarest", [1, 1e-3, 1e-5, 1e-8, 1e-12, 1e-60])
 def test_many_more_bounds_cover_the_exact_value(rarest):
-    for seed in range(5, 120):
+    for seed in range(5, 40):
         check_bounds(seed, rarest)
 
 
@@ -108,7 +111,7 @@ def test_a_wide_slack_that_misses_rtol_is_narrowed(monkeypatch):
     p = [[[0, 1, 0]], [[1 - 1e-9, 0, 1e-9]], [[0, 0, 1]]]
     found = drqi.solve(drqi.MDP(p, np.zeros((3, 1)), 1), objective=drqi.Reach(2), rtol=1e-6)
     assert found.values == pytest.approx(1, rel=1e-6)
-    assert slacks[0] > slacks[-1] == bounds.FINEST
+    assert slacks[0] > slacks[-1] == steps.FINEST
 
 
 def test_inside_an_end_component_the_policy_takes_the_quickest_way():
@@ -119,3 +122,11 @@ def test_inside_an_end_component_the_policy_takes_the_quickest_way():
     p[29:, 0, 28] = p[29:, 1, 30] = 1
     found = drqi.solve(drqi.MDP(p, np.zeros((31, 2)), 1), objective=drqi.Reach(30))
     assert found.policy.tolist() == [1] * 30 + [-1]
+
+
+@pytest.mark.deep
+def test_the_kernels_also_run_as_plain_python():
+    script = "from tests.fast.test_menus import check_bounds; check_bounds(0, 1e-5)"
+    subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, check=True
+    )

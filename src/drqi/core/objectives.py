@@ -105,7 +105,7 @@ def _states(mdp: MDP, named: Any, role: str) -> Bools:
     """The states that a label, a state, a list of those or a mask stands for."""
     is_many = isinstance(named, Iterable) and not isinstance(named, str | tuple)
     names = list(named) if is_many else [named]
-    if is_many and names and all(isinstance(name, bool | np.bool_) for name in names):
+    if is_many and set(map(type, names)) in ({bool}, {np.bool_}):
         if len(names) != mdp.n_states:
             raise InputError(f"{role} has {len(names)} booleans for {mdp.n_states} states")
         return np.array(names)

@@ -235,7 +235,10 @@ def _whole(text: str, what: str) -> int:
 
 
 def _bounds(text: str) -> tuple[float, float]:
-    low, high = _interval(text)
+    try:
+        low = high = float(text)  # The commonest form, and much the quickest.
+    except ValueError:
+        low, high = _interval(text)
     if not 0 <= low <= high <= 1 + SUM_TOLERANCE:
         raise _Fault(f"{text.strip()[:60]!r} is no probability, or its bounds are not in order")
     return low, high

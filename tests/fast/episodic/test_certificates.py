@@ -13,7 +13,8 @@ from drqi.core.lowering import problem_of
 from drqi.core.sparse_rows import SparseRows
 from drqi.fast import backend
 from drqi.fast.episodic import infinite, proof
-from drqi.fast.episodic.game import Game, _first_unlisted
+from drqi.fast.episodic.game import Game
+from drqi.fast.episodic.listing import first_unlisted
 from drqi.fast.menus import solver
 from drqi.fast.menus.menu import Discount
 
@@ -172,6 +173,6 @@ def test_a_gain_is_endless_only_where_nature_has_no_way_out():
 def test_the_first_unlisted_column_of_each_row():
     rng = np.random.default_rng(0)
     is_listed, values = rng.random((40, 5)) < 0.7, rng.random(5)
-    found = _first_unlisted(SparseRows.of(sparse.csr_array(1.0 * is_listed)), values.argsort())
+    found = first_unlisted(SparseRows.of(sparse.csr_array(1.0 * is_listed)), values.argsort())
     cheapest = np.where(is_listed, np.inf, values).argmin(axis=1)
     assert found.tolist() == np.where(is_listed.all(axis=1), -1, cheapest).tolist()

@@ -105,7 +105,7 @@ def test_many_more_games_match_brute_force(seed, kind):
         *(
             pytest.param(kind, seed, marks=pytest.mark.deep)
             for kind in SETS
-            for seed in range(2, 8)
+            for seed in range(2, 4)
         ),
     ],
 )

@@ -67,7 +67,12 @@ def test_sepsis_has_the_published_values():
 
 @pytest.mark.parametrize("ball", BALLS)
 @pytest.mark.parametrize(
-    ("name", "horizon"), [("FrozenLake-v1", 3000), ("CliffWalking", 200), ("Taxi", 400)]
+    ("name", "horizon"),
+    [
+        ("FrozenLake-v1", 3000),
+        pytest.param("CliffWalking", 200, marks=pytest.mark.deep),
+        pytest.param("Taxi", 400, marks=pytest.mark.deep),
+    ],
 )
 def test_robust_values_are_the_limit_of_long_horizons(name, horizon, ball):
     mdp = drqi.from_gymnasium(name, gamma=1)
