@@ -112,10 +112,12 @@ def test_many_more_games_match_brute_force(seed, kind):
 def test_the_reference_matches_brute_force_or_refuses(kind, seed):
     def solve(*arguments, **options):
         try:
-            return drqi.reference.solve(*arguments, **options)
+            found = drqi.reference.solve(*arguments, **options)
+            assert found.q.shape == (STATES, ACTIONS)  # It is computed now, and may be refused too.
         except drqi.SolverError:
             assert kind != "nominal"
             return None
+        return found
 
     check(solve, seed, kind)
 
