@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 _STATES_SHOWN = 30
 _METHODS = (
-    "likelihood, tv, wasserstein, kl, chi2, interval, evi, clone, vi-lcb, vi-lcb-bernstein, drvi, "
-    "drvi-lcb or lm-drqi."
+    "likelihood, tv, wasserstein, kl, chi2, interval, evi, clone, vi-lcb, vi-lcb-bernstein, lcb-q, "
+    "drvi, drvi-lcb or lm-drqi."
 )
+_SPLIT = "vi-lcb: fresh rows for each sweep. vi-lcb-bernstein, drvi-lcb: subsample trajectories."
 _OUTPUT = "Save the result (JSON) and the policy (CSV): a folder, NAME.json or NAME.csv."
 
 
@@ -57,7 +58,7 @@ def command(
     radius_scale: Annotated[float | None, Option(help="Scale the radii; voids the bound.")] = None,
     metric: Annotated[Path | None, Option(help="wasserstein: a table of distances.")] = None,
     penalty_constant: Annotated[float | None, Option(help="LCB methods; voids the bound.")] = None,
-    split: Annotated[bool | None, Option(help="vi-lcb: fresh rows for each sweep.")] = None,
+    split: Annotated[bool | None, Option(help=_SPLIT)] = None,
     sigma: Annotated[float | None, Option(help="drvi, drvi-lcb: the KL radius.")] = None,
     features: Annotated[Path | None, Option(help="lm-drqi: a table of features.")] = None,
     form: Annotated[str | None, Option(help="lm-drqi: A or B.")] = None,

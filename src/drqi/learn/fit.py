@@ -105,8 +105,9 @@ def fit(
         ties: "logged" for the action logged most often, or "lowest" for the lowest index.
         radius_scale: For DRQI and LM-DRQI, multiplies the radii. There is then no bound.
         metric: For "wasserstein", (S, S) distances or `{(state, state): distance}`.
-        penalty_constant: For the LCB methods. Only the published one gives a bound.
-        split: For "vi-lcb", whether each sweep has a fold of the log to itself.
+        penalty_constant: For the LCB methods. Only the default one gives a bound.
+        split: For "vi-lcb", whether each sweep has a fold of the log to itself. For
+            "vi-lcb-bernstein" and "drvi-lcb" with a horizon, True subsamples the log in two folds.
         sigma: For "drvi" and "drvi-lcb", the radius of the KL ball.
         features: For "lm-drqi", an (S, A, d) array, or a mapping or function of (state, action).
         form: For "lm-drqi", "A" or "B".

@@ -24,6 +24,7 @@ from drqi.core.rows import Rows
 from drqi.fast import betting
 
 _MOST_SLOTS = 2**16
+_SHOWN = ("row", "state", "action", "step")  # Of an example. A table may have thousands more.
 _PLAUSIBLE = 1e-4  # The chance that any group's mean lies outside what it is charged at.
 _SCHEDULED_STAKES = 0.9 / 2.0 ** np.arange(11)
 
@@ -196,7 +197,8 @@ class Learner:
             self._clearest,
         )
         for k in np.flatnonzero(self._clearest[:, 1] >= 0).tolist():
-            self._examples[k] = played.rows.take(self._clearest[k, 1:].astype(np.int64))
+            shown = Rows({name: played.rows[name] for name in _SHOWN})
+            self._examples[k] = shown.take(self._clearest[k, 1:].astype(np.int64))
 
     def findings(self) -> list[Evidence]:
         null = self._null

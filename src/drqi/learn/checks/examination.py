@@ -1,5 +1,6 @@
 """Which checks a dataset needs, and what they say of its log."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -215,10 +216,12 @@ class Examination:
         if not self._source.others:
             return
         sample = _stretches(self._source.meaning.batches, _SAMPLE_ROWS)
-        others = iter(self._source.others.items())
+        others, keys_of = iter(self._source.others.items()), defaultdict(list)
+        for key in sample.columns:
+            keys_of[key.partition(".")[0]].append(key)
         while some := list(islice(others, _COLUMNS_AT_ONCE)):
             pieces = {
-                name: [Column(name, [k], sample) for k in sample.columns if k.split(".")[0] == key]
+                name: [Column(name, [k], sample) for k in keys_of[key]]
                 for name, key in some
             }
             tested = [c for each in pieces.values() for c in each if c.is_worth_testing]
