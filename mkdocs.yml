@@ -31,6 +31,7 @@ nav:
       - how-to/compare-policies.md
       - how-to/own-learner.md
       - how-to/test-a-solver.md
+      - how-to/test-an-algorithm.md
       - how-to/track-speed.md
       - how-to/own-ball.md
       - how-to/learning-curve.md
@@ -44,6 +45,8 @@ nav:
       - reference/models.md
       - reference/balls.md
       - reference/oracle.md
+      - reference/oracle-protocol.md
+      - reference/limits.md
   - Theory:
       - theory/algorithms.md
       - theory/guarantees.md

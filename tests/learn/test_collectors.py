@@ -126,12 +126,6 @@ def test_each_kind_holds_on_2000_logs_and_none_would_with_half_its_margin():
     for kind, groups in margins_of(134).items():
         margins = np.concatenate(groups)
         halved = np.concatenate([each - np.median(each) / 2 for each in groups])
-        print(
-            kind,
-            len(margins),
-            (margins < 0).sum(),
-            (halved < 0).sum(),
-            [(g < 0).sum() for g in groups],
-        )
+        print(f"{kind}: {(margins < 0).sum()} of {len(margins)}, halved {(halved < 0).sum()}")
         verdicts[kind] = is_within(LEVELS[kind], margins), is_within(LEVELS[kind], halved)
     assert verdicts == dict.fromkeys(LEVELS, (True, False))
