@@ -92,8 +92,8 @@ def length(j: int) -> float:
 def cut(j: int, share: Share) -> int:
     """How many rows plan j takes for the earlier part.
 
-    >>> [cut(plan(n_rows), lambda _: 0.4) for n_rows in (900, 1200, 1300)]
-    [400, 400, 588]
+    >>> tuple(cut(plan(n_rows), lambda _: 0.4) for n_rows in (900, 1200, 1300))
+    (400, 400, 588)
     """
     return int(np.ceil(share(length(j)) * length(j)))
 
