@@ -6,16 +6,15 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from drqi.core import arrays, labels, limits
-from drqi.core.arrays import Bools, Csr, Floats, Ints
+from drqi.core.arrays import Csr, Floats
 from drqi.core.balls import ground_metric
 from drqi.core.errors import InputError, choose
 from drqi.core.labels import ByPairs, ByStates, Labels, Space, with_its_index
 from drqi.core.source import Source
 from drqi.io.declared import Distances
-from drqi.learn import contradictions
+from drqi.learn import contradictions, pair_tables
 from drqi.learn.condensing import Condensed
 from drqi.learn.dataset import Dataset, Seed
 from drqi.learn.ranges import Ranges
@@ -89,8 +88,10 @@ def dataset_of(log: Source, given: Declarations) -> Dataset:
         spaces = _condensed(log, given, start, states, actions)
         states, actions = (space.kept for space in spaces)
         start = None if start is None else np.bincount(spaces[0].places, start).astype(np.float64)
-    mask, reward_range = _allowed(given.allowed, states, actions), given.reward_range
-    known = None if given.rewards is None else _rewards(given.rewards, states, actions, mask)
+    mask, reward_range = pair_tables.allowed(given.allowed, states, actions), given.reward_range
+    known = (
+        None if given.rewards is None else pair_tables.rewards(given.rewards, states, actions, mask)
+    )
     if known is not None and reward_range is None and declared:
         reward_range = (known[mask].min(), known[mask].max())
     ranges = Ranges.of(given.gamma, given.horizon, reward_range, given.return_range)
@@ -104,7 +105,7 @@ def dataset_of(log: Source, given: Declarations) -> Dataset:
             "next. So sampling is not independent, and the bound is the one for trajectories."
         )
     contradictions.ask(log, myopic=ranges.is_myopic, independent=independent)
-    support, left_open = _support(given.support, states, actions)
+    support, left_open = pair_tables.support(given.support, states, actions)
     data = Dataset(
         log,
         *spaces,
@@ -201,55 +202,6 @@ def _extended(space: Labels, more: Iterable[Any]) -> Labels:
     return labels.in_order([*space, *new]) if new else space
 
 
-def _allowed(given: Any, states: Labels, actions: Labels) -> Bools:
-    """(S, A) booleans, or {state: actions}, where a state left out allows every action."""
-    mask = np.ones((len(states), len(actions)), dtype=np.bool_)
-    if isinstance(given, Mapping):
-        mask[labels.indices(given, states, "state")] = False
-        pairs = [(state, action) for state, listed in given.items() for action in listed]
-        mask.flat[_rows(pairs, states, actions)] = True
-    elif given is not None:
-        mask = arrays.flags(_shaped(given, mask.shape, "allowed"), "allowed")
-    return mask
-
-
-def _rewards(given: Any, states: Labels, actions: Labels, needed: Bools) -> Floats:
-    """(S, A) expected rewards, or {(state, action): reward} for every allowed pair."""
-    if not isinstance(given, Mapping):
-        return _shaped(given, needed.shape, "rewards")
-    table = np.full(needed.shape, np.nan)
-    table.flat[_rows(given, states, actions)] = arrays.floats(list(given.values()), "rewards")
-    if missing := arrays.first(np.isnan(table) & needed):
-        state, action = missing
-        raise InputError(f"no reward is given for state {states[state]!r}, {actions[action]!r}")
-    return np.where(np.isnan(table), 0.0, table)
-
-
-def _support(given: Any, states: Labels, actions: Labels) -> "tuple[Csr | None, Bools | None]":
-    """A mask shaped like transitions, or {(state, action): next states}.
-
-    Also which pairs have no next state in it, and so may lead anywhere.
-    """
-    if given is None:
-        return None, None
-    shape = (len(states) * len(actions), len(states))
-    if isinstance(given, Mapping):
-        moves = [(pair, target) for pair, targets in given.items() for target in targets]
-        rows = _rows([pair for pair, _ in moves], states, actions)
-        columns = labels.indices([target for _, target in moves], states, "state")
-        given = sparse.csr_array((np.ones(len(moves)), (rows, columns)), shape=shape)
-    mask = arrays.csr(given, "support")
-    if mask.shape != shape:
-        raise InputError(f"support must have shape (S, A, S) or {shape}, not {np.shape(given)}")
-    is_open = np.diff(mask.indptr) == 0
-    free = np.flatnonzero(is_open)
-    if len(free) * len(states) > limits.MAX_OUTCOMES:
-        raise InputError(f"the support leaves {len(free):,} pairs open, which is too many to list")
-    anywhere = (np.repeat(free, len(states)), np.tile(np.arange(len(states)), len(free)))
-    filled = mask + sparse.csr_array((np.ones(len(anywhere[0])), anywhere), shape)
-    return arrays.csr(filled, "mask"), is_open
-
-
 def start_labels(given: Any) -> list[Any]:
     """The states that a start names: one label, or the keys of {state: probability}."""
     if given is None or isinstance(given, list | np.ndarray):
@@ -275,7 +227,7 @@ def metric(given: Any, states: Labels) -> Floats:
         given = Distances(named, ends[::2], ends[1::2], arrays.floats([*given.values()], "metric"))
     if isinstance(given, Distances):
         given = _square(given, states)
-    return ground_metric(_shaped(given, (len(states), len(states)), "metric"))
+    return ground_metric(pair_tables.shaped(given, (len(states), len(states)), "metric"))
 
 
 def _square(given: Distances, states: Labels) -> Floats:
@@ -295,18 +247,3 @@ def _square(given: Distances, states: Labels) -> Floats:
         origin, target = missing
         raise InputError(f"no distance from {states[origin]!r} to {states[target]!r} is given")
     return table
-
-
-def _rows(pairs: Iterable[Any], states: Labels, actions: Labels) -> Ints:
-    listed = list(pairs)
-    if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in listed):
-        raise InputError("each key must be a (state, action) pair")
-    state = labels.indices([pair[0] for pair in listed], states, "state")
-    return state * len(actions) + labels.indices([pair[1] for pair in listed], actions, "action")
-
-
-def _shaped(given: Any, shape: tuple[int, ...], name: str) -> Floats:
-    array = arrays.floats(given, name)
-    if array.shape != shape:
-        raise InputError(f"{name} must have shape {shape}, not {array.shape}")
-    return array

@@ -40,10 +40,11 @@ def random_linear_mdp(
     typical = rng.dirichlet(peaked, (n_kinds, n_actions))
     favoured = rng.dirichlet(np.full(n_kinds, 1 / n_kinds), dimension)
     kinds = np.arange(n_states) % n_kinds
-    own = rng.dirichlet(peaked, (n_states, n_actions))
+    features = _OWN_SHARE * rng.dirichlet(peaked, (n_states, n_actions))
+    features += ((1 - _OWN_SHARE) * typical)[kinds]
     within = rng.exponential(size=n_states)
     measures = favoured[:, kinds] * within / np.bincount(kinds, within)[kinds]
-    return LinearMDP((1 - _OWN_SHARE) * typical[kinds] + _OWN_SHARE * own, measures, theta, gamma)
+    return LinearMDP(features, measures, theta, gamma)
 
 
 def sample_linear(

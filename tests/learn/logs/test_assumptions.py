@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from tests.depth import IS_DEEP
 from tests.learn.logs.outcomes import COSTS, GAINS, fit, question, refuted, table, without
 from tests.learn.logs.test_meanings import just_below, leaving, one_step
 
@@ -26,6 +27,8 @@ def scattered_starts():
 @pytest.mark.parametrize("method", BOUNDED)
 @pytest.mark.parametrize("kind", ["episodes", "counts", "independent"])
 def test_states_that_the_log_never_showed(method, kind):
+    if kind == "episodes" and method not in ("likelihood", "tv") and not IS_DEEP:
+        pytest.skip("make test-deep runs this")
     steps = scattered_starts()
     if kind == "counts":
         steps = steps.drop(columns="episode").value_counts().reset_index()

@@ -107,7 +107,8 @@ def test_a_confounder_is_found_in_any_shape(kind):
     confounded, sound = (hidden_in(kind, np.random.default_rng(0), on) for on in (True, False))
     assert f"column:{kind}" in refuted(fit(confounded, SINGLE, **BANDIT))
     plain = sound[["state", "action", "reward"]].reset_index(drop=True)
-    assert fit(sound, SINGLE, **BANDIT).lower_bound == fit(plain, SINGLE, **BANDIT).lower_bound > 0
+    held = [drqi.fit(drqi.read_log(each, **SINGLE), **BANDIT) for each in (sound, plain)]
+    assert held[0].lower_bound == held[1].lower_bound > 0
 
 
 def clicks(rng, chances=0.3):

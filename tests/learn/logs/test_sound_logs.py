@@ -57,7 +57,7 @@ def outcome(log, **arguments):
     [trajectories, one_long_trajectory, a_collector_that_learns, harmless_columns, a_shuffled_file],
 )
 def test_of_many_sound_logs_at_most_one_is_stopped(kind):
-    logs = (kind(np.random.default_rng(seed)) for seed in range(200 if IS_DEEP else 60))
+    logs = (kind(np.random.default_rng(seed)) for seed in range(200 if IS_DEEP else 25))
     stopped = [outcome(log, gamma=0.9, reward_range=(-1, 1), **QUICK) is None for log in logs]
     print(f"{kind.__name__}: {np.flatnonzero(stopped)} stopped")
     assert sum(stopped) <= 1
@@ -82,7 +82,7 @@ def leaves_no_trace(chosen, log):
     return loses_order and any(habit in chosen for habit in alters_rows)
 
 
-@pytest.mark.parametrize("part", range(4))
+@pytest.mark.parametrize("part", range(4 if IS_DEEP else 2))
 def test_the_habits_of_real_loggers_give_no_false_bound(part):
     false, answered, draws = [], 0, 1000 if IS_DEEP else 30
     for seed in range(part * draws, (part + 1) * draws):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from tests.depth import IS_DEEP
 
 import drqi
 from drqi.core.labels import ByState
@@ -49,7 +50,7 @@ def assert_same(whole, condensed, *names):
             np.testing.assert_allclose(np.array(one), np.array(other), atol=1e-6, err_msg=name)
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", TASKS if IS_DEEP else ["horizon"])
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"lm-drqi"}))
 def test_a_fit(method, task, monkeypatch):
     given = SPACES | TASKS[task] | ({"sigma": 0.1} if method.startswith("drvi") else {})

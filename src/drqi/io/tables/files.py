@@ -195,9 +195,8 @@ def _check_beginning(path: Path, beginning: bytes, codec: str) -> None:
             raise InputError(f"{path} is not text, but {what}: give it that suffix")
     if b"\0" in beginning[:8] and b"\0" not in "a".encode(codec):  # As UTF-16 has between letters.
         raise _not_text(path, codec)
-    if codec != "utf-8" and not beginning.isascii():
-        with suppress(UnicodeError):
-            codecs.utf_8_decode(beginning)
+    with suppress(UnicodeError):
+        if codec != "utf-8" and not codecs.utf_8_decode(beginning)[0].isascii():
             raise InputError(
                 f"{path} is UTF-8 text, which the encoding {codec} would garble. Save all tables "
                 "in one encoding"
