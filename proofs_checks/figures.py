@@ -93,8 +93,8 @@ def logarithmic(axes: Axes, which: str) -> None:
         columns = [
             c for c, line in zip(columns, axes.get_lines(), strict=True) if not line.get_gid()
         ]
-    lowest = axes.dataLim.x0 if which == "x" else axes.dataLim.y0  # It counts the bands too.
-    values = np.concatenate([[max(lowest, 0)], *columns])
+    ends = axes.dataLim.intervalx if which == "x" else axes.dataLim.intervaly  # With the bands.
+    values = np.concatenate([np.maximum(ends, 0), *columns])
     values = values[np.isfinite(values)]
     positive = values[values > 0] if (values > 0).any() else np.ones(1)
     top = float(positive.max())

@@ -33,6 +33,7 @@ LABELS = {
     "clone": "Behaviour cloning",
     "vi-lcb": "VI-LCB",
     "vi-lcb-bernstein": "VI-LCB (Bernstein)",
+    "lcb-q": "LCB-Q",
     "drvi": "DRVI",
     "drvi-lcb": "DRVI-LCB",
     "lm-drqi": "LM-DRQI",

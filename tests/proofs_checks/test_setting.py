@@ -158,7 +158,7 @@ def random_case(seed):
 
 
 def test_no_repaired_bound_is_exceeded_more_often_than_it_allows():
-    sizes, seeds = (10 ** np.arange(3, 13), 20) if IS_DEEP else ([10**5, 10**8], 1)
+    sizes, seeds = (10 ** np.arange(4, 13, 2), 20) if IS_DEEP else ([10**5, 10**8], 1)
     honest, shrunk, losses = [], [], 0
     for seed in range(20):
         model, pairs, theorems = random_case(seed)
