@@ -23,10 +23,10 @@ LOSS = r"Suboptimality $V^* - V^{\hat\pi}$"
 
 _DPI = 200
 _MARK = "A figure by drqi"
-# Okabe and Ito's colours, which readers with a colour deficiency can tell apart, and three more.
+# Okabe and Ito's colours, which readers with a colour deficiency can tell apart, and some more.
 _COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
-    *("#332288", "#777777", "#882255", "#999933"),
+    *("#332288", "#777777", "#882255", "#999933", "#AA44FF", "#8C510A", "#88DD44"),
 )
 _MARKERS = "osD^v<>PX*hp"
 _MOST_DECADES = 12

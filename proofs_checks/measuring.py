@@ -1,6 +1,5 @@
 """A bound against the loss on learning curves, and the hard models on which it is tight."""
 
-import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -10,12 +9,12 @@ from itertools import count
 from typing import Any
 
 from drqi.core.arrays import Floats
+from drqi.core.progress import Progress
 from drqi.proofs_checks import bounds, judging, worlds
 from drqi.proofs_checks.claim import Judgement, Plot, ResultTable
 from drqi.proofs_checks.formulas import Formula
 from drqi.proofs_checks.learning_curves import learning_curve
 from drqi.proofs_checks.setting import Setting
-from drqi.proofs_checks.sweep import Progress
 from drqi.proofs_checks.worlds import Size, World
 
 DELTA = 0.05
@@ -26,7 +25,7 @@ _LEAST_GAP, _GREATEST_GAP = 1e-6, 0.5
 _BISECTIONS = 10
 _FOOLED_SHARE = 0.9
 _PILOT_SEED = 10**9
-_CURVES, _PROGRESS = count(1), Progress(logging.getLogger("drqi").info)
+_CURVES, _PROGRESS = count(1), Progress()
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +64,7 @@ def runs(
         measures={"wrong": lambda policy, _: float(world.model.start @ policy[:, 1])},
         progress=False,
     )
-    _PROGRESS.say(f"measured {next(_CURVES):,} points of learning curves")
+    _PROGRESS.report(f"measured {next(_CURVES):,} points of learning curves")
     columns = (curve.table[name].to_numpy() for name in ("loss", "lower_bound", "wrong"))
     return Runs(world, samples, curve.optimum, *columns)
 

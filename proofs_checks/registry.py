@@ -1,7 +1,6 @@
 """All claims, and running them."""
 
 import difflib
-import logging
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -12,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from drqi.core.errors import InputError
+from drqi.core.progress import Progress
 from drqi.proofs_checks.claim import SOURCES, Claim, Judgement
-from drqi.proofs_checks.sweep import Progress
 
 FORMAT_VERSION = 1
 
@@ -59,9 +58,9 @@ def run(claim_id: str | None, quick: bool) -> Iterator[ClaimResult]:
 
 
 def _checked(claims: list[Claim], quick: bool) -> Iterator[ClaimResult]:
-    progress = Progress(logging.getLogger("drqi").info)
+    progress = Progress()
     for done, claim in enumerate(claims):
-        progress.say(f"checked {done} of {len(claims)} claims; next is {claim.id}")
+        progress.report(f"checked {done} of {len(claims)} claims; next is {claim.id}")
         yield ClaimResult(claim, claim.judge(quick))
 
 

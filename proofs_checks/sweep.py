@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -26,21 +25,7 @@ Points: TypeAlias = list[list[Any]]
 Work: TypeAlias = Callable[..., Points]
 Runs: TypeAlias = Mapping[str, tuple[Any, ...]]
 
-_QUIET_SECONDS = 3
-
-
-@dataclass
-class Progress:
-    """Passes a message on only every few seconds, so that short work stays silent."""
-
-    report: Callable[[str], None]
-    has_spoken: bool = False
-    _last: float = field(default_factory=time.monotonic)
-
-    def say(self, message: str, *, always: bool = False) -> None:
-        if always or time.monotonic() - self._last >= _QUIET_SECONDS:
-            self.report(message)
-            self.has_spoken, self._last = True, time.monotonic()
+_QUIET_SECONDS = 5
 
 
 def sweep(
@@ -56,13 +41,11 @@ def sweep(
     if arrays.whole_number(workers, "workers") > 1 and scheduler is not None:
         raise InputError("a cluster has its own workers, so give workers or a scheduler")
     done: dict[str, Points] = {}
-    progress = Progress(report)
+    last_report, has_reported = time.monotonic(), folder is not None
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
         done = {name: _read(path) for name in runs if (path := folder / f"{name}.json").exists()}
-        progress.say(
-            f"{title}: {len(runs)} runs, {len(done)} of them already finished", always=True
-        )
+        report(f"{title}: {len(runs)} runs, {len(done)} of them already finished")
     pending = {name: arguments for name, arguments in runs.items() if name not in done}
     try:
         with closing(_made(work, pending, workers, scheduler)) as made:
@@ -70,8 +53,10 @@ def sweep(
                 if folder is not None:
                     write_result({**header("run"), "points": points}, folder / f"{name}.json")
                 done[name] = points
-                is_last = progress.has_spoken and len(done) == len(runs)
-                progress.say(f"{title}: {len(done)} of {len(runs)} runs", always=is_last)
+                is_due = time.monotonic() - last_report >= _QUIET_SECONDS
+                if is_due or (has_reported and len(done) == len(runs)):
+                    report(f"{title}: {len(done)} of {len(runs)} runs")
+                    last_report, has_reported = time.monotonic(), True
     except WorkersLost as error:
         kept = f" {len(done)} of {len(runs)} runs are kept, and the same command carries on."
         raise WorkersLost(f"{error}.{'' if folder is None else kept}") from error.__cause__

@@ -7,7 +7,8 @@ import pytest
 from tests.depth import IS_DEEP
 
 import drqi
-from drqi.proofs_checks import registry, report, sweep
+from drqi.core import progress
+from drqi.proofs_checks import registry, report
 from drqi.proofs_checks.claim import Judgement, ResultTable
 
 
@@ -82,7 +83,7 @@ def test_every_axis_has_numbers(quick_results):
 
 
 def test_a_long_run_shows_progress(cli, monkeypatch, remembered):
-    monkeypatch.setattr(sweep, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN", 0)
     assert "checked 1 of 2 claims; next is eq-14-repaired" in cli("claims", "eq-14")[2]
 
 

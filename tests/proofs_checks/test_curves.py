@@ -108,6 +108,14 @@ def test_with_a_horizon_a_learner_that_needs_them_gets_whole_episodes():
     assert curve.by_size("by_episodes") == {6000: [pytest.approx(loss)]}
 
 
+def test_a_built_in_method_that_needs_episodes_gets_them_with_rows():
+    options = {"horizon": 3, "methods": ["lcb-q", "vi-lcb"], "seeds": 1}
+    curve = learning_curve(riverswim(), None, [300], rows=True, **options)
+    assert curve.methods == ["LCB-Q", "VI-LCB"]
+    (bound,), (loss,) = (curve.by_size("LCB-Q", name)[300] for name in ("lower_bound", "loss"))
+    assert bound <= curve.optimum - loss
+
+
 def test_without_a_discount_a_policy_plays_trajectories_or_is_refused():
     fair = gambler(0.5, goal=4)  # Every policy wins with a chance of balance / 4.
     curve = learning_curve(fair, None, [50], mode="trajectories", methods=most_logged, seeds=1)

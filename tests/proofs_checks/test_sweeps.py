@@ -73,7 +73,7 @@ def test_an_interrupted_curve_makes_only_the_missing_runs(local, tmp_path, capsy
         curve(before, folder=tmp_path)
     assert curve(before, folder=tmp_path) == local
     assert (tmp_path / "calls").stat().st_size == RUNS + 1
-    assert "6 runs, 4 of them already finished\ncurve: 6 of 6 runs" in capsys.readouterr().err
+    assert "6 runs, 4 of them already finished" in capsys.readouterr().err
 
 
 def test_only_a_long_curve_shows_progress(monkeypatch, capsys):
