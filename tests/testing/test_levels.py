@@ -11,6 +11,7 @@ from tests.testing.correct import (
     tv_bellman,
     tv_solver,
 )
+from tests.testing.marks import some_deep
 
 import drqi
 from drqi.confidence import radii
@@ -191,7 +192,7 @@ def trusts_the_rewards(visits, gamma, delta):
         pytest.param(learner_of(one_action_at_a_time), marks=pytest.mark.deep),
         pytest.param(learner_of(trusts_the_transitions), marks=pytest.mark.deep),
         pytest.param(learner_of(trusts_the_rewards), marks=pytest.mark.deep),
-        learner_of(hoeffding_penalty, unseen=0.5),
+        pytest.param(learner_of(hoeffding_penalty, unseen=0.5), marks=pytest.mark.deep),
     ],
     ids=["plug-in", "no union", "transitions", "rewards", "unseen actions"],
 )
@@ -210,7 +211,7 @@ def test_a_pessimistic_learner_passes(penalty, options, verdict):
     assert verdict("learner", learner_of(penalty), None, some, **options) == "pass"
 
 
-@pytest.mark.parametrize("method", ["likelihood", "tv"])
+@pytest.mark.parametrize("method", some_deep(["likelihood", "tv"], ["likelihood"]))
 def test_fit_passes(method, verdict):
     def learner(log, gamma, delta):
         return drqi.fit(log, gamma=gamma, delta=delta, reward_range=(0, 1), start=0, method=method)

@@ -85,7 +85,7 @@ def test_a_hang_leaves_no_process(isolate, finding, tmp_path):
         ("function", signal.SIGTERM),
         pytest.param("program", signal.SIGTERM, marks=pytest.mark.deep),
         pytest.param("function", signal.SIGKILL, marks=pytest.mark.deep),
-        ("program", signal.SIGKILL),
+        pytest.param("program", signal.SIGKILL, marks=pytest.mark.deep),
     ],
 )
 def test_a_signal_to_the_command_ends_its_children(target, ending, tmp_path):

@@ -24,7 +24,7 @@ RARELY_WRONG = [
     "drops_tied_states",
     "rounds_tiny_radii_away",
 ]
-QUICK = [name for name in ZOO if name not in RARELY_WRONG and ZOO[name].kind != "hang"][::2]
+QUICK = [name for name in ZOO if name not in RARELY_WRONG and ZOO[name].kind != "hang"][::3]
 
 
 @pytest.mark.parametrize("name", some_deep(ZOO, QUICK))
