@@ -102,14 +102,7 @@ def certify(
     if refuted - {"behaviour"} or (refuted and any(deferred)):
         return _result(data, policies[0], checks, {}, (assumptions.WITHHELD,))
 
-    sources = [origin_of(each) for each in brought]
-    # Whoever picked the best of several fits has also picked its random split.
-    for origin in () if learned_here else filter(None, sources):
-        if origin.data_hash == data.logged.digest and data.seed.value is None:
-            data.seed.value = origin.seed  # The same random split as the fit's.
-    cases = [
-        origins.case_of(data, *each, learned_here) for each in zip(policies, sources, strict=True)
-    ]
+    cases = origins.cases_of(data, policies, [origin_of(each) for each in brought], learned_here)
     budget = Budget(data.delta)
     # Half of delta goes to a direct bound on the gain, half of the rest to the lower bound, and
     # what remains to the upper bounds in equal parts.
@@ -131,8 +124,7 @@ def certify(
             notes += behaviour.notes + ([deferring.ASSUMPTION] if is_direct else [])
         gain = found["lower_bound"] - beaten
         if is_direct:
-            other = cases[1] if behaviour is None else None
-            gain = max(gain, origins.gain(data, cases[0], other, budget.share("gain", 1 / 2)))
+            gain = max(gain, origins.gain(data, cases, budget.share("gain", 1 / 2)))
         verdict = "better" if gain > 0 else "not shown"
         found |= {"baseline_upper_bound": beaten, "gain_lower_bound": gain, "verdict": verdict}
     stated = tuple(dict.fromkeys((*assumptions.of_dataset(data, checks), *notes)))

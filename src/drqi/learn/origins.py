@@ -1,6 +1,7 @@
 """How a policy that the user brings may be bounded, given what is known of its origin."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -47,9 +48,20 @@ class Case(NamedTuple):
         return self.bound.bounds(data, budget.share(self.purpose, self.share), upper=upper)
 
 
-def case_of(
-    data: Dataset, policy: Floats, origin: Origin | None, learned_here: bool | None
-) -> Case:
+def cases_of(
+    data: Dataset,
+    policies: Sequence[Floats],
+    origins: Sequence[Origin | None],
+    learned_here: bool | None,
+) -> list[Case]:
+    # Whoever picked the best of several fits has also picked its random split.
+    for origin in () if learned_here else filter(None, origins):
+        if origin.data_hash == data.logged.digest and data.seed.value is None:
+            data.seed.value = origin.seed  # The same random split as the fit's.
+    return [_case(data, *each, learned_here) for each in zip(policies, origins, strict=True)]
+
+
+def _case(data: Dataset, policy: Floats, origin: Origin | None, learned_here: bool | None) -> Case:
     own = None if origin is None else _unseen_by(data, origin)
     is_from_here = origin is not None and (origin.data_hash == data.logged.digest or bool(own))
     if learned_here is False and not is_from_here:
@@ -64,22 +76,21 @@ def case_of(
     return Case(policy, AnyPolicy(policy, parts), "any policy", 1 - _OWN_POLICY_SHARE, _PAID)
 
 
-def gain(data: Dataset, case: Case, baseline: Case | None, budget: Budget) -> float:
-    """A lower bound on the policy's value less the baseline's, or less the logged behaviour's.
+def gain(data: Dataset, cases: Sequence[Case], budget: Budget) -> float:
+    """A lower bound on the first policy's value less the second's, or the logged behaviour's.
 
     Both bet on the same rows, where their errors largely cancel. It is -inf if there is none.
     """
-    cases = [case] if baseline is None else [case, baseline]
     *others, parts = sorted(filter(None, (c.bound.parts for c in cases)), key=lambda p: p.seen)
     parts = replace(parts, weight=parts.weight * math.prod(each.inherited for each in others))
     wagers = list(filter(None, (each.bound.wager(data, parts) for each in cases)))
     if len(wagers) < len(cases):
         return -np.inf
     policies = [wager.policy for wager in wagers]
-    if baseline is None and not isinstance(data, Deferring):
+    if len(cases) == 1 and not isinstance(data, Deferring):
         data = Deferring.of(data)
         parts, policies = holdout.doubled(data, parts), [data.extended(policies[0])]
-    if baseline is None:
+    if len(cases) == 1:
         policies.append(Deferring.of(data).as_logged_policy)
     own = budget.share(" and ".join(c.purpose for c in cases), math.prod(c.share for c in cases))
     chains = [Chain(policies[0]), Chain(policies[1], -1)]

@@ -220,10 +220,7 @@ class Examination:
         for key in sample.columns:
             keys_of[key.partition(".")[0]].append(key)
         while some := list(islice(others, _COLUMNS_AT_ONCE)):
-            pieces = {
-                name: [Column(name, [k], sample) for k in keys_of[key]]
-                for name, key in some
-            }
+            pieces = {name: [Column(name, [k], sample) for k in keys_of[key]] for name, key in some}
             tested = [c for each in pieces.values() for c in each if c.is_worth_testing]
             found = self._effects(tested)
             checks = {name: self._column_verdict(each, found) for name, each in pieces.items()}
