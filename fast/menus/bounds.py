@@ -72,13 +72,16 @@ def _climb(
     menu: Menu, nodes: Nodes, states: Indices, system: System, plan: Plan, work: int
 ) -> tuple[int, int]:
     """Evaluate and improve a policy through the stages. Returns a status, and the work so far."""
-    values, rows, entries = nodes.values, 0, 0
+    values, rows, entries, is_free = nodes.values, 0, 0, True
     for state in states:
+        for row in range(menu.first[state], menu.first[state + 1]):
+            is_free &= menu.is_free[row]
         rows += menu.first[state + 1] - menu.first[state]
         entries += menu.indptr[menu.first[state + 1]] - menu.indptr[menu.first[state]]
     stage, is_new, is_guess = GUESS, True, plan.wanted == GUESS
     for turn in range(_MOST_ROUNDS):
-        if turn or is_guess:
+        # Free loops were merged, so without rewards any policy leaves, and sweeps may go first.
+        if turn or is_guess or is_free:
             # A wide slack is broken mostly by ties, which a few sweeps mend without a new policy.
             changes, patience = 0, _MOST_SWEEPS if stage == ABOVE and plan.slack > NOISE else 0
             for sweep in range(-patience, _MOST_SWEEPS if rows > len(states) else -patience):
