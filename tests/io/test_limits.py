@@ -134,7 +134,7 @@ LIMITS = {
         "core.limits.MAX_RANDOM_FEATURES",
         lambda n: random_linear_mdp(sides(n)[0], 1, sides(n)[1], 0.5, 0),
         40,
-        4,
+        5,  # The model takes 1.6, and its constructor checks private copies.
     ),
     "quoted cell": Limit("core.limits.MAX_QUOTED_CHARACTERS", quoted_cell, 40),
     "nesting": Limit("core.labels.MAX_NESTING", nested, 4),
@@ -144,7 +144,7 @@ LIMITS = {
         "core.planner.MAX_ACTION_VALUES",
         lambda n: drqi.solve(loops(n // 1000 + bool(n % 1000)), horizon=1000),
         2000,
-        6,
+        7,  # With one action, Q, the values and the policy take 1.6 each.
     ),
     "DRN line": Limit("io.drn.MAX_LINE", lambda n: drn(line=n), 40),
     "DRN transitions": Limit("io.drn.MAX_TRANSITIONS", lambda n: drn(transitions=n), 40, 0),
