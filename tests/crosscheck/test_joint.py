@@ -83,8 +83,9 @@ def test_a_fallback_does_not_defer_where_the_log_shows_an_action_that_is_not_all
     assert dict(drqi.fit(case.log, fallback="logged", **case.options).policy) == {0: 0}
 
 
-def _spending_twice(data, case, baseline, budget, original=origins.gain):
-    return original(data, case._replace(share=min(2 * case.share, 1)), baseline, budget)
+def _spending_twice(data, cases, budget, original=origins.gain):
+    case, *others = cases
+    return original(data, [case._replace(share=min(2 * case.share, 1)), *others], budget)
 
 
 def _keeping_stakes(cls, draws, stakes, original=tickets.Bets.on):

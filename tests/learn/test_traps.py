@@ -36,7 +36,7 @@ def within_delta(failures):
 @pytest.mark.parametrize("trap", LOGS)
 def test_the_default_bound_holds_and_an_inflated_one_does_not(trap):
     margins = []
-    for world in worlds(trap, LOGS[trap] if IS_DEEP else max(LOGS[trap] // 3, 50)):
+    for world in worlds(trap, LOGS[trap] if IS_DEEP else max(LOGS[trap] // 8, 30)):
         fit = drqi.fit(world.log, delta=DELTA, **world.arguments)
         margins.append(world.value(fit.policy) - fit.lower_bound)
     inflation = 0.2 * np.ptp(fit.settings["return_range"] or fit.settings["reward_range"])
@@ -90,7 +90,7 @@ def test_every_statement_of_a_certificate_holds_and_none_would_if_tightened(trap
     policy, uniform = np.array([[0.2, 0.8], [1, 0], [0.5, 0.5]]), np.full((3, 2), 0.5)
     rules = np.eye(2)[np.indices((2, 2, 2)).reshape(3, -1).T]
     margins = []
-    for world in worlds(trap, 16):
+    for world in worlds(trap, 16 if IS_DEEP else 4):
         arguments = {"baseline": "logged", "learned_here": False, "seed": 0} | world.arguments
         found = drqi.certify(world.log, policy, delta=1e-3, **arguments)
         truths = [world.value(policy), max(map(world.value, rules)), world.value(uniform)]
