@@ -128,7 +128,8 @@ def solves(run):
             key = (f"{model} ({variant})" if variant else model, gamma, *(shape or SCALED[0][1:]))
             sweeps = record.counts["sweeps"]
             cells.setdefault(key, {})[ball] = f"{figure(1000 * record.seconds)} ({sweeps})"
-    balls = ("nominal", *BALLS, "wasserstein")
+    measured = (ball for row in cells.values() for ball in row)
+    balls = dict.fromkeys(("nominal", *BALLS, "wasserstein", *measured))
     rows = [(*key, *(row.get(ball, "") for ball in balls)) for key, row in cells.items()]
     return table(("Model", "Gamma", "Radius", "Centre", *balls), rows)
 

@@ -18,12 +18,14 @@ class Model(NamedTuple):
     """A `Problem`, flattened. For intervals `weights` and `uniform` hold the upper bounds.
 
     has_centre: `weights` alone is a distribution in each row's set. is_exact: it is the only one.
+    tolls: half the weights of a weighted TV, by column or by entry. variant: see `Kernel`.
     """
 
     indptr: Ints
     columns: NDArray[np.uint32]
     weights: Floats
     lower: Floats
+    tolls: Floats
     rewards: Floats
     ends: Bools
     radius: Floats
@@ -34,6 +36,7 @@ class Model(NamedTuple):
     pair_rewards: Floats
     allowed: Bools
     n_actions: int
+    variant: int
     open: bool
     has_centre: bool
     is_exact: bool
@@ -89,7 +92,10 @@ class SweepJob(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """One thread's working memory. Row j of `memo` is valid if `dated[j]` is the field's stamp."""
+    """One thread's working memory. Row j of `memo` is valid if `dated[j]` is the field's stamp.
+
+    A ball that keeps nothing in `memo` from row to row may use `dated` to mark columns.
+    """
 
     targets: Floats
     atoms: Floats
@@ -129,6 +135,9 @@ class Answer(NamedTuple):
     spill: float
 
 
+# The `spill` of a ball that has itself recorded all of nature's choice, the outcomes included.
+PLACED = -1.0
+
 # The greatest error of a state's value and of an evaluated Q, and the rows evaluated. It is a plain
 # tuple because Numba runs Python code to return a named one, and crashes if Ctrl-C interrupts that.
 Report: TypeAlias = tuple[float, float, int]
@@ -138,20 +147,35 @@ Report: TypeAlias = tuple[float, float, int]
 class Kernel:
     """A ball, as the solver sees it.
 
-    summarise: makes `Field.summary` from the columns' worth.
+    summarise: makes `Field.summary` from the columns' worth. With None, a uniform part is listed.
     exit_distance: per row, the least distance from the centre to a distribution without the barred
         entries, and NaN where there is none: an infinite radius must not admit those rows.
     leaves: whether nature may use outcomes to which the centre gives no weight.
     memo: the shape of `Scratch.memo`.
     has_relative_dual: the ball's dual is the kernel's less the least target.
+    variant: tells apart the balls that share a `sweep`, and so its compilation.
+    survey: for open sets, makes `Field.cheapest` and `Field.summary` from the columns' worth, the
+        length of the longest row, and whether a column's target depends on its being listed.
+    receivers: per row of open sets, how many of the cheapest unlisted columns can get mass; by
+        default one.
+    is_diffuse: any number of them can, so nature's choice is only sketched unless all are listed.
     """
 
     sweep: Callable[[Model, Field, SweepJob, Scratch, int, int], Report]
-    summarise: Callable[[Floats], Floats]
+    summarise: Callable[[Floats], Floats] | None
     exit_distance: Callable[[Sets, Bools], Floats]
     leaves: bool
     memo: tuple[int, int] = (0, 0)
     has_relative_dual: bool = False
+    variant: int = 0
+    survey: Callable[[Floats, int, bool], tuple[Ints, Floats]] | None = None
+    receivers: Callable[[Sets], Ints] | None = None
+    is_diffuse: bool = False
+
+
+def lines(sets: Sets, count: int, more: int = 0) -> tuple[int, int]:
+    """A `memo` of `count` lines, each with room for a row twice, `more` outcomes, and a margin."""
+    return count, 2 * int(np.diff(sets.table.indptr).max(initial=0)) + more + 64
 
 
 def read_only(array: NDArray[Any] | None, dtype: type, ndim: int = 1) -> NDArray[Any]:

@@ -11,13 +11,12 @@ from drqi.core.errors import SolverError
 from drqi.core.problem import Problem
 from drqi.core.sparse_rows import SparseRows
 from drqi.fast import packing, threads
+from drqi.fast.balls.ranks import cheapest_columns
 from drqi.fast.compiling import ROUNDOFF
 from drqi.fast.layout import Field, Report, Scratch, SweepJob, read_only
 
 _NO_FLOATS, _NO_INTS, _NO_SUMMARY = np.empty(0), np.empty(0, np.int64), np.empty((0, 0))
 _GREEDY = read_only(None, np.float64)
-# Each row's choice has room for two outcomes that the row does not list.
-_SPARE_SLOTS = 2
 # Kernels may pad a row, or add an atom of their own.
 _PADDING = 8
 # A vectorised loop turns scalar if two of its arrays lie within a few vectors of each other, and
@@ -97,7 +96,7 @@ class Operator:
             rows = np.flatnonzero(policy)
             shares = policy.ravel()[rows]
         slots = np.zeros(len(self.q) + 1, np.int64)
-        slots[rows + 1] = self._lengths[rows] + _SPARE_SLOTS
+        slots[rows + 1] = self._slots[rows]
         size = np.cumsum(slots, out=slots)[-1]
         outcome, dual = np.zeros(size, np.int64), np.zeros(len(self.q))
         return Choice(rows, shares, slots, np.zeros(size), outcome, dual)
@@ -134,6 +133,11 @@ class Operator:
             ends = listed & table.ends[np.where(listed, outcome, 0)]
         indptr = np.searchsorted(rows, np.arange(table.n_rows + 1))
         return SparseRows(indptr, destinations[outcome], mass, table.width, rewards, ends)
+
+    @cached_property
+    def _slots(self) -> Ints:
+        """A row's choice has room for its entries and its receivers, or two of a sketch."""
+        return np.asarray(self._lengths + np.maximum(packing.receivers(self.problem.sets), 2))
 
     @cached_property
     def leaks(self) -> bool:
@@ -182,17 +186,16 @@ class Operator:
         low, high = float(worth[cheapest[0]]), float(worth[worth.argmax()])
         if not max(-low, high) < _LARGEST:
             raise SolverError("the values are too large for floating-point arithmetic")
-        if model.open and (len(model.ends) or len(model.unlisted_rewards)):
+        by_outcome, summary = bool(len(model.ends) or len(model.unlisted_rewards)), _NO_SUMMARY
+        if model.open and self.kernel.survey:
+            cheapest, summary = self.kernel.survey(worth, self._longest, by_outcome)
+        elif model.open and by_outcome:
             # One of the cheapest `longest` + 1 columns is unlisted in any row.
-            cheapest = np.argpartition(worth, min(self._longest, len(worth) - 1))
-            cheapest = cheapest[: self._longest + 1]
-            cheapest = cheapest[np.argsort(worth[cheapest])]
-        if not len(model.uniform):
-            return Field(worth, low, high, low, cheapest, _NO_SUMMARY, self.sweeps, self.slack)
-        summary = self.kernel.summarise(worth)
-        return Field(
-            worth, low, high, float(worth.mean()), cheapest, summary, self.sweeps, self.slack
-        )
+            cheapest = cheapest_columns(worth, self._longest + 1)
+        if len(model.uniform) and self.kernel.summarise:
+            summary = self.kernel.summarise(worth)
+        mean = low if summary is _NO_SUMMARY else float(worth.mean())
+        return Field(worth, low, high, mean, cheapest, summary, self.sweeps, self.slack)
 
     def _new_scratch(self) -> Scratch:
         atoms, memo = self._longest * self._per_entry, self.kernel.memo
@@ -201,7 +204,7 @@ class Operator:
             _set_apart(atoms),
             _set_apart(atoms),
             np.empty(memo),
-            np.zeros(memo[0], np.int64),
+            np.zeros(max(memo[0], self.table.width), np.int64),
         )
 
 

@@ -4,11 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from drqi.core.arrays import Floats, entry_rows
+from drqi.core.arrays import Floats, Ints, entry_rows
 from drqi.core.balls import Nominal
+from drqi.core.errors import InputError
 from drqi.core.problem import Problem, Sets
+from drqi.core.sparse_rows import SparseRows
 from drqi.fast.balls import KERNELS
 from drqi.fast.layout import Kernel, Model, read_only
+
+_MOST_ADDED = 5_000_000
 
 
 def kernel_of(sets: Sets) -> Kernel:
@@ -20,27 +24,55 @@ def everywhere(sets: Sets) -> Floats | None:
     return sets.uniform if sets.upper is None else sets.unlisted_upper
 
 
+def receivers(sets: Sets) -> Ints:
+    """For each row, how many of its cheapest unlisted columns nature may need."""
+    count = kernel_of(sets).receivers if sets.open else None
+    return np.ones(sets.table.n_rows, np.int64) if count is None else count(sets)
+
+
 def simplified(problem: Problem, explicit: bool) -> Problem:
     """The same problem in a form that kernels take. If `explicit`, no part is left uniform."""
     sets, table = problem.sets, problem.sets.table
     uneven = (sets.metric, table.rewards, table.ends, problem.unlisted_rewards)
-    if everywhere(sets) is not None and (explicit or any(part is not None for part in uneven)):
+    kernel = kernel_of(sets)
+    is_listed = explicit or kernel.summarise is None or any(part is not None for part in uneven)
+    if everywhere(sets) is not None and is_listed:
         sets = _spelled_out(sets, problem.unlisted_rewards)
+    if explicit and sets.open and kernel.is_diffuse:
+        sets = closed(replace(problem, sets=sets))
     # Where nature keeps to the centre, an entry of weight 0 must not set the range of the targets.
-    keeps_to_centre = sets.upper is None and not kernel_of(sets).leaves
+    keeps_to_centre = sets.upper is None and not kernel.leaves
     if keeps_to_centre and not sets.table.weights.min(initial=1) > 0:
         sets = replace(sets, table=sets.table.select(sets.table.weights > 0))
     return problem if sets is problem.sets else replace(problem, sets=sets)
+
+
+def closed(problem: Problem) -> Sets:
+    """The problem's open sets, with every column listed in the rows that are allowed."""
+    sets, rows = problem.sets, np.flatnonzero(problem.allowed)
+    added = len(rows) * sets.table.width - len(sets.table.columns)
+    if added > _MOST_ADDED:
+        ball = sets.ball.name if sets.weights is None else "weighted tv"
+        raise InputError(
+            f"on the whole simplex the {ball} ball needs {added:,} more transitions written out, "
+            f"and the limit is {_MOST_ADDED:,}. Only worst-case distributions, gamma 1, rtol and "
+            'a very small tol need that: do without them, or pass support="nominal"'
+        )
+    return replace(sets, table=_listing(sets.table, rows, problem.unlisted_rewards), open=False)
+
+
+def _listing(table: SparseRows, rows: Ints, unlisted_rewards: Floats | None) -> SparseRows:
+    if unlisted_rewards is not None and table.rewards is None:
+        table = replace(table, rewards=np.zeros(len(table.columns)))
+    keys = rows[:, None] * table.width + np.arange(table.width)
+    return table.listing(keys.ravel(), unlisted_rewards)
 
 
 def _spelled_out(sets: Sets, unlisted_rewards: Floats | None) -> Sets:
     """List every column in the rows that have a part on all of them."""
     table, each = sets.table, everywhere(sets)
     assert each is not None
-    if unlisted_rewards is not None and table.rewards is None:
-        table = replace(table, rewards=np.zeros(len(table.columns)))
-    keys = np.flatnonzero(each)[:, None] * table.width + np.arange(table.width)
-    full = table.listing(keys.ravel(), unlisted_rewards)
+    full = _listing(table, np.flatnonzero(each), unlisted_rewards)
     added = each[entry_rows(full.indptr)]
     if sets.upper is None:
         return replace(sets, table=replace(full, weights=full.weights + added), uniform=None)
@@ -56,11 +88,13 @@ def model_of(problem: Problem, kernel: Kernel) -> Model:
         rewards = np.zeros(len(table.columns)) if rewards is None else rewards
         ends = np.zeros(len(table.columns), np.bool_) if ends is None else ends
     by_cost = None if sets.metric is None else np.argsort(sets.metric, axis=1)
+    weights = sets.weights if isinstance(sets.weights, np.ndarray) else sets.entry_weights()
     return Model(
         read_only(table.indptr, np.int64),
         read_only(table.columns, np.int32).view(np.uint32),
         read_only(table.weights if sets.upper is None else sets.upper, np.float64),
         read_only(sets.lower, np.float64),
+        read_only(None if weights is None else weights / 2, np.float64),
         read_only(rewards, np.float64),
         read_only(ends, np.bool_),
         read_only(sets.radius, np.float64),
@@ -71,6 +105,7 @@ def model_of(problem: Problem, kernel: Kernel) -> Model:
         read_only(problem.pair_rewards, np.float64),
         read_only(problem.allowed.ravel(), np.bool_),
         problem.n_actions,
+        kernel.variant,
         bool(sets.open and kernel.leaves),
         sets.upper is None and sets.uniform is None,
         sets.ball is Nominal and sets.uniform is None,

@@ -7,7 +7,7 @@ import numpy as np
 
 from drqi.core.arrays import Floats
 from drqi.fast.compiling import ROUNDOFF, greater, helper, lesser, prefetch, template
-from drqi.fast.layout import Answer, Field, Model, Report, Row, Scratch, SweepJob
+from drqi.fast.layout import PLACED, Answer, Field, Model, Report, Row, Scratch, SweepJob
 
 Solver: TypeAlias = Callable[[Row, Model, Field, Scratch], Answer]
 
@@ -166,6 +166,14 @@ def unlisted_reward(model: Model, index: int) -> float:
 
 
 @helper
+def mark_listed(row: Row, model: Model, scratch: Scratch) -> int:
+    """Give the row's columns a mark in `scratch.dated` that no other column has, and return it."""
+    for column in model.columns[row.start : row.start + len(row.p)]:
+        scratch.dated[column] = row.number + 1
+    return row.number + 1
+
+
+@helper
 def _unlisted(model: Model, field: Field, index: int, limit: float) -> tuple[float, int]:
     """The least target of a column that the row does not list, if below `limit`, and the column."""
     if not pays_by_outcome(model):
@@ -223,7 +231,7 @@ def _place_rest(row: Row, answer: Answer, model: Model, field: Field) -> None:
     so that it keeps its mass and its expectation.
     """
     n, entries = len(row.p), len(model.columns)
-    if len(model.metric):
+    if answer.spill == PLACED:
         return
     rest, excess, cheapest = 1.0, answer.value - row.least, -1
     for k in range(n):

@@ -33,6 +33,7 @@ class OutcomeRows:
     metric: Floats | None = None
     constraints: Callable[[Any, Floats, float], Any] | None = None
     is_box: bool = False
+    weights: Floats | None = None
 
     @cached_property
     def starts(self) -> Ints:
@@ -77,6 +78,7 @@ class OutcomeRows:
             centre=self.centre[kept],
             lower=self.lower[kept],
             upper=self.upper[kept],
+            weights=None if self.weights is None else self.weights[kept],
         )
 
     def _reduce(self, ufunc: np.ufunc, terms: Floats | Bools) -> Floats:
@@ -98,6 +100,10 @@ def written_out(sets: Sets, used: Bools) -> tuple[OutcomeRows, Ints]:
     sizes = np.bincount(owners, minlength=table.n_rows)
     lower, upper = read(sets.lower), read(sets.upper, sets.unlisted_upper)
     rows = OutcomeRows(sets.ball, sizes, sets.radius, columns, centre, lower, upper, sets.metric)
+    if isinstance(sets.weights, np.ndarray):
+        rows = replace(rows, weights=sets.weights[columns])
+    elif sets.weights is not None:
+        rows = replace(rows, weights=read(sets.entry_weights()))
     if sets.upper is not None:
         rows, possible = replace(rows, is_box=True), upper > 0
     elif sets.constraints is not None:

@@ -4,11 +4,14 @@ Hypothesis picks sizes, features and extreme numbers, so those shrink. A drawn s
 rest, so that even a few examples have no accidental symmetry.
 """
 
+import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 from hypothesis import Phase, given, settings, strategies as st
+from scipy import sparse
+from tests.testing.marks import some_deep
 
 import drqi
 from drqi.core.balls import BALLS, Nominal
@@ -17,9 +20,23 @@ from drqi.core.sparse_rows import SparseRows
 
 NOMINAL = "nominal"
 METRIC = "metric"  # Wasserstein with a ground metric.
-FAMILIES = (*BALLS, METRIC)
-each_ball = pytest.mark.parametrize("name", FAMILIES)
-each_ball_and_none = pytest.mark.parametrize("name", [NOMINAL, *FAMILIES])
+WEIGHTED = "weighted"  # TV with weights.
+FAMILIES = (*BALLS, METRIC, WEIGHTED)
+CONIC = ("kl", "chi2", "likelihood", "l2")
+# In the quick profile a test meets only one of these, unless it asks for `every_ball`.
+_IN_TURN = ("wasserstein", "l2", "linf", "cvar", "contamination", WEIGHTED)
+every_ball = pytest.mark.parametrize("name", FAMILIES)
+
+
+def each_ball(test, names=FAMILIES):
+    chosen = _IN_TURN[zlib.crc32(test.__name__.encode()) % len(_IN_TURN)]
+    quick = [name for name in names if name == chosen or name not in _IN_TURN]
+    return pytest.mark.parametrize("name", some_deep(names, quick))(test)
+
+
+def each_ball_and_none(test):
+    return each_ball(test, (NOMINAL, *FAMILIES))
+
 
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 usual_radii = st.floats(0.01, 0.4) | st.floats(0.01, 3)
@@ -49,10 +66,17 @@ def ball_of(name, p, radius, support="simplex", metric=None):
         return None
     if name == METRIC:
         return drqi.Wasserstein(radius, metric, support=support)
+    if name == WEIGHTED:
+        return drqi.TV(radius, weights=weights_of(metric), support=support)
     if name != "interval":
-        return BALLS[name](radius, support=support)
+        return BALLS[name](np.minimum(radius, BALLS[name].largest_radius), support=support)
     reach = np.asarray(radius)[..., None]
     return drqi.Interval(np.clip(p - reach, 0, 1), np.clip(p + reach, 0, 1), support=support)
+
+
+def weights_of(metric):
+    """A weight for each state, which follows the states when they are renamed."""
+    return 0.25 + metric.mean(axis=0)
 
 
 def costs(rng, size):
@@ -192,6 +216,7 @@ def any_sets(draw, name, n_rows, width, payments):
     rng = draw(generators)
     layout = "closed" if name == NOMINAL else draw(st.sampled_from(["open", "closed", "uniform"]))
     repeats = layout != "uniform" and name != METRIC and (name, layout) != ("interval", "open")
+    repeats = repeats and not BALLS.get(name, Nominal).counts_outcomes
     sizes = rng.integers(layout != "uniform", width + 1, n_rows)
     columns = np.concatenate([np.sort(rng.choice(width, size, repeats)) for size in sizes])
     added = rng.choice([0.01, 1, 3], n_rows) * (layout == "uniform")
@@ -209,6 +234,10 @@ def any_sets(draw, name, n_rows, width, payments):
     sets = Sets(BALLS.get(name, Nominal), table, radius, layout != "closed", uniform)
     if name == METRIC:
         return replace(sets, ball=drqi.Wasserstein, metric=costs(rng, width))
+    if name == WEIGHTED:
+        by_entry = sparse.csr_array(rng.integers(1, 9, (n_rows, width)) / 4)
+        weights = by_entry.toarray()[0] if sets.open else by_entry
+        return replace(sets, ball=drqi.TV, weights=weights)
     if name != "interval":
         return sets
     centre, unlisted = table.weights + (added / totals)[owners], added / totals

@@ -13,6 +13,10 @@ def total(sets: Sets, amounts: Floats | Bools) -> Floats:
     return reduce_rows(np.add, sets.table.indptr, amounts.astype(np.float64))
 
 
+def greatest(sets: Sets, amounts: Floats) -> Floats:
+    return reduce_rows(np.maximum, sets.table.indptr, amounts)
+
+
 def mass(sets: Sets, barred: Bools) -> Floats:
     return np.where(total(sets, ~barred) > 0, total(sets, sets.table.weights * barred), np.nan)
 

@@ -7,11 +7,17 @@ range / SCALE.
 
 import numpy as np
 
-from drqi.core.arrays import Floats
+from drqi.core.arrays import Floats, Ints
 from drqi.fast.compiling import helper, kernel
 
 # Distances this large can be squared and weighted by 1e-300 without underflow.
 SCALE = 1e100
+
+
+def cheapest_columns(worth: Floats, count: int) -> Ints:
+    """The `count` columns of least worth, in rising order."""
+    columns = np.argpartition(worth, min(count, len(worth)) - 1)[:count]
+    return columns[np.argsort(worth[columns])]
 
 
 def ranked(worth: Floats) -> Floats:

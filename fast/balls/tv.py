@@ -5,7 +5,7 @@ least target m.
 """
 
 from drqi.core.balls import TV
-from drqi.fast.balls import exits
+from drqi.fast.balls import exits, weighted_tv
 from drqi.fast.balls.fill import Atoms, fill, share_taken
 from drqi.fast.balls.ranks import ranked
 from drqi.fast.compiling import ROUNDOFF, helper, kernel
@@ -36,4 +36,4 @@ def _sweep(model: Model, field: Field, job: SweepJob, scratch: Scratch, a: int, 
 
 
 KERNEL = Kernel(_sweep, ranked, exits.mass, leaves=True)
-KERNELS = {TV: lambda _: KERNEL}
+KERNELS = {TV: lambda sets: KERNEL if sets.weights is None else weighted_tv.kernel_for(sets)}

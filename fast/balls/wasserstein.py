@@ -18,7 +18,7 @@ from drqi.core.problem import Sets
 from drqi.fast.balls import exits, tv
 from drqi.fast.balls.fill import Atoms, Cut, fill
 from drqi.fast.compiling import ROUNDOFF, helper, kernel, lesser
-from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, SweepJob
+from drqi.fast.layout import PLACED, Answer, Field, Kernel, Model, Report, Row, Scratch, SweepJob
 from drqi.fast.sweep import each_state, no_summary, pays_by_outcome, unlisted_reward
 
 
@@ -53,7 +53,7 @@ def _solve(row: Row, model: Model, field: Field, scratch: Scratch) -> Answer:
         _transport(row, model, scratch, cut, budget - cut.below)
     value = row.least + (excess + budget * cut.threshold - cut.saving)
     error = (4 * len(row.p) + 2 * edges + 24) * ROUNDOFF * (row.high - row.least)
-    return Answer(value, 0.0 - cut.threshold, error, 0.0)
+    return Answer(value, 0.0 - cut.threshold, error, PLACED)
 
 
 @helper

@@ -15,7 +15,7 @@ from drqi.core.sparse_rows import SparseRows
 from drqi.fast import packing
 from drqi.fast.balls.exits import ROUNDED_RADIUS, total
 from drqi.fast.compiling import ROUNDOFF
-from drqi.fast.episodic.listing import first_unlisted, only_allowed, with_spares, within_reach
+from drqi.fast.episodic.listing import nth_unlisted, only_allowed, with_spares, within_reach
 from drqi.fast.menus.menu import Discount
 from drqi.fast.menus.solver import Unsolved
 from drqi.fast.operator import Operator
@@ -44,13 +44,17 @@ class Look:
 class Game:
     """The `table` lists each outcome with its whole reward, and nature uses no others.
 
-    A row of an open set gets one more entry, for whichever unlisted column nature likes best.
+    A row of an open set gets spare entries, for whichever unlisted columns nature likes best.
     `barred` marks the states of infinite value, and last an ending if that has one. Nature keeps
     away from them, and their values are passed as 0.
     """
 
     def __init__(self, problem: Problem, barred: Bools | None = None) -> None:
-        self.problem = problem = only_allowed(packing.simplified(problem, explicit=True))
+        problem = packing.simplified(problem, explicit=True)
+        if problem.sets.open and problem.sets.weights is not None:
+            # The best receiver need not be the cheapest.
+            problem = replace(problem, sets=packing.closed(problem))
+        self.problem = problem = only_allowed(problem)
         sets, table, self.sign = problem.sets, problem.sets.table, 1 - 2 * problem.optimistic
         self.barred = np.zeros(problem.n_states + 1, np.bool_) if barred is None else barred
         self.unlisted = problem.pair_rewards
@@ -66,6 +70,9 @@ class Game:
         if sets.metric is not None:
             keys = self._open[:, None] * table.width + np.arange(table.width)
             table, self._open = table.listing(keys.ravel(), self.unlisted), self._open[:0]
+        # The row of each spare entry, and its place among that row's.
+        self._open = self._open.repeat(packing.receivers(sets)[self._open])
+        self._turns = np.arange(len(self._open)) - np.searchsorted(self._open, self._open)
         self.table = table = with_spares(table, self._open)
         self.sets = replace(sets, table=table, open=False)
         self.rows = entry_rows(table.indptr)
@@ -194,15 +201,15 @@ class Game:
         return np.where(table.ends, table.width, table.columns)
 
     def _listing(self, *keys: Floats | Bools) -> SparseRows:
-        """The table, with each spare entry on the row's unlisted column that is least by `keys`."""
+        """The table, with each row's spares on its unlisted columns that are least by `keys`."""
         table, rows = self.table, self._open
         if not len(rows):
             return table
         assert table.rewards is not None
         assert table.ends is not None
-        found = first_unlisted(self._listed, np.lexsort(keys[::-1]))[rows]
-        rows, found = rows[found >= 0], found[found >= 0]
+        found = nth_unlisted(self._listed, np.lexsort(keys[::-1]), rows, self._turns)
+        spares = table.indptr[rows + 1] - 1 - self._turns
+        rows, spares, found = rows[found >= 0], spares[found >= 0], found[found >= 0]
         columns, rewards, ends = table.columns.copy(), table.rewards.copy(), table.ends.copy()
-        spares = table.indptr[rows + 1] - 1
         columns[spares], rewards[spares], ends[spares] = found, self.unlisted[rows], False
         return replace(table, columns=columns, rewards=rewards, ends=ends)

@@ -9,7 +9,7 @@ from scipy.sparse import csgraph
 
 from drqi.core.arrays import Bools, Floats, Ints, any_in_row
 from drqi.core.errors import NotFiniteError
-from drqi.core.problem import Problem
+from drqi.core.problem import Problem, Sets
 from drqi.fast.balls import exits
 from drqi.fast.episodic import proof
 from drqi.fast.episodic.game import Game
@@ -76,8 +76,8 @@ def settled(game: Game, policy: Floats | None, given: Floats) -> Settled:
         actions = np.append(moves.rows, 0)[found.choice] % problem.n_actions
     else:
         safe, actions = _surely_arriving(game, policy, np.isfinite(given), unpaid=False)
-        # With a metric, staying and arriving may each be affordable, yet not both at once.
-        if game.sets.metric is None:
+        # Staying and arriving may each be affordable, yet not both at once.
+        if not _has_uneven_costs(game.sets):
             unpaid, ways = _surely_arriving(game, policy, np.isfinite(given), unpaid=True)
             is_free, actions = unpaid[:-1], np.where(unpaid[:-1], ways, actions)
     stays = game.keeps(safe, _nature_tries(problem)).reshape(used.shape)
@@ -99,12 +99,16 @@ def action_values(problem: Problem, values: Floats) -> Floats:
     return np.where(problem.allowed, np.where(stays, q, problem.endless), -np.inf)
 
 
+def _has_uneven_costs(sets: Sets) -> bool:
+    return sets.metric is not None or sets.weights is not None
+
+
 def _has_fixed_support(game: Game) -> bool:
     """Whether every distribution in a row's set has the same outcomes."""
     sets, rows = game.sets, game.rows
     if sets.lower is not None:
         return bool((sets.lower[game.possible] > 0).all())
-    if sets.metric is not None or not (sets.table.weights[game.possible] > 0).all():
+    if _has_uneven_costs(sets) or not (sets.table.weights[game.possible] > 0).all():
         return False
     weights = np.where(game.possible, sets.table.weights, np.inf)
     rarest = np.lexsort((weights, rows))[np.flatnonzero(np.diff(rows, prepend=-1))]

@@ -32,12 +32,15 @@ def with_spares(table: SparseRows, rows: Ints) -> SparseRows:
     )
 
 
-def first_unlisted(table: SparseRows, ranking: Ints) -> Ints:
-    """Each row's first unlisted column in the ranking, or -1: its place there is the first gap."""
+def nth_unlisted(table: SparseRows, ranking: Ints, rows: Ints, turns: Ints) -> Ints:
+    """The column of the ranking that a row does not list, after `turns` others such; or -1."""
     keys = np.unique(entry_rows(table.indptr) * table.width + np.argsort(ranking)[table.columns])
-    owners, ranks = np.divmod(keys, table.width)
-    gapless = ranks == np.arange(len(keys)) - np.searchsorted(owners, owners)
-    return np.append(ranking, -1)[np.bincount(owners[gapless], minlength=table.n_rows)]
+    owners = keys // table.width
+    # For each listed column, its row and how many unlisted ones come before it.
+    gaps = keys - (np.arange(len(keys)) - np.searchsorted(owners, owners))
+    first = rows * table.width
+    passed = np.searchsorted(gaps, first + turns, "right") - np.searchsorted(gaps, first)
+    return np.append(ranking, -1).take(turns + passed, mode="clip")
 
 
 def within_reach(sets: Sets, moves: Bools) -> Bools:

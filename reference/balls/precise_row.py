@@ -39,6 +39,7 @@ class PreciseRow:
     lower: Floats
     upper: Floats
     costs: Floats | None
+    weights: list[Real] | None = None
 
     @property
     def support(self) -> list[tuple[Real, Real]]:
@@ -115,6 +116,7 @@ def solve(
             rows.lower[at],
             rows.upper[at],
             None if rows.metric is None else rows.metric[np.ix_(columns[centre > 0], columns)],
+            None if rows.weights is None else _exact(rows.weights[at]),
         )
         answer = solver(row)
         p = _judged(rows.ball.name, row, answer)

@@ -6,11 +6,15 @@ from . import (
 )
 from .core.balls import (
     KL as KL,
+    L2 as L2,
     TV as TV,
     Ball as Ball,
     ChiSquare as ChiSquare,
+    Contamination as Contamination,
+    CVaR as CVaR,
     Interval as Interval,
     Likelihood as Likelihood,
+    LInf as LInf,
     Wasserstein as Wasserstein,
 )
 from .core.errors import InputError as InputError, SolverError as SolverError

@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy import sparse
 
 import drqi
 from drqi.core.balls import BALLS
@@ -44,6 +45,33 @@ def test_every_built_in_ball_is_in_every_table(table):
     exported = [getattr(drqi, name) for name in drqi.__all__]
     entries = {"KERNELS": KERNELS, "SOLVERS": SOLVERS, "drqi.__all__": exported}[table]
     assert not [ball for ball in BALLS.values() if ball not in entries], f"{table} lacks these"
+
+
+@each_side
+def test_weights_by_row_are_those_of_each_row_alone(side):
+    p, v = np.array([[0.5, 0.5, 0], [0.2, 0.3, 0.5]]), [3, 1, 0]
+    weights = np.array([[1, 3, 1], [2, 1, 6]])
+    # On the simplex, the first row moves 0.2 to the last state. The second moves 2 / 15 by one.
+    for support, first in (("simplex", 1.4), ("nominal", 1.8)):
+        stated = weights if support == "simplex" else sparse.csr_array(weights * (p > 0))
+        found = side.worst_case(p, v, drqi.TV(0.2, weights=stated, support=support))
+        assert found.value == pytest.approx([first, 0.9 - 4 / 15])
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: drqi.TV(0.1, weights=[1, -1, 1]), "must lie between"),
+        (lambda: drqi.TV(0.1, weights=[1, 1]), "must fit 1 rows of 3"),
+        (lambda: drqi.TV(0.1, weights=[1, 1, 0]), "each needs a positive weight"),
+        (lambda: drqi.TV(0.1, weights=[0, 1, 1], support="nominal"), "without a positive weight"),
+        (lambda: drqi.CVaR(95), "a share from 0 to 1"),
+        (lambda: drqi.Contamination(np.inf), "a share from 0 to 1"),
+    ],
+)
+def test_bad_weights_and_shares_are_refused(make, cause):
+    with pytest.raises(drqi.InputError, match=cause):
+        drqi.worst_case([0.5, 0.5, 0], [0, 1, 2], make())
 
 
 @each_side

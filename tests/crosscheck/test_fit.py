@@ -7,6 +7,7 @@ from tests.crosscheck.logs import KINDS, draw, generator
 from tests.generators import FAMILIES, METRIC
 
 import drqi
+from drqi.learn.methods import METHODS
 
 # Each side rounds its values down by up to twice its tolerance, 1e-8, and then solves one more row.
 TOLERANCE = 4e-8 + 2 * tolerances.CLARABEL * 5
@@ -15,7 +16,7 @@ TOLERANCE = 4e-8 + 2 * tolerances.CLARABEL * 5
 @pytest.mark.parametrize(
     ("method", "kind"),
     [
-        *((ball, "plain") for ball in FAMILIES),
+        *((ball, "plain") for ball in FAMILIES if ball in (*METHODS, METRIC)),
         ("likelihood", "horizon"),
         ("likelihood", "undiscounted"),
         ("tv", "undiscounted"),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from tests import tolerances
-from tests.generators import METRIC, RowCase, each_ball
+from tests.generators import METRIC, WEIGHTED, RowCase, each_ball, every_ball
 
 import drqi
 from drqi.core.balls import BALLS, Nominal
@@ -34,6 +34,7 @@ RADII = [0, 1e-14, 1e-6, 0.05, 0.7, 30, 1e6, 1e100, np.inf]
 # The radius at which all mass can reach the least v, given the mass that it has.
 SATURATION = {
     "tv": lambda mass: 1 - mass,
+    "cvar": lambda mass: 1 - mass,
     "kl": lambda mass: -np.log(mass),
     "chi2": lambda mass: 1 / mass - 1,
 }
@@ -49,7 +50,7 @@ def hard_case(name, p, v, radii=RADII):
     if name in SATURATION and radii is RADII:
         edge = abs(SATURATION[name](p[v == v[p > 0].min()].sum()))
         radii = [*radii, *(edge * side for side in (0.9, 1 - 1e-9, 1, 1 + 1e-9))]
-    metric = line_metric(len(v)) if name == METRIC else None
+    metric = line_metric(len(v)) if name in (METRIC, WEIGHTED) else None
     return RowCase(name, np.tile(p, (len(radii), 1)), v, np.array(radii), "simplex", metric)
 
 
@@ -62,7 +63,7 @@ def check(worst_case, case):
     assert_precise(worst_case(*case.arguments), precise.worst_case(*case.arguments), case.v)
 
 
-@each_ball
+@every_ball
 @pytest.mark.parametrize("row", ROWS)
 def test_hard_row(name, row):
     check(drqi.worst_case, hard_case(name, *ROWS[row]))
@@ -74,7 +75,7 @@ def test_thousands_of_states(name):
     p = rng.dirichlet(np.full(2000, 0.5))
     if name == METRIC:
         p[rng.random(2000) < 0.95] = 0
-    radius = 1e-3 if name in ("interval", METRIC) else 0.3
+    radius = 1e-3 if name in ("interval", "linf", METRIC) else 0.3
     check(drqi.worst_case, hard_case(name, p, rng.normal(size=2000), [radius]))
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, strategies as st
 from tests import tolerances
 from tests.generators import (
-    METRIC,
+    CONIC,
     any_sets,
     assert_rejected,
     each_ball,
@@ -19,11 +19,9 @@ from tests.generators import (
 import drqi
 from drqi.reference import precise
 
-LINEAR = ("tv", "wasserstein", "interval", METRIC)
-
 
 def reference_share(name):
-    return tolerances.HIGHS if name in LINEAR else tolerances.CLARABEL
+    return tolerances.CLARABEL if name in CONIC else tolerances.HIGHS
 
 
 def assert_close(found, expected, share, v):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 from tests import tolerances
-from tests.generators import assert_rejected, each_ball_and_none, fewer, problem_cases
+from tests.generators import CONIC, assert_rejected, each_ball_and_none, fewer, problem_cases
 
 from drqi.fast import backend as fast
 from drqi.reference import backend as reference
@@ -17,7 +17,7 @@ def check_step(bellman, case):
     parts = (case.values, problem.fixed_values, table.rewards, problem.unlisted_rewards, [0])
     targets = np.concatenate([part for part in parts if part is not None])
     share = tolerances.CLARABEL
-    if problem.sets.ball.name not in ("kl", "chi2", "likelihood"):
+    if problem.sets.ball.name not in CONIC:
         share = tolerances.HIGHS
     np.testing.assert_allclose(
         bellman(problem, case.values),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from tests import tolerances
-from tests.generators import RowCase, costs, distributions, each_ball
+from tests.generators import RowCase, costs, distributions, each_ball, every_ball
 
 import drqi
 from drqi.core import lowering
@@ -32,7 +32,7 @@ def by_cvxpy(case):
     return nature.by_cvxpy(rows, case.v[rows.columns]), SOLVERS[sets.ball].gap * np.ptp(case.v)
 
 
-@each_ball
+@every_ball
 def test_cvxpy_solves_usual_rows_by_itself(name):
     case = usual_case(name)
     reply, limit = by_cvxpy(case)

@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp, xlogy
 from tests import tolerances
-from tests.generators import METRIC, RowCase, costs, distributions, each_ball
+from tests.generators import (
+    METRIC,
+    WEIGHTED,
+    RowCase,
+    costs,
+    distributions,
+    each_ball,
+    every_ball,
+    weights_of,
+)
 from tests.properties import test_worst_case as properties
 
 import drqi
@@ -24,9 +33,22 @@ def transport(case, q, r, x):
     return q @ (case.v + x * metric).min(axis=1) - x * r
 
 
-def interval(case, q, r, x):
+def box(case, lower, upper, x):
     gaps = case.v - x
-    return x + np.minimum(np.clip(q - r, 0, 1) * gaps, np.clip(q + r, 0, 1) * gaps).sum()
+    return x + np.minimum(np.clip(lower, 0, 1) * gaps, np.clip(upper, 0, 1) * gaps).sum()
+
+
+def weighted(case, q, r, x):
+    price, tolls = x - case.v.min(), weights_of(case.metric) / 2
+    return q @ np.minimum(case.v, (case.v + price * tolls).min() + price * tolls) - price * r
+
+
+def euclidean(case, q, r, x):
+    if not x:
+        return case.v.min()
+    aim = np.sort(q - case.v / x)[::-1]
+    p = np.maximum(q - case.v / x - ((aim.cumsum() - 1) / np.arange(1, len(q) + 1)).max(), 0)
+    return p @ case.v + x * (((p - q) ** 2).sum() - r**2) / 2
 
 
 OBJECTIVES = {
@@ -36,7 +58,12 @@ OBJECTIVES = {
     "kl": lambda c, q, r, x: -x * (logsumexp(-c.v / x, b=q) + r) if x else c.v[q > 0].min(),
     "chi2": lambda c, q, r, x: x - np.sqrt((1 + r) * q @ np.maximum(x - c.v, 0) ** 2),
     "likelihood": lambda c, q, r, x: x + np.exp(xlogy(q, c.v - x).sum() - r),
-    "interval": interval,
+    "interval": lambda c, q, r, x: box(c, q - r, q + r, x),
+    "linf": lambda c, q, r, x: box(c, q - r, q + r, x),
+    "cvar": lambda c, q, r, x: box(c, 0, q / (1 - r) if r < 1 else q > 0, x),
+    "contamination": lambda c, q, r, x: box(c, (1 - r) * q, 1, x),
+    "l2": euclidean,
+    WEIGHTED: weighted,
 }
 
 
@@ -56,7 +83,7 @@ def check_dual(solve, case):
     np.testing.assert_allclose(bounds, found.value, rtol=0, atol=atol)
 
 
-@each_ball
+@every_ball
 @pytest.mark.parametrize("has_ties", [False, True])
 def test_the_primal_and_the_dual_meet(name, has_ties):
     case = case_of(name, has_ties)
@@ -75,7 +102,9 @@ def test_a_dual_that_is_slightly_off_is_rejected(name):
         check_dual(wrong, case_of(name, has_ties=False))
 
 
-@pytest.mark.parametrize("name", ["tv", "kl", "chi2", "likelihood", METRIC, "nominal"])
+@pytest.mark.parametrize(
+    "name", ["tv", "kl", "chi2", "likelihood", METRIC, "nominal", "l2", "linf", "cvar", WEIGHTED]
+)
 def test_a_centre_is_divided_by_its_own_sum(name):
     case = replace(case_of(name, has_ties=False), radius=np.append(0, RADII[1:]))
     table = SparseRows.of(drqi.core.arrays.csr(case.p, "p"))

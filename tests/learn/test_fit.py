@@ -12,6 +12,7 @@ import drqi
 from drqi.core.balls import BALLS
 from drqi.core.counts import Counts
 from drqi.learn.bounds.joint import coarsened
+from drqi.learn.methods import METHODS
 from drqi.learn.ranges import Ranges
 from drqi.simulate.worlds import random_mdp
 
@@ -35,7 +36,7 @@ def by_value_iteration(gamma, steps):
     return values
 
 
-@pytest.mark.parametrize("method", BALLS)
+@pytest.mark.parametrize("method", [ball for ball in BALLS if ball in METHODS])
 @pytest.mark.parametrize(
     "setting",
     [

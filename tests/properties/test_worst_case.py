@@ -9,7 +9,16 @@ from scipy import sparse
 from scipy.optimize import linprog
 from scipy.special import rel_entr
 from tests import tolerances
-from tests.generators import METRIC, assert_rejected, each_ball, fewer, row_cases, usual_radii
+from tests.generators import (
+    METRIC,
+    WEIGHTED,
+    assert_rejected,
+    each_ball,
+    fewer,
+    row_cases,
+    usual_radii,
+    weights_of,
+)
 
 import drqi
 
@@ -45,7 +54,12 @@ DISTANCES = {
     # A mass that underflows to 0 stands for one that is merely tiny.
     "likelihood": lambda p, q, _: rel_entr(q, np.maximum(p, 1e-300)).sum(),
     "interval": lambda p, q, _: np.abs(p - q).max(),
+    "l2": lambda p, q, _: np.linalg.norm(p - q),
+    "linf": lambda p, q, _: np.abs(p - q).max(),
+    "cvar": lambda p, q, _: 1 - (q[p > 0] / p[p > 0]).min(),
+    "contamination": lambda p, q, _: 1 - (p[q > 0] / q[q > 0]).min(),
     METRIC: transport_cost,
+    WEIGHTED: lambda p, q, metric: weights_of(metric) @ np.abs(p - q) / 2,
 }
 
 

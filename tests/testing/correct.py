@@ -182,7 +182,48 @@ def interval_lp(p, v, lower, upper):
 
 
 # name: (function, ball, options)
+def linf_sorting(p, v, radius):
+    return interval_sorting(p, v, np.maximum(p - radius, 0), np.minimum(p + radius, 1))
+
+
+@on_support
+def cvar_thresholds(p, v, radius):
+    """Rockafellar and Uryasev's formula."""
+    return v.min() if radius == 1 else (v - np.maximum(v[:, None] - v, 0) @ p / (1 - radius)).max()
+
+
+def contamination_formula(p, v, radius):
+    return v.min() + (1 - radius) * p @ (v - v.min())
+
+
+@scaled
+def weighted_tv_dual(p, v, radius, weights):
+    def dual(price):
+        tolls = price * weights / 2
+        return p @ np.minimum(v, (v + tolls).min() + tolls) - price * radius
+
+    return max(golden_peak(dual, 0, 1 / weights.min()), 0)
+
+
+@scaled
+def l2_projection(p, v, radius):
+    """Project p - step v on the simplex, for the longest step that stays in the ball."""
+
+    def projected(ln_step):
+        aim = p - np.exp(ln_step) * v
+        return np.maximum(
+            aim - ((np.sort(aim)[::-1].cumsum() - 1) / (1 + np.arange(len(p)))).max(), 0
+        )
+
+    return projected(bisect(lambda x: np.linalg.norm(projected(x) - p) < radius, -30, 30, 36)) @ v
+
+
 INNER = {
+    "linf by sorting": (linf_sorting, "linf", {}),
+    "cvar by thresholds": (cvar_thresholds, "cvar", {}),
+    "contamination by its formula": (contamination_formula, "contamination", {}),
+    "weighted tv by its dual": (weighted_tv_dual, "weighted-tv", {}),
+    "l2 by projection": (l2_projection, "l2", {}),
     "tv by sorting": (tv_sorting, "tv", {}),
     "tv by thresholds": (tv_thresholds, "tv", {}),
     "tv by an LP": (tv_lp, "tv", {}),

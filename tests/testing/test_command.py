@@ -191,7 +191,7 @@ def test_a_python_function(cli, tmp_path, monkeypatch):
         ([], "exactly one of"),
         (["math:sqrt", "--command", "true", "--ball", "tv"], "exactly one of"),
         (["math:sqrt"], "give --ball"),
-        (["math:sqrt", "--ball", "l2"], "ball must be one of"),
+        (["math:sqrt", "--ball", "l3"], "ball must be one of"),
         (["math:nothing", "--ball", "tv"], "cannot load math:nothing"),
         (["math:pi", "--ball", "tv"], "must be a function"),
         (["./solver", "--ball", "tv"], "use --command"),
@@ -239,12 +239,14 @@ def test_independent_code_agrees_with_the_vectors():
     solvers = {"tv": correct.tv_sorting, "wasserstein": correct.tv_sorting}
     solvers |= {"kl": correct.kl_dual, "chi2": correct.chi2_sorting}
     solvers |= {"likelihood": correct.likelihood_dual, "interval": correct.interval_sorting}
+    solvers |= {ball: solve for solve, ball, _ in correct.INNER.values() if ball not in solvers}
     for case in SHIPPED["cases"]:
         p, sign = np.array(case["p"], float), -1 if case.get("sense") == "max" else 1
         kept = p > 0 if case.get("support") == "nominal" else p >= 0
         ball = [np.array(case[end], float)[kept] for end in ("lower", "upper") if end in case]
         ball = ball or [case["radius"]]
         ball += [np.array(case["metric"])[kept][:, kept]] if "metric" in case else []
+        ball += [np.array(case["weights"])[kept]] if "weights" in case else []
         solve = correct.transport_dual if "metric" in case else solvers[case["ball"]]
         value = sign * solve(p[kept], sign * np.array(case["v"], float)[kept], *ball)
         margin = 1e-7 * np.ptp(case["v"]) + 1e-14 * abs(value)

@@ -35,6 +35,11 @@ def case_of(ball, *row):
         ("kl", (0.5, 0.5), (1, 0), 0.2 * np.log(0.4) + 0.8 * np.log(1.6), 0.2),
         ("chi2", (0.5, 0.5), (1, 0), 0.36, 0.2),
         ("likelihood", (1, 0), (1, 0), np.log(2), 0.5),
+        ("weighted-tv", (0.5, 0.5), (1, 0), 0.25, 0.3),
+        ("l2", (0.5, 0.5), (1, 0), 0.08**0.5, 0.3),
+        ("linf", (0.5, 0.5, 0, 0), (3, 2, 1, 0), 0.25, 1.5),
+        ("cvar", (0.25, 0.25, 0.5, 0), (0, 4, 8, -1), 0.25, 4),
+        ("contamination", (0.5, 0.5, 0), (2, 4, -1), 0.25, 2),
     ],
 )
 def test_known_answers(ball, p, v, radius, answer):
@@ -49,13 +54,17 @@ def test_the_enclosure_is_narrow_and_holds_the_answer_of_mpmath(name, data):
     case = Case(EXACT_BALLS[name], p[None], v, ball.radius[None], getattr(ball, "metric", None))
     if name == "interval":
         case = case.but(lower=ball.lower.toarray(), upper=ball.upper.toarray())
+    if name == "weighted-tv":
+        case = case.but(weights=ball.weights.toarray()[0])
     low, high = enclose(case)
     rounding = tolerances.allowance(1e-15, v)
     assert low - rounding <= precise.worst_case(p, v, ball).value <= high + rounding
     assert 0 <= high - low <= tolerances.MPMATH * np.ptp(v)
 
 
-@pytest.mark.parametrize("ball", ["tv", "wasserstein", "kl", "chi2", "likelihood"])
+@pytest.mark.parametrize(
+    "ball", ["tv", "wasserstein", "kl", "chi2", "likelihood", "l2", "weighted-tv"]
+)
 @pytest.mark.parametrize("nominal", [False, True])
 def test_a_wrong_guess_only_widens_the_enclosure(ball, nominal):
     random, metric = np.random.default_rng(0), 0 if ball == "wasserstein" else None
@@ -98,6 +107,11 @@ def test_floats_are_rounded_outward():
         ("chi2", 0.36, None),
         ("likelihood", -np.log(0.8), None),
         ("interval", 0.3, None),
+        ("weighted-tv", 0.375, None),
+        ("l2", 0.18**0.5, None),
+        ("linf", 0.3, None),
+        ("cvar", 0.375, None),
+        ("contamination", 0.6, None),
     ],
 )
 def test_membership_is_decided_at_the_edge(ball, radius, metric):
@@ -118,7 +132,7 @@ def test_an_enclosure_that_is_too_wide_gives_no_verdict(monkeypatch):
 
 def test_a_ball_that_only_the_library_has_is_refused_and_breaks_nothing(monkeypatch):
     before = [name for name, _, _ in vectors.cases()]
-    monkeypatch.setitem(BALLS, "cvar", Ball)
-    with pytest.raises(InputError, match=r"ball must be one of 'tv', .*, not 'cvar'"):
-        check_worst_case(tv_sorting, "cvar")
+    monkeypatch.setitem(BALLS, "hellinger", Ball)
+    with pytest.raises(InputError, match=r"ball must be one of 'tv', .*, not 'hellinger'"):
+        check_worst_case(tv_sorting, "hellinger")
     assert [name for name, _, _ in vectors.cases()] == before

@@ -153,7 +153,10 @@ def test_a_slow_first_call_is_no_hang():
         (partial(check_worst_case, 3, "tv"), "must be a function"),
         (partial(check_worst_case, tv_sorting, "tv", tolerance=1), "no option tolerance"),
         (partial(check_worst_case, tv_sorting, "tv", tol=np.nan), "tol must lie between"),
-        (partial(check_worst_case, tv_sorting, "kl", norm="l1"), "norm applies to the tv ball"),
+        (
+            partial(check_worst_case, tv_sorting, "kl", norm="l1"),
+            "norm applies to the tv or weighted-tv ball",
+        ),
         (partial(check_worst_case, tv_sorting, "tv", metric=True), "metric applies"),
         (partial(check_worst_case, tv_sorting, "wasserstein", metric=np.eye(2)), "metric must be"),
         (partial(check_worst_case, tv_sorting, "tv", radius_range=(1, 0)), "radius_range"),

@@ -15,7 +15,14 @@ from drqi.testing.exact.balls import EXACT_BALLS
 from drqi.testing.inputs.designed import ROWS
 from drqi.testing.inputs.variations import PROPERTIES
 
-FAMILIES = [*((name, {}) for name in EXACT_BALLS), ("wasserstein", {"metric": True})]
+COMMON = [name for name, ball in EXACT_BALLS.items() if ball.is_common]
+FAMILIES = [
+    *(
+        pytest.param(name, {}, marks=[] if name in COMMON else pytest.mark.deep)
+        for name in EXACT_BALLS
+    ),
+    ("wasserstein", {"metric": True}),
+]
 SHORTEST = {"one_donor": 4, "drops_tied_states": 3, "kl_scaled_by_an_impossible_state": 3}
 SHORTEST["sorts_only_fifty_states"] = 64
 RARELY_WRONG = [
@@ -55,12 +62,36 @@ def test_a_factor_that_nobody_listed_is_fitted(finding):
     )
 
 
+@pytest.mark.parametrize(
+    ("ball", "function", "cause"),
+    [
+        ("weighted-tv", lambda p, v, r, w: correct.tv_sorting(p, v, r), "ignores the weights"),
+        ("cvar", lambda p, v, r: correct.cvar_thresholds(p, v, 1 - r), "1 - radius"),
+        pytest.param(
+            "l2",
+            lambda p, v, r: correct.l2_projection(p, v, r**0.5),
+            "sqrt(radius)",
+            marks=pytest.mark.deep,
+        ),
+        pytest.param("linf", correct.tv_sorting, "solves the TV ball", marks=pytest.mark.deep),
+        pytest.param(
+            "contamination",
+            correct.on_support(correct.contamination_formula),
+            "nominal support",
+            marks=pytest.mark.deep,
+        ),
+    ],
+)
+def test_the_usual_mistake_with_a_rarer_ball_is_named(ball, function, cause, finding):
+    assert cause in finding(check_worst_case, function, ball, max_states=5).cause
+
+
 def test_no_known_formula_is_blamed_for_an_unknown_one(finding):
     found = finding(check_worst_case, lambda p, v, r: np.median(v) - np.sin(9 * r), "tv")
     assert found.cause is None
 
 
-@pytest.mark.parametrize("ball", EXACT_BALLS)
+@pytest.mark.parametrize("ball", some_deep(EXACT_BALLS, COMMON))
 def test_no_false_alarm(ball, deep):
     """The designed inputs are the same for every seed, so they run once."""
     for seed in range(100 if deep else 1):
@@ -73,6 +104,8 @@ def test_no_false_alarm(ball, deep):
 
 
 def ball_of(name, parameters, **options):
+    if name == "weighted-tv":
+        return drqi.TV(parameters[0], weights=parameters[1], **options)
     return (drqi.Interval if name == "interval" else BALLS[name])(*parameters, **options)
 
 

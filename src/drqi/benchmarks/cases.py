@@ -16,6 +16,7 @@ from drqi.benchmarks.workloads import Solver, Workload, make_workload, solve
 from drqi.core.errors import InputError
 
 BALLS = ("tv", "chi2", "kl", "likelihood", "interval")
+OTHER_BALLS = ("tv-weighted", "l2", "linf", "cvar", "contamination")
 FIT_METHODS = ("tv", "kl", "likelihood")
 SCALED = (("tv", "small", "plain"), ("tv", "small", "add-L"), ("kl", "small", "add-L"))
 CHAINS = ("chain-1e4", "chain-1e5")
@@ -124,6 +125,7 @@ def _solve_cases() -> Iterator[SolveCase]:
     yield from _grid("random-1e3", ("wasserstein-line",), sizes, ("plain",))
     yield from _basic("random-1e4")
     yield from _grid("random-1e4", BALLS, ("large",), centres)
+    yield from _grid("random-1e4", OTHER_BALLS, sizes, ("plain",))
     for model in ("dense", "ties", "uneven", "taxi"):
         yield from _basic(model)
     if find_spec("icu_sepsis"):

@@ -90,6 +90,10 @@ def _interval(mdp: MDP, share: float) -> balls.Ball:
     return balls.Interval((1 - share) * mdp.transitions, upper)
 
 
+def _weighted(mdp: MDP, radius: float) -> balls.Ball:
+    return balls.TV(radius, weights=np.random.default_rng(_SEED).uniform(0.5, 2, mdp.n_states))
+
+
 def _on_a_line(mdp: MDP, radius: float) -> balls.Ball:
     places = np.linspace(0, 1, mdp.n_states)
     return balls.Wasserstein(radius, np.abs(places[:, None] - places))
@@ -100,12 +104,17 @@ _BALLS: dict[str, tuple[Callable[[MDP, float], balls.Ball | None], float, float]
     "nominal": (lambda mdp, radius: None, 0, 0),
     "tv": (lambda mdp, radius: balls.TV(radius), 0.05, 0.5),
     "tv-support": (lambda mdp, radius: balls.TV(radius, support="nominal"), 0.05, 0.5),
+    "tv-weighted": (_weighted, 0.05, 0.5),
     "wasserstein": (lambda mdp, radius: balls.Wasserstein(radius), 0.05, 0.5),
     "wasserstein-line": (_on_a_line, 0.001, 0.05),
     "kl": (lambda mdp, radius: balls.KL(radius), 0.05, 1),
     "chi2": (lambda mdp, radius: balls.ChiSquare(radius), 0.05, 5),
     "likelihood": (lambda mdp, radius: balls.Likelihood(radius), 0.05, 1),
     "interval": (_interval, 0.1, 0.9),
+    "l2": (lambda mdp, radius: balls.L2(radius), 0.02, 0.2),
+    "linf": (lambda mdp, radius: balls.LInf(radius), 0.005, 0.05),
+    "cvar": (lambda mdp, radius: balls.CVaR(radius), 0.05, 0.5),
+    "contamination": (lambda mdp, radius: balls.Contamination(radius), 0.05, 0.5),
 }
 
 

@@ -22,6 +22,7 @@ _BALL = "Such as tv or kl; a wrong name lists them all. By default, the file's i
 _RADIUS = "The ball's radius. For interval, how far each probability may move."
 _SUPPORT = "simplex (the default): nature may use any next state; nominal: only those of the row."
 _METRIC = "wasserstein: a table of state, next_state, distance. By default every move costs 1."
+_WEIGHTS = "tv: a table of state and value, with the weight of each next state."
 _POLICY = "Evaluate this policy instead: a table with state and action, or a saved fit."
 _REACH = "Find the probability of reaching this label or state. It may be repeated."
 _AVOID = "With --reach: a label or state that must not come first. It may be repeated."
@@ -46,6 +47,7 @@ def command(
     radius: Annotated[float | None, Option(help=_RADIUS)] = None,
     support: Annotated[str | None, Option(help=_SUPPORT)] = None,
     metric: Annotated[Path | None, Option(help=_METRIC)] = None,
+    weights: Annotated[Path | None, Option(help=_WEIGHTS)] = None,
     policy: Annotated[Path | None, Option(help=_POLICY)] = None,
     horizon: options.Horizon = None,
     final_values: Annotated[Path | None, Option(help=_FINAL)] = None,
@@ -66,7 +68,7 @@ def command(
 
     choose(backend, "--backend", ("fast", "reference"))
     choose(nature, "--nature", ("worst", "best"))
-    _check_ball_options(ball, radius, support, metric)
+    _check_ball_options(ball, radius, support, metric, weights)
     objective, gamma = _objective(reach, avoid, until, reward, minimize, gamma)
     given = {"start": start, "start_file": start_file, "encoding": encoding}
     first, columns = options.library_arguments(given)["start"], options.column_names(column)
@@ -74,7 +76,7 @@ def command(
     around: Ball | None = mdp.intervals
     if ball is not None and radius is not None:
         support = support or "simplex"
-        around = _ball(mdp, ball, radius, support, metric, encoding)
+        around = _ball(mdp, ball, radius, support, metric, weights, encoding)
     final = None if final_values is None else read_values(final_values, mdp, encoding)
     asked: dict[str, Any] = {"tol": tol, "rtol": rtol, "horizon": horizon, "nature": nature}
     asked |= {"objective": objective, "final_values": final}
@@ -89,6 +91,7 @@ def command(
         "radius": "inf" if radius == math.inf else radius,
         "support": support,
         "metric": metric and str(metric),
+        "weights": weights and str(weights),
         "horizon": horizon,
         "backend": backend,
         "reach": reach or None,
@@ -136,13 +139,19 @@ def _objective(
 
 
 def _check_ball_options(
-    ball: str | None, radius: float | None, support: str | None, metric: Path | None
+    ball: str | None,
+    radius: float | None,
+    support: str | None,
+    metric: Path | None,
+    weights: Path | None,
 ) -> None:
-    from drqi.core.balls import BALLS, Wasserstein
+    from drqi.core.balls import BALLS, TV, Wasserstein
 
     if ball is None:
-        if (radius, support, metric) != (None, None, None):
-            raise InputError("--radius, --support and --metric describe a ball, so give --ball too")
+        if (radius, support, metric, weights) != (None, None, None, None):
+            raise InputError(
+                "--radius, --support, --metric and --weights describe a ball, so give --ball too"
+            )
         return
     choose(ball, "--ball", BALLS)
     if support is not None:
@@ -153,18 +162,33 @@ def _check_ball_options(
         raise InputError(f"--radius must be at least 0, not {radius}")
     if metric is not None and BALLS[ball] is not Wasserstein:
         raise InputError(f"--metric applies to --ball wasserstein, not to {ball}")
+    if weights is not None and BALLS[ball] is not TV:
+        raise InputError(f"--weights applies to --ball tv, not to {ball}")
 
 
 def _ball(
-    mdp: "MDP", name: str, radius: float, support: Any, metric: Path | None, encoding: str | None
+    mdp: "MDP",
+    name: str,
+    radius: float,
+    support: Any,
+    metric: Path | None,
+    weights: Path | None,
+    encoding: str | None,
 ) -> "Ball":
     from drqi.core import balls
     from drqi.io.declared import read_metric
+    from drqi.io.models import read_values
     from drqi.learn import declarations
 
     if metric is not None:
         costs = declarations.metric(read_metric(metric, encoding), mdp.state_space)
         return balls.Wasserstein(radius, costs, support=support)
+    if weights is not None:
+        by_state = read_values(weights, mdp, encoding)
+        if not by_state.min() > 0:
+            state = mdp.state_space[int(by_state.argmin())]
+            raise InputError(f"{weights}: the state {state!r} needs a positive weight")
+        return balls.TV(radius, weights=by_state, support=support)
     if balls.BALLS[name] is not balls.Interval:
         return balls.BALLS[name](radius, support=support)
     lower, upper = mdp.transitions.copy(), mdp.transitions.copy()

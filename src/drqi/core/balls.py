@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 Support: TypeAlias = 'Literal["simplex", "nominal"] | Matrix'
 
+# Within these limits a ratio of weights times a value cannot overflow.
+_WEIGHTS = (1e-50, 1e50)
+
 
 class Ball:
     """The distributions within a radius of a centre. For a ball of your own, write `constraints`.
@@ -32,10 +35,14 @@ class Ball:
     Attributes:
         name: What commands and the oracle call a built-in ball.
         leaves_support: False for a ball that cannot put mass where the centre has none.
+        largest_radius: 1 for a ball whose radius is a share.
+        counts_outcomes: True for a ball that changes when an outcome is split in two.
     """
 
     name: ClassVar[str] = ""
     leaves_support: ClassVar[bool] = True
+    largest_radius: ClassVar[float] = np.inf
+    counts_outcomes: ClassVar[bool] = False
 
     def __init__(self, radius: ArrayLike, *, support: Support = "simplex") -> None:
         if isinstance(support, str) and support not in ("simplex", "nominal"):
@@ -44,6 +51,11 @@ class Ball:
         self.radius = frozen(floats(radius, "radius", allow_inf=True))
         if (self.radius < 0).any():
             raise InputError(f"a radius cannot be negative, and one is {self.radius.min():g}")
+        if (self.radius > self.largest_radius).any():
+            raise InputError(
+                f"the radius of {type(self).__name__} is a share from 0 to "
+                f"{self.largest_radius:g}, and one is {self.radius.max():g}"
+            )
 
     def constraints(self, p: "cp.Variable", q: Floats, radius: float) -> "list[cp.Constraint]":
         """CVXPY constraints that hold where `p` is within the radius of the centre `q`.
@@ -65,9 +77,28 @@ class Nominal(Ball):
 
 
 class TV(Ball):
-    """Total variation: D = sum |P - q| / 2, half the L1 distance."""
+    """Total variation: D = sum w |P - q| / 2. Without `weights` w, that is half the L1 distance.
+
+    `weights` has one number for each next state, or is shaped like the rows. It must be positive
+    wherever nature may put mass.
+    """
 
     name = "tv"
+
+    def __init__(
+        self, radius: ArrayLike, *, weights: "Matrix | None" = None, support: Support = "simplex"
+    ) -> None:
+        super().__init__(radius, support=support)
+        self.weights = None if weights is None else csr(weights, "weights")
+        stated = np.zeros(0) if self.weights is None else self.weights.data
+        if len(odd := stated[(stated != 0) & ((stated < _WEIGHTS[0]) | (stated > _WEIGHTS[1]))]):
+            raise InputError(
+                f"weights must lie between {_WEIGHTS[0]:g} and {_WEIGHTS[1]:g}, not at {odd[0]:g}"
+            )
+
+    def __repr__(self) -> str:
+        plain = super().__repr__()
+        return plain if self.weights is None else f"{plain[:-1]}, weights=<array>)"
 
 
 class Wasserstein(Ball):
@@ -103,6 +134,38 @@ class Likelihood(Ball):
     """KL with its arguments exchanged: D = sum q log(q / P). P may leave the support of q."""
 
     name = "likelihood"
+
+
+class L2(Ball):
+    """The Euclidean distance: D = sqrt(sum (P - q)^2). The radius is not squared."""
+
+    name = "l2"
+    counts_outcomes = True
+
+
+class LInf(Ball):
+    """D = max |P - q|: each probability may move by the radius."""
+
+    name = "linf"
+    counts_outcomes = True
+
+
+class CVaR(Ball):
+    """All P <= q / (1 - radius). The worst case is the mean of the worst share 1 - radius of q.
+
+    The radius is at most 1, and P stays on the support of q.
+    """
+
+    name = "cvar"
+    leaves_support = False
+    largest_radius = 1
+
+
+class Contamination(Ball):
+    """All P = (1 - radius) q + radius R, for any distribution R. The radius is at most 1."""
+
+    name = "contamination"
+    largest_radius = 1
 
 
 class Interval(Ball):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from drqi.core import limits
-from drqi.core.arrays import Bools, Csr, Floats, reduce_rows
-from drqi.core.balls import Ball, Interval, Nominal, Wasserstein, solved_as
+from drqi.core.arrays import Bools, Csr, Floats, entry_rows, reduce_rows
+from drqi.core.balls import TV, Ball, Interval, Nominal, Wasserstein, solved_as
 from drqi.core.errors import InputError
 from drqi.core.mdp import MDP
 from drqi.core.problem import Problem, Sets
@@ -88,8 +89,43 @@ def sets_of(
         if len(metric) != table.width:
             raise InputError(f"metric is for {len(metric)} states, but there are {table.width}")
         _require_distinct(table, name_row, "a ground metric")
+    if ball.counts_outcomes:
+        _require_distinct(table, name_row, f"the ball {ball.name}")
     radii = _radii(ball.radius, used.shape, table.width)
-    return Sets(solved_as(ball), table, radii, is_open, metric=metric)
+    sets = Sets(solved_as(ball), table, radii, is_open, metric=metric)
+    if isinstance(ball, TV) and ball.weights is not None:
+        return _weighted(sets, ball.weights, name_row, used.ravel(), unlisted_rewards)
+    return sets
+
+
+def _weighted(
+    sets: Sets,
+    weights: Csr,
+    name_row: Callable[[int], str],
+    used: Bools,
+    unlisted_rewards: Floats | None,
+) -> Sets:
+    """Weights for each row name all its outcomes, so the table lists them and is closed."""
+    table, by_column = sets.table, weights.shape == (1, sets.table.width)
+    stated = weights if by_column else _per_row(weights, table, "weights")
+    is_full = np.diff(stated.indptr) == table.width
+    if by_column and is_full[0]:
+        return replace(sets, weights=stated.data)
+    if sets.open and (by_column or not is_full[used].all()):
+        raise InputError(
+            "nature may use every state, so each needs a positive weight: give them all, or pass "
+            'support="nominal"'
+        )
+    if by_column:
+        sets = replace(sets, weights=stated.toarray()[0])
+    else:
+        table = table.covering(stated, unlisted_rewards) if sets.open else table
+        sets = replace(sets, table=table, open=False, weights=stated)
+    if len(free := np.flatnonzero(sets.entry_weights() == 0)):
+        rows = entry_rows(table.indptr)[free]
+        if len(rows := rows[used[rows]]):
+            raise InputError(f"{name_row(int(rows[0]))} has an outcome without a positive weight")
+    return sets
 
 
 def _constrained(

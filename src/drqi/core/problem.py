@@ -22,8 +22,9 @@ class Sets:
 
     ball: a built-in ball, `Nominal` for the centre alone, or `Ball` for a user's `constraints`.
     table: the centres. A row may list a column more than once, for outcomes that differ in reward
-        or ending, except with `metric`, `uniform` or `unlisted_upper`. Nature may move mass to a
-        listed entry of weight 0 wherever the ball itself permits.
+        or ending, except with `metric`, `uniform`, `unlisted_upper` or a ball that
+        `counts_outcomes`. Nature may move mass to a listed entry of weight 0 wherever the ball
+        itself permits.
     radius: one per row, possibly infinite. `Nominal` and intervals ignore it.
     open: nature may also use the columns that a row does not list.
     uniform: per row, a mass that the centre has on every column on top of the listed weights, as an
@@ -31,6 +32,7 @@ class Sets:
     metric: Wasserstein's (width, width) costs; None is the discrete metric.
     lower, upper: an interval's bounds for each listed entry.
     unlisted_upper: per row, an open interval's upper bound on each unlisted column.
+    weights: those of a weighted TV, by column, or by row and column if the sets are not `open`.
 
     A centre sums to 1 only up to rounding; what is meant is the row divided by its exact sum.
     """
@@ -45,6 +47,13 @@ class Sets:
     upper: Floats | None = None
     unlisted_upper: Floats | None = None
     constraints: Callable[[Any, Floats, float], Any] | None = None
+    weights: "Floats | Csr | None" = None
+
+    def entry_weights(self) -> Floats | None:
+        """`weights` for each listed entry."""
+        if isinstance(self.weights, np.ndarray):
+            return self.weights[self.table.columns]
+        return None if self.weights is None else self.table.read(self.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,8 +172,8 @@ class Backend(Protocol):
     def inner(self, sets: Sets, v: Floats) -> Inner:
         """Solve each row's inner problem. The table has no rewards or endings.
 
-        The dual is the threshold eta for tv, chi2, likelihood and interval, and the multiplier
-        lambda for wasserstein and kl; it is infinite where the supremum is not attained.
+        The dual is the multiplier lambda for wasserstein, kl and l2, and the threshold eta for
+        the others; it is infinite where the supremum is not attained.
         """
 
     def bellman(self, problem: Problem, values: Floats) -> Floats:

@@ -53,8 +53,8 @@ def check_worst_case(function: Code, ball: BallKind, **options: Unpack[WorstCase
 
     Args:
         function: The code to check, or a `Command`.
-        ball: "tv", "wasserstein", "kl", "chi2", "likelihood", "interval", or a subclass of
-            `drqi.Ball`.
+        ball: "tv", "wasserstein", "kl", "chi2", "likelihood", "interval", "weighted-tv", "l2",
+            "linf", "cvar", "contamination", or a subclass of `drqi.Ball`.
         **options: What the function computes, how exactly and where. Every check takes those
             from `arrays` on.
 

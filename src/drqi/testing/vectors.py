@@ -26,7 +26,8 @@ SCHEMA = "vectors.schema.json"
 _DIGITS = 15
 _MOST_NAMED = 3
 _LONGEST_WITH_MATRIX = 17
-_PARTICULAR = ("kept-on-support", "leaves-support", "reversed", "no-metric", "no-lower", "no-upper")
+_PARTICULAR = {"kept-on-support", "leaves-support", "reversed", "no-metric", "no-lower", "no-upper"}
+_PARTICULAR |= {"no-weights", "complement"}
 _CLEARLY_WRONG = 1e-5  # Ten times the default tolerance.
 # The mistake that each designed group is there for. A case may expose particular ones besides.
 _HAZARDS = {
@@ -50,8 +51,9 @@ def cases() -> Iterator[tuple[str, str, Case]]:
     for ball, has_metric in [*product(balls, [False]), *product(with_metric, [True])]:
         family = f"{ball.name}-metric" if has_metric else ball.name
         is_like_tv = ball in with_metric and not has_metric
+        stride = 4 if is_like_tv else 1 if ball.is_common else 3
         for group, inputs in designed.ROWS.items():
-            for index, (p, v, radius) in list(enumerate(inputs))[:: 4 if is_like_tv else 1]:
+            for index, (p, v, radius) in list(enumerate(inputs))[::stride]:
                 if len(p) <= (_LONGEST_WITH_MATRIX if has_metric else 300):
                     case = designed.case_of(ball, p, v, radius, index if has_metric else None)
                     yield f"{family}/{group}/{index}", group, case
@@ -92,6 +94,7 @@ def vector(name: str, group: str, case: Case) -> dict[str, Any]:
     else:
         entry |= {"lower": _short(case.box[0][0]), "upper": _short(case.box[1][0])}
     entry |= {} if case.metric is None else {"metric": _short(case.metric)}
+    entry |= {} if case.weights is None else {"weights": _short(case.weights)}
     enclosure = np.array([_rounded(low, ROUND_FLOOR), _rounded(high, ROUND_CEILING)])
     return entry | {"enclosure": _short(enclosure), "catches": [group, *exposed[:_MOST_NAMED]]}
 

@@ -34,7 +34,10 @@ def tv_vertex(radius, support, p, order):
 
 
 def box_vertex(width, p, order):
-    lower, upper = box(width, p)
+    return filled(*box(width, p), order)
+
+
+def filled(lower, upper, order):
     q = lower.copy()
     for state in order:
         q[state] = min(upper[state], max(lower[state], 1 - np.delete(q, state).sum()))

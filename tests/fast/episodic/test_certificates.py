@@ -14,7 +14,7 @@ from drqi.core.sparse_rows import SparseRows
 from drqi.fast import backend
 from drqi.fast.episodic import infinite, proof
 from drqi.fast.episodic.game import Game
-from drqi.fast.episodic.listing import first_unlisted
+from drqi.fast.episodic.listing import nth_unlisted
 from drqi.fast.menus import solver
 from drqi.fast.menus.menu import Discount
 
@@ -170,9 +170,11 @@ def test_a_gain_is_endless_only_where_nature_has_no_way_out():
         infinite.require_finite(Game(problem_of(mdp, None)), None, policy, np.zeros((3, 2)))
 
 
-def test_the_first_unlisted_column_of_each_row():
+@pytest.mark.parametrize("turn", range(3))
+def test_the_unlisted_columns_of_each_row_in_turn(turn):
     rng = np.random.default_rng(0)
     is_listed, values = rng.random((40, 5)) < 0.7, rng.random(5)
-    found = first_unlisted(SparseRows.of(sparse.csr_array(1.0 * is_listed)), values.argsort())
-    cheapest = np.where(is_listed, np.inf, values).argmin(axis=1)
-    assert found.tolist() == np.where(is_listed.all(axis=1), -1, cheapest).tolist()
+    table = SparseRows.of(sparse.csr_array(1.0 * is_listed))
+    found = nth_unlisted(table, values.argsort(), np.arange(40), np.full(40, turn))
+    cheapest = np.where(is_listed, np.inf, values).argsort(axis=1)[:, turn]
+    assert found.tolist() == np.where((~is_listed).sum(axis=1) > turn, cheapest, -1).tolist()

@@ -4,7 +4,7 @@ from itertools import permutations, product
 
 import numpy as np
 import pytest
-from tests.fast.episodic.brute_force import box, box_vertex, tv_vertex
+from tests.fast.episodic.brute_force import box, box_vertex, filled, tv_vertex
 
 import drqi
 
@@ -20,6 +20,15 @@ SETS = {
         lambda p: drqi.Interval(*box(0.35, p)),
         lambda p, order: box_vertex(0.35, p, order),
     ),
+}
+BOXES = {
+    "linf": (drqi.LInf(0.3), lambda p: (np.maximum(p - 0.3, 0), p + 0.3)),
+    "cvar": (drqi.CVaR(0.4), lambda p: (0 * p, p / 0.6)),
+    "contamination": (drqi.Contamination(0.15), lambda p: (0.85 * p, 1 + p)),
+}
+VERTICES = SETS | {
+    name: (lambda p, ball=ball: ball, lambda p, order, ends=ends: filled(*ends(p), order))
+    for name, (ball, ends) in BOXES.items()
 }
 
 
@@ -68,7 +77,7 @@ def assert_within(solution, expected):
 
 
 def check(solve, seed, kind):
-    (p, costs), (ball, vertex) = random_model(seed), SETS[kind]
+    (p, costs), (ball, vertex) = random_model(seed), VERTICES[kind]
     mdp, table = drqi.MDP(p, costs, 1), by_policy(p, costs, vertex)
     for (at, question), minimize, nature in product(
         enumerate((drqi.Reach, drqi.RewardUntil)), (False, True), ("worst", "best")
@@ -91,7 +100,7 @@ def test_values_and_policies_match_brute_force(seed, kind):
 
 
 @pytest.mark.deep
-@pytest.mark.parametrize("kind", SETS)
+@pytest.mark.parametrize("kind", VERTICES)
 @pytest.mark.parametrize("seed", range(2, 60))
 def test_many_more_games_match_brute_force(seed, kind):
     check(drqi.solve, seed, kind)

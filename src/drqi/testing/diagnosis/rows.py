@@ -59,7 +59,9 @@ def _each_row(slot: str, text: str, edit: Callable[[Case], Case], name: str) -> 
 
 
 def _with_zero_state(row: Case) -> Case:
-    return row.but(p=np.append(row.p, [[0]], axis=1), v=np.append(row.v, 0), metric=None)
+    weights = None if row.weights is None else np.append(row.weights, 1)
+    p, v = np.append(row.p, [[0]], axis=1), np.append(row.v, 0)
+    return row.but(p=p, v=v, metric=None, weights=weights)
 
 
 def _rescaled(row: Case, factor: float) -> Case:
@@ -121,8 +123,22 @@ def row_changes(case: Case) -> list[Change]:
                 "squared-metric",
             ),
         ]
+    if case.weights is not None:
+        changes.append(
+            editing("set", "ignores the weights", partial(_with_ball, "tv"), "no-weights")
+        )
+    if case.ball.largest_radius == 1:
+        text = "takes the radius for the share that is kept, which is 1 - radius"
+        changes.append(editing("radius", text, lambda c: {"radius": 1 - c.radius}, "complement"))
     for name, other in EXACT_BALLS.items():
-        if other is not case.ball and not other.geometry.has_box and "metric" not in other.options:
+        needs_more = (
+            other.geometry.has_box or other.geometry.has_weights or "metric" in other.options
+        )
+        if (
+            other is not case.ball
+            and not needs_more
+            and (other.is_common or not case.ball.is_common)
+        ):
             text, key = f"solves the {other.called} ball", f"as-{name}"
             if name == case.ball.mirror:
                 text, key = "KL arguments reversed", "reversed"

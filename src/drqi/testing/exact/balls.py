@@ -1,7 +1,7 @@
 """All that the oracle knows of each ball, as one record in `EXACT_BALLS`."""
 
 import math
-from functools import cache
+from functools import cache, partial
 
 from drqi.core import balls
 from drqi.core.balls import Ball
@@ -9,12 +9,18 @@ from drqi.core.errors import InputError, choose
 from drqi.testing.exact import divergences
 from drqi.testing.exact.case import ExactBall
 from drqi.testing.exact.constrained import Constrained
-from drqi.testing.exact.geometries import Box
+from drqi.testing.exact.geometries import Box, CentredBox
+from drqi.testing.exact.norms import Euclidean, WeightedTV
 from drqi.testing.exact.transport import Transport
 
 _MASS = {0.5: "matches L1, not TV: half the mass is moved", 2: "an L1 radius is read as TV"}
 _NATS = {math.log(2): "KL in bits, not nats"}
 _HALF = {2.0: "the divergence has a factor 1/2"}
+
+_LINF = CentredBox(lambda q, r: (q - r, q + r))
+_CVAR = CentredBox(lambda q, r: (0, q / (1 - r) if r < 1 else 1))
+_CONTAMINATION = CentredBox(lambda q, r: ((1 - r) * q, 1))
+_rare = partial(ExactBall, is_common=False)
 
 # The oracle has its own `leaves_support`, since a wrong flag that was shared would pass.
 EXACT_BALLS = {
@@ -37,6 +43,18 @@ EXACT_BALLS = {
             mirror="kl",
         ),
         ExactBall("interval", "interval", balls.Interval, True, Box()),
+        _rare("weighted-tv", "weighted TV", balls.TV, True, WeightedTV(), ("norm",), _MASS),
+        _rare("l2", "L2", balls.L2, True, Euclidean()),
+        _rare("linf", "L-infinity", balls.LInf, True, _LINF),
+        _rare("cvar", "CVaR", balls.CVaR, False, _CVAR, largest_radius=1),
+        _rare(
+            "contamination",
+            "contamination",
+            balls.Contamination,
+            True,
+            _CONTAMINATION,
+            largest_radius=1,
+        ),
     )
 }
 

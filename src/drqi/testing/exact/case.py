@@ -27,6 +27,7 @@ class Geometry(ABC):
     """How the least mean over one kind of set is guessed and proved, for a case of one row."""
 
     has_box: ClassVar[bool] = False  # It has lower and upper bounds in place of a radius.
+    has_weights: ClassVar[bool] = False  # A weight for each state follows the radius.
     is_proved: ClassVar[bool] = True
 
     @abstractmethod
@@ -58,6 +59,7 @@ class ExactBall:
     options: those options of a check that only some balls take.
     factors: what it usually means when code acts as if the radius were so many times as large.
     mirror: the ball whose divergence has its arguments exchanged.
+    is_common: code for any other ball may turn out to solve this one.
     """
 
     name: str
@@ -68,6 +70,8 @@ class ExactBall:
     options: tuple[str, ...] = ()
     factors: Mapping[float, str] = field(default_factory=dict)
     mirror: str = ""
+    is_common: bool = True
+    largest_radius: float = np.inf
 
     def __repr__(self) -> str:
         return f"<the ball {self.name} at {id(self)}>"
@@ -97,6 +101,7 @@ class Case:
     gamma: float = 0.0
     horizon: int | None = None
     terminal: bool = False
+    weights: Floats | None = None
 
     @property
     def n_states(self) -> int:
@@ -144,8 +149,9 @@ class Case:
         lower, upper = (
             (None, None) if self.lower is None else (self.box[0][rows], self.box[1][rows])
         )
+        senses = self.nominal, self.maximise
         return Case(
-            self.ball, p, self.v, radius, self.metric, lower, upper, self.nominal, self.maximise
+            self.ball, p, self.v, radius, self.metric, lower, upper, *senses, weights=self.weights
         )
 
     def rows(self) -> list["Case"]:
@@ -168,7 +174,8 @@ class Case:
         if case.lower is not None:
             case = case.but(lower=case.box[0][:, states], upper=case.box[1][:, states])
         metric = None if case.metric is None else case.metric[np.ix_(states, states)]
-        return case.but(p=case.p[:, states], v=case.v[states], metric=metric)
+        weights = None if case.weights is None else case.weights[states]
+        return case.but(p=case.p[:, states], v=case.v[states], metric=metric, weights=weights)
 
     def but(self, **changes: Any) -> "Case":
         return replace(self, **changes)

@@ -109,6 +109,9 @@ ROWS: dict[str, list[Row]] = {
 }
 
 
+WEIGHTS = (2.0, 0.5, 1.0, 4.0, 0.25, 1.5, 3.0)
+
+
 def metric_of(n_states: int, kind: int) -> Floats:
     """One of several true metrics, with distances that are exact in binary."""
     line = line_metric(n_states)
@@ -126,8 +129,10 @@ def metric_of(n_states: int, kind: int) -> Floats:
 def case_of(ball: ExactBall, p: Any, v: Any, radius: Any, metric: int | None = None) -> Case:
     """Rows as a case. For an interval, the radius sets how far the uneven bounds lie from p."""
     rows = np.atleast_2d(np.array(p, dtype=np.float64))
-    radii = np.full(len(rows), radius, dtype=np.float64)
+    radii = np.full(len(rows), np.minimum(radius, ball.largest_radius), dtype=np.float64)
     case = Case(ball, rows, np.array(v, dtype=np.float64), radii)
+    if ball.geometry.has_weights:
+        return case.but(weights=np.resize(WEIGHTS, case.n_states))
     if not ball.geometry.has_box:
         return case if metric is None else case.but(metric=metric_of(case.n_states, metric))
     reach = radii[:, None] * min(1, 4 / case.n_states)

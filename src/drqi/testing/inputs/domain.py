@@ -23,7 +23,7 @@ def is_ordinary(case: Case, options: Options) -> bool:
     """
     rows = case.p[: len(case.live_radius)]
     probabilities = rows[rows > 0] if case.ball.leaves_support else rows
-    least, most = np.clip(ORDINARY_RADII, *_radius_range(options))
+    least, most = np.clip(ORDINARY_RADII, *_radius_range(case, options))
     radii = case.live_radius
     numbers = [case.v] if case.rewards is None else [case.v, case.rewards]
     fewest, longest = np.clip((2, ORDINARY_STATES), options.min_states, options.max_states)
@@ -46,7 +46,7 @@ def admit(case: Case, options: Options) -> Case | None:
     metric = line_metric(case.n_states) if options.metric == "line" else case.metric
     case = _recentred(case, _rows(case.p, options), options).but(
         v=_values(case.v, options),
-        radius=options.cast(np.clip(case.radius, *_radius_range(options))),
+        radius=options.cast(np.clip(case.radius, *_radius_range(case, options))),
         metric=None if metric is None else options.cast(metric),
         nominal=options.support == "nominal",
         maximise=options.sense == "max",
@@ -85,16 +85,16 @@ def _ending(case: Case, options: Options) -> Case | None:
     halfway[:, -1] += 0.5
     case = _recentred(case, np.where(case.p[:, -1:] < _LEAST_ENDING, halfway, case.p), options)
     for divisor in (1, 2, 5, 20):
-        radius = options.cast(np.clip(case.radius / divisor, *_radius_range(options)))
+        radius = options.cast(np.clip(case.radius / divisor, *_radius_range(case, options)))
         model = with_terminal(case.but(radius=radius))
         if model.horizon is not None or planning.modulus(model) <= _ORDINARY_GAMMAS[1]:
             return model
     return None
 
 
-def _radius_range(options: Options) -> tuple[float, float]:
+def _radius_range(case: Case, options: Options) -> tuple[float, float]:
     least, most = options.radius_range
-    return least / options.radius_unit, most / options.radius_unit
+    return least / options.radius_unit, min(most / options.radius_unit, case.ball.largest_radius)
 
 
 def _recentred(case: Case, p: Floats, options: Options) -> Case:

@@ -10,7 +10,7 @@ import numpy as np
 
 from drqi.core.arrays import Floats
 from drqi.testing.exact.case import Case, ExactBall
-from drqi.testing.inputs.designed import metric_of
+from drqi.testing.inputs.designed import WEIGHTS, metric_of
 
 _SHORT = 8  # Longer arrays come from a drawn seed: Hypothesis is slow to draw each entry.
 
@@ -80,6 +80,8 @@ def around(
         return case.but(
             lower=np.maximum(p - down, 0), upper=np.minimum(p + up, 1), radius=0 * radii
         )
+    if ball.geometry.has_weights:
+        return case.but(weights=generator(source).choice(WEIGHTS, len(v)))
     if not has_metric:
         return case
     order = generator(source).permutation(len(v))

@@ -13,6 +13,7 @@ _ONE_BY_ONE = 12  # Longer arrays are simplified only as a whole.
 def complexity(case: Case) -> tuple[float, ...]:
     """States, then rows, then the digits it takes to write the case, then its magnitude."""
     parts = [case.p, case.v, case.radius, case.lower, case.upper, case.rewards, [case.gamma]]
+    parts.append(case.weights)
     numbers = np.concatenate([np.ravel(part) for part in parts if part is not None])
     distinct, counts = np.unique(numbers, return_counts=True)
     digits = counts @ [len(repr(number).removesuffix(".0")) for number in distinct.tolist()]
@@ -28,6 +29,8 @@ def simpler(case: Case) -> Iterator[Case]:
     yield from _fewer_rows(case)
     if case.metric is not None:
         yield case.but(metric=line_metric(case.n_states))
+    if case.weights is not None:
+        yield from (case.but(weights=w) for w in (case.weights**0, np.ceil(case.weights)))
     yield from (case.but(v=v) for v in plainer(case.v))
     yield from (case.but(p=p) for p in _rows(case.p))
     if case.lower is None:

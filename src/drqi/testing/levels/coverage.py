@@ -79,6 +79,8 @@ class RadiusLevel(Level[Multinomial]):
         return ("lower", "upper") if self.ball.geometry.has_box else ("centre", "radius")
 
     def checks(self) -> list[str]:
+        if self.ball.geometry.has_weights:
+            raise InputError(f"a radius rule cannot be checked for the {self.ball.name} ball")
         groups = [group for group, some in _DESIGNED.items() if any(map(self._admits, some))]
         return [*groups, "random", *_CHANGES]
 

@@ -116,6 +116,8 @@ class Enclosed(Level[Case]):
         radii = case.radius * self.options.radius_unit
         has_several = self.options.batched == "radii" or self.options.radii == "per-pair"
         radius = self.typed(radii, shape[:-1]) if has_several else float(radii[0])
+        if case.weights is not None:
+            return {"radius": radius, "weights": self.typed(case.weights)}
         if case.metric is None:
             return {"radius": radius}
         return {"radius": radius, "metric": self.typed(case.metric)}
@@ -139,7 +141,14 @@ class Enclosed(Level[Case]):
         radii = self.rounded(data["radius"], "radius").ravel() / self.options.radius_unit
         if (radii < 0).any():
             raise InputError("a radius cannot be negative")
+        if (radii > self.ball.largest_radius).any():
+            raise InputError(f"a radius of {self.ball.name} is at most {self.ball.largest_radius}")
         case = case.but(radius=case.radius + radii)
+        if self.ball.geometry.has_weights:
+            weights = self.rounded(data["weights"], "weights")
+            if weights.shape != values.shape or not weights.min() > 0:
+                raise InputError("weights must have one positive number for each state")
+            return case.but(weights=weights)
         if not self.options.metric:
             return case
         metric = ground_metric(self.rounded(data["metric"], "metric"))

@@ -132,8 +132,10 @@ class DrqiLevel(WholeLevel):
         from drqi.reference.algorithms.drqi import CONSTRAINTS
 
         super().__init__(ball, given)
-        if self.ball.geometry.has_box:
-            raise InputError(f"DRQI needs a ball with a radius, not {self.ball.name}")
+        if self.ball.geometry.has_box or self.ball.geometry.has_weights:
+            raise InputError(
+                f"DRQI needs a ball with a radius and nothing else, not {self.ball.name}"
+            )
         if self.ball.name not in CONSTRAINTS and self.options.radius is None:
             raise InputError(f"DRQI with {self.ball.name} needs radius=rule(counts, delta)")
 
