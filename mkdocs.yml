@@ -44,6 +44,7 @@ nav:
       - reference/sampling.md
       - reference/models.md
       - reference/balls.md
+      - reference/rectangular.md
       - reference/oracle.md
       - reference/oracle-protocol.md
       - reference/limits.md

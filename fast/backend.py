@@ -12,6 +12,7 @@ from drqi.fast import discounted
 from drqi.fast.compiling import ROUNDOFF
 from drqi.fast.episodic import infinite, solver as episodic
 from drqi.fast.operator import Operator
+from drqi.fast.rectangular import solver as rectangular
 
 
 def inner(sets: Sets, v: Floats) -> Inner:
@@ -31,6 +32,8 @@ def _least_targets(operator: Operator, v: Floats) -> Floats:
 
 
 def bellman(problem: Problem, values: Floats) -> Floats:
+    if problem.budgets is not None:
+        return rectangular.bellman(problem, values)
     if problem.endless:
         return infinite.action_values(problem, values)
     operator = Operator(problem)
@@ -41,6 +44,10 @@ def bellman(problem: Problem, values: Floats) -> Floats:
 def fixed_point(
     problem: Problem, policy: Floats | None, tol: float | None, rtol: float | None = None
 ) -> FixedPoint:
+    if problem.budgets is not None:
+        shared = rectangular.fixed_point(problem, policy, tol, rtol)
+        accuracy.require(shared.values, shared.by_state, tol, rtol)
+        return shared
     point = None
     if problem.gamma < 1:
         point = discounted.fixed_point(problem, policy, tol, rtol)
@@ -77,6 +84,8 @@ def backward(
     *,
     by_state: bool = False,
 ) -> Iterate:
+    if stages[0].budgets is not None:
+        return rectangular.backward(stages, policy, final)
     shape = (len(stages), *stages[0].allowed.shape)
     values, q = np.zeros((len(stages) + 1, shape[1])), np.empty(shape)
     values[-1] = 0 if final is None else final

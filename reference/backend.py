@@ -12,6 +12,7 @@ from drqi.core.problem import FixedPoint, Iterate, Problem
 from drqi.core.progress import Progress
 from drqi.reference import arrival, episodic, nature
 from drqi.reference.game import Game, sweep
+from drqi.reference.rectangular import solver as rectangular
 from drqi.reference.strategies import equilibrium
 
 # Without a stated tolerance, a bound beyond this share of the values' size is a failure.
@@ -21,6 +22,8 @@ inner = nature.inner
 
 
 def bellman(problem: Problem, values: Floats) -> Floats:
+    if problem.budgets is not None:
+        return rectangular.bellman(problem, values)
     game = Game.of(problem)
     if not problem.endless:
         return _step(game, None, values)[0]
@@ -52,6 +55,8 @@ def backward(
     *,
     by_state: bool = False,
 ) -> Iterate:
+    if stages[0].budgets is not None:
+        return rectangular.backward(stages, policy, final)
     horizon, (n_states, n_actions) = len(stages), stages[0].allowed.shape
     values, errors = np.zeros((horizon + 1, n_states)), np.zeros(horizon + 1)
     q = np.zeros((horizon, n_states, n_actions))
@@ -77,7 +82,9 @@ def fixed_point(
     problem: Problem, policy: Floats | None, tol: float | None, rtol: float | None = None
 ) -> FixedPoint:
     game = Game.of(problem)
-    if game.gamma < 1:
+    if problem.budgets is not None:
+        point = rectangular.fixed_point(game, problem.budgets, policy, tol, rtol)
+    elif game.gamma < 1:
         point = _discounted(game, policy, tol, rtol)
     elif problem.endless:
         point = arrival.reward_until(problem, game, policy)

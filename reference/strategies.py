@@ -105,7 +105,7 @@ def _best_reply(
     probabilities = strategy.probabilities if game.optimistic else last.probabilities
     capped = last.expectations > game.ceiling
     for step in range(1, _REPLY_STEPS + 1):
-        values = _chain_values(game, strategy, probabilities, capped)
+        values = chain_values(game, strategy, probabilities, capped)
         if game.optimistic:
             expectations = game.rows.total(probabilities * game.targets(values))
             error = game.rounding(values)
@@ -120,7 +120,7 @@ def _best_reply(
     return values, _REPLY_STEPS
 
 
-def _chain_values(game: Game, strategy: Strategy, probabilities: Floats, capped: Bools) -> Floats:
+def chain_values(game: Game, strategy: Strategy, probabilities: Floats, capped: Bools) -> Floats:
     """Solve the linear system that is left when every choice is fixed."""
     n_states, n_actions = game.allowed.shape
     stopped = strategy.floored | capped
@@ -134,7 +134,7 @@ def _chain_values(game: Game, strategy: Strategy, probabilities: Floats, capped:
         endless = _closed_classes(moves, exits | ~game.allowed.any(axis=1))
         if endless.any():
             # Improvement closes only loops that gain, and from those the minimiser must stop.
-            return _chain_values(game, strategy, probabilities, capped | endless.repeat(n_actions))
+            return chain_values(game, strategy, probabilities, capped | endless.repeat(n_actions))
     earned = np.where(capped, game.ceiling, game.rows.total(probabilities * game.paid))
     earned = np.where(strategy.floored, game.floor, earned).reshape(n_states, n_actions)
     rewards = game.state_values(earned, strategy.weights)

@@ -23,6 +23,7 @@ from .core.mdp import MDP as MDP
 from .core.objectives import Reach as Reach, RewardUntil as RewardUntil
 from .core.planner import Extremum as Extremum, Solution as Solution
 from .core.policy import AS_LOGGED as AS_LOGGED
+from .core.rectangular import SRectangular as SRectangular
 from .fast import (
     bellman as bellman,
     best_case as best_case,

@@ -148,3 +148,14 @@ def test_bad_input_gets_one_message(cli, files, arguments, message):
 def test_an_accuracy_that_cannot_be_proved_is_status_one(cli, files):
     status, out, _ = cli("solve", "model.csv", "--gamma", 0.9, "--tol", 1e-30)
     assert (status, out) == (1, "")
+
+
+def test_actions_that_share_a_radius_are_mixed(cli, tmp_path):
+    rows = [f"a,{coin},{end},0.5,{paid}" for coin in "xy" for end, paid in (("b", 0), ("c", 1))]
+    (path := tmp_path / "coins.csv").write_text("\n".join([MODEL.split()[0], *rows]))
+    asked = ("solve", path, "--gamma", 0.5, "--json", "--s-rectangular")
+    result = json.loads(cli(*asked, "--ball", "tv", "--radius", 0.2)[1])
+    assert result["values"]["a"] == pytest.approx(0.4)
+    assert result["policy"]["a"] == pytest.approx({"x": 0.5, "y": 0.5})
+    status, _, complaint = cli(*asked)
+    assert (status, "give --ball" in complaint) == (2, True)

@@ -52,6 +52,9 @@ def command(
         _option("pair (default), transition, state, next-state or state-to-state.", "BY"),
     ] = None,
     radii: Annotated[str | None, _option("shared (default) or per-pair.", "KIND")] = None,
+    rectangular: Annotated[
+        str | None, _option("sa (default), or s: a state's actions share the radius.", "KIND")
+    ] = None,
     horizon: Annotated[bool, _option("Pass a number of steps.", None, "--horizon")] = False,
     terminal: Annotated[bool, _option("The last state is the end.", None, "--terminal")] = False,
     radius: Annotated[

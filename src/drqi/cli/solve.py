@@ -23,6 +23,7 @@ _RADIUS = "The ball's radius. For interval, how far each probability may move."
 _SUPPORT = "simplex (the default): nature may use any next state; nominal: only those of the row."
 _METRIC = "wasserstein: a table of state, next_state, distance. By default every move costs 1."
 _WEIGHTS = "tv: a table of state and value, with the weight of each next state."
+_SHARED = "The actions of a state share the radius, so the best policy may be random."
 _POLICY = "Evaluate this policy instead: a table with state and action, or a saved fit."
 _REACH = "Find the probability of reaching this label or state. It may be repeated."
 _AVOID = "With --reach: a label or state that must not come first. It may be repeated."
@@ -48,6 +49,7 @@ def command(
     support: Annotated[str | None, Option(help=_SUPPORT)] = None,
     metric: Annotated[Path | None, Option(help=_METRIC)] = None,
     weights: Annotated[Path | None, Option(help=_WEIGHTS)] = None,
+    s_rectangular: Annotated[bool, Option("--s-rectangular", help=_SHARED)] = False,
     policy: Annotated[Path | None, Option(help=_POLICY)] = None,
     horizon: options.Horizon = None,
     final_values: Annotated[Path | None, Option(help=_FINAL)] = None,
@@ -69,6 +71,8 @@ def command(
     choose(backend, "--backend", ("fast", "reference"))
     choose(nature, "--nature", ("worst", "best"))
     _check_ball_options(ball, radius, support, metric, weights)
+    if s_rectangular and ball is None:
+        raise InputError("--s-rectangular shares the radius of a ball, so give --ball too")
     objective, gamma = _objective(reach, avoid, until, reward, minimize, gamma)
     given = {"start": start, "start_file": start_file, "encoding": encoding}
     first, columns = options.library_arguments(given)["start"], options.column_names(column)
@@ -81,10 +85,11 @@ def command(
     asked: dict[str, Any] = {"tol": tol, "rtol": rtol, "horizon": horizon, "nature": nature}
     asked |= {"objective": objective, "final_values": final}
     solver = drqi.fast if backend == "fast" else drqi.reference
+    sets = drqi.SRectangular(around) if around and s_rectangular else around
     if policy is None:
-        found = solver.solve(mdp, around, **asked)
+        found = solver.solve(mdp, sets, **asked)
     else:
-        found = solver.evaluate(mdp, read(policy), around, **asked)
+        found = solver.evaluate(mdp, read(policy), sets, **asked)
     settings = {
         "gamma": gamma,
         "ball": ball if around is None else around.name,
@@ -92,6 +97,7 @@ def command(
         "support": support,
         "metric": metric and str(metric),
         "weights": weights and str(weights),
+        "s_rectangular": s_rectangular,
         "horizon": horizon,
         "backend": backend,
         "reach": reach or None,

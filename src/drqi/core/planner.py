@@ -15,6 +15,7 @@ from drqi.core.errors import InputError, NotFiniteError, choose
 from drqi.core.mdp import MDP
 from drqi.core.objectives import Lowered, Objective
 from drqi.core.problem import Backend, Inner, Problem, Sets
+from drqi.core.rectangular import SRectangular
 from drqi.core.sparse_rows import SparseRows
 
 MAX_HORIZON = 1_000_000
@@ -44,7 +45,7 @@ class Solution:
     Attributes:
         values: No value is further than `error_bound` from the exact one.
         policy: Action indices, with -1 where no action is allowed; or the probabilities of a
-            stochastic policy that was evaluated.
+            stochastic policy that was evaluated. With an `SRectangular` set, always probabilities.
         start_value: The mean of the values over the model's start.
         error_bound: It is proved, unless `assumptions` says otherwise.
         errors: A bound for each of `values`, which is at most `error_bound`.
@@ -90,10 +91,13 @@ class Planner:
         mirror = self.worst_case(p, -arrays.floats(v, "v"), ball)
         return replace(mirror, value=0.0 - mirror.value)
 
-    def bellman(self, mdp: MDP, values: ArrayLike, ball: Ball | None = None) -> Floats:
+    def bellman(
+        self, mdp: MDP, values: ArrayLike, ball: Ball | SRectangular | None = None
+    ) -> Floats:
         """One robust Bellman step: (S, A) action values from S state values.
 
-        Actions that are not allowed get -inf.
+        Actions that are not allowed get -inf. With an `SRectangular` set, nature brings the best
+        actions down to one level, which is the state's new value, and leaves the others alone.
         """
         if not isinstance(mdp, MDP):
             raise InputError(f"mdp must be a drqi.MDP, not {type(mdp).__name__}")
@@ -105,7 +109,7 @@ class Planner:
     def solve(
         self,
         mdp: MDP | Sequence[MDP],
-        ball: Ball | None = None,
+        ball: Ball | SRectangular | None = None,
         *,
         tol: float | None = None,
         rtol: float | None = None,
@@ -121,8 +125,8 @@ class Planner:
 
         Args:
             mdp: The model.
-            ball: The set of rows from which nature picks. A model that states only intervals
-                takes those by default.
+            ball: The set of rows from which nature picks, for each pair or `SRectangular`. A
+                model that states only intervals takes those by default.
             tol: The error that any value may have. The default is 1e-8, less if all values are
                 below 1, or as near to that as rounding permits, which `error_bound` then shows.
             rtol: The error that a value may have as a share of itself. With `tol` too, each value
@@ -145,7 +149,7 @@ class Planner:
         self,
         mdp: MDP | Sequence[MDP],
         policy: Any,
-        ball: Ball | None = None,
+        ball: Ball | SRectangular | None = None,
         *,
         tol: float | None = None,
         rtol: float | None = None,
@@ -167,7 +171,7 @@ class Planner:
         self,
         mdp: MDP | Sequence[MDP],
         policy: Any,
-        ball: Ball | None,
+        ball: Ball | SRectangular | None,
         tol: float | None,
         rtol: float | None,
         horizon: int | None,
@@ -186,6 +190,10 @@ class Planner:
             n: 0 for m, low in lowered.items() for n in lowering.assumptions_of(m, low.problem)
         }
         weights = None if policy is None else _weights(policy, models, problems, horizon)
+        if weights is None and nature == "best":
+            # An ally gives a state's whole budget to the action that gains the most from it.
+            alone = {m: replace(low.problem, budgets=None) for m, low in lowered.items()}
+            problems = [alone[model] for model in models]
         _, sign, limits = lowered[first]
         final = _final(final_values, problems, sign, is_bounded)
         if horizon is None:
@@ -196,16 +204,20 @@ class Planner:
                 raise NotFiniteError(label, endless.trend) from None
             values, actions, errors = point.values, point.actions, point.errors
             error, sweeps = point.error_bound, point.sweeps
-            q = partial(self._backend.bellman, problems[0], values)
+            q, mixed = partial(self._backend.bellman, problems[0], values), point.policy
+            q = q if point.q is None else partial(np.asarray, point.q)
         else:
             run = self._backend.backward(problems, weights, final, by_state=rtol is not None)
             values, errors, error, sweeps = run.values, run.errors, run.error_bound, horizon
             accuracy.require(values, error if errors is None else errors, tol, rtol)
             ranking = run.q if weights is None else weights
             actions = np.where(np.isfinite(run.q).any(axis=-1), ranking.argmax(axis=-1), -1)
-            q = partial(np.asarray, run.q)
-        is_mixed = weights is not None and ((weights > 0) & (weights < 1)).any()
-        shown = weights if weights is not None and is_mixed else actions
+            q, mixed = partial(np.asarray, run.q), run.policy
+        if weights is not None and ((weights > 0) & (weights < 1)).any():
+            mixed = weights
+        shown: Ints | Floats = actions if mixed is None else mixed
+        if isinstance(ball, SRectangular) and mixed is None:
+            shown = policies.one_hot(actions, first.n_actions)
         values = np.clip(values if sign > 0 else 0.0 - values, *limits)
         errors = np.broadcast_to(error, values.shape) if errors is None else errors
         start_value = start_mean(first, values if horizon is None else values[0])
@@ -224,9 +236,19 @@ def _negative(q: Callable[[], Floats]) -> Floats:
 
 
 def _lowered(
-    mdp: MDP, ball: Ball | None, objective: Objective | None, nature: str, is_bounded: bool
+    mdp: MDP,
+    ball: Ball | SRectangular | None,
+    objective: Objective | None,
+    nature: str,
+    is_bounded: bool,
 ) -> Lowered:
     choose(nature, "nature", ("worst", "best"))
+    if isinstance(ball, SRectangular):
+        by_pair, budgets = ball._by_pair(mdp.n_states, mdp.n_actions)
+        lowered = _lowered(mdp, by_pair, objective, nature, is_bounded)
+        if lowered.problem.gamma == 1 and not is_bounded:
+            raise InputError("an s-rectangular set needs a discount below 1, or a horizon")
+        return lowered._replace(problem=replace(lowered.problem, budgets=budgets))
     if ball is None and not mdp._has_centre:
         ball = mdp.intervals
     if objective is None:
@@ -263,6 +285,8 @@ def extremum(
     inner: Callable[[Sets, Floats], Inner], p: Matrix, v: ArrayLike, ball: Ball
 ) -> Extremum:
     """A worst case, from a solver of inner problems, in the shape that `p` has."""
+    if isinstance(ball, SRectangular):
+        raise InputError("an s-rectangular set joins the rows of a state: use bellman with a model")
     table, values = SparseRows.of(arrays.csr(p, "p")), arrays.check_size(arrays.floats(v, "v"), "v")
     if values.shape != (table.width,):
         raise InputError(f"v must have shape ({table.width},) to fit p, not {values.shape}")

@@ -75,6 +75,11 @@ class Problem:
     `endless` may be +inf or -inf with gamma 1, if no reward has the other sign. Play must then come
     to a state with no action and a finite value: any chance of ending in another way, or of never
     ending, is worth `endless`.
+
+    With `budgets`, one for each state, the set is s-rectangular: the radii of a state's rows are
+    nature's to choose, and sum to at most its budget. V(s) is then the value of the game in which
+    the agent mixes its actions. Such a problem is a model, and has a discount or a horizon. Its Q
+    is that of nature's reply: without a policy, the lesser of V(s) and the Q of the centre.
     """
 
     sets: Sets
@@ -88,6 +93,7 @@ class Problem:
     optimistic: bool = False
     terminal_values: Floats | None = None
     endless: float = 0.0
+    budgets: Floats | None = None
 
     @property
     def n_states(self) -> int:
@@ -131,6 +137,7 @@ class FixedPoint:
 
     `actions` is optimal to that accuracy, and -1 where no action is allowed. Where a policy was
     given, it is that policy's most likely action. `errors`, if any, bounds each state's own error.
+    A problem with budgets gives the probabilities of the `policy`, and the `q` of nature's reply.
     """
 
     values: Floats
@@ -139,6 +146,8 @@ class FixedPoint:
     sweeps: int
     rows_evaluated: int
     errors: Floats | None = None
+    policy: Floats | None = None
+    q: Floats | None = None
 
     @property
     def by_state(self) -> float | Floats:
@@ -152,7 +161,7 @@ class FixedPoint:
 class Iterate:
     """Q_k and V_k, each within `error_bound` of what exact arithmetic gives after k sweeps.
 
-    `errors`, if any, bounds the error of each value.
+    `errors`, if any, bounds the error of each value. A problem with budgets gives the `policy`.
     """
 
     values: Floats
@@ -160,6 +169,7 @@ class Iterate:
     error_bound: float
     sweeps: int
     errors: Floats | None = None
+    policy: Floats | None = None
 
 
 class Backend(Protocol):

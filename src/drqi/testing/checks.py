@@ -112,6 +112,8 @@ def check_bellman(function: Code, ball: BallKind, **options: Unpack[BellmanOptio
         rewards (str): "pair" for (S, A), "transition" for (S, A, S), "state" or "next-state" for
             (S,), or "state-to-state" for (S, S).
         radii (str): "shared" for one radius, or "per-pair" for an (S, A) array.
+        rectangular (str): "sa", or "s" where the actions of a state share the radius. Of a Q, only
+            each state's maximum is then judged.
         terminal (bool): The last state ends the episode, and is worth 0. Gamma may then be 1.
         min_gamma (float): The least discount.
         max_gamma (float): The largest discount.

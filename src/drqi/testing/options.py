@@ -73,6 +73,7 @@ class WorstCaseOptions(_Rows, total=False):
 class BellmanOptions(_Rows, total=False):
     rewards: Literal["pair", "transition", "state", "next-state", "state-to-state"]
     radii: Literal["shared", "per-pair"]
+    rectangular: Literal["sa", "s"]
     terminal: bool
     min_gamma: float
     max_gamma: float
@@ -109,6 +110,7 @@ class AnyOptions(_Rows, total=False):
     centre: Literal["any", "uniform"]
     rewards: Literal["pair", "transition", "state", "next-state", "state-to-state"]
     radii: Literal["shared", "per-pair"]
+    rectangular: Literal["sa", "s"]
     terminal: bool
     horizon: bool
     min_gamma: float
@@ -130,6 +132,7 @@ _CHOICES: dict[str, Collection[Any]] = {
     "centre": ("any", "uniform"),
     "rewards": REWARD_AXES,
     "radii": ("shared", "per-pair"),
+    "rectangular": ("sa", "s"),
     "horizon": (False, True),
     "terminal": (False, True),
     "form": ("A", "B"),
@@ -162,6 +165,7 @@ class Options:
     centre: str = "any"
     rewards: str = "pair"
     radii: str = "shared"
+    rectangular: str = "sa"
     horizon: bool = False
     terminal: bool = False
     radius: Callable[..., ArrayLike] | None = None

@@ -85,7 +85,8 @@ class Case:
     never in L1. An interval has `lower <= p <= upper` instead.
 
     In a model, row s * A + a belongs to `rewards[s, a]`, which is one number or one for each next
-    state. With `terminal`, the last state stays where it is, pays 0, and has radius 0.
+    state. With `terminal`, the last state stays where it is, pays 0, and has radius 0. With
+    `shared`, the rows of a state all have its radius, which bounds the sum of their divergences.
     """
 
     ball: ExactBall
@@ -102,6 +103,7 @@ class Case:
     horizon: int | None = None
     terminal: bool = False
     weights: Floats | None = None
+    shared: bool = False
 
     @property
     def n_states(self) -> int:
@@ -164,7 +166,7 @@ class Case:
         kept = np.ix_(states, actions)
         rows = self.take(np.arange(self.n_rows).reshape(self.pairs)[kept].ravel())
         steps = {"gamma": self.gamma, "horizon": self.horizon, "terminal": self.terminal}
-        return rows.but(rewards=self.pay[kept], **steps)
+        return rows.but(rewards=self.pay[kept], shared=self.shared, **steps)
 
     def on_states(self, states: Any) -> "Case":
         """Some of the states, in the given order. The rows are not normalised again."""

@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 
 from drqi.core.arrays import Floats
-from drqi.testing.exact import enclosure, rational
+from drqi.testing.exact import enclosure, rational, rectangular
 from drqi.testing.exact.case import Case
 from drqi.testing.exact.enclosure import enclose
 from drqi.testing.exact.rational import ZERO, Bounds
@@ -34,22 +34,48 @@ def faced(model: Case) -> list[Case]:
 
 def rough_step(model: Case, inner: Callable[[Case], float] = enclosure.estimate) -> Floats:
     """Q(s, a) after one step from `model.v`, unverified."""
+    if model.shared:
+        return rectangular.guessed_step(model)[0]
     means = np.reshape([inner(row) for row in faced(model)], model.pairs)
     return model.pay + model.gamma * means if model.pay.ndim == 2 else means
 
 
-def action_bounds(model: Case) -> list[list[Bounds]]:
-    """Q(s, a) after one step from `model.v`."""
-    means = [enclose(row) for row in faced(model)]
+def _payments(model: Case) -> tuple[list[Bounds], Fraction]:
+    """A pair's Q is its payment, plus a factor times the mean of the values that it faces."""
     if model.pay.ndim == 2:
-        gamma, rewards = Fraction(model.gamma), rational.rationals(model.pay.ravel())
-        ends = zip(rewards, means, strict=True)
-        flat = [(paid + gamma * low, paid + gamma * high) for paid, (low, high) in ends]
-    else:  # The targets were rounded, and a mean moves no further than they did.
-        slip = Fraction(_TWO_ROUNDINGS * (np.abs(model.pay).max() + np.abs(model.v).max()))
-        flat = [(low - slip, high + slip) for low, high in means]
+        return [(x, x) for x in rational.rationals(model.pay.ravel())], Fraction(model.gamma)
+    # The targets were rounded, and a mean moves no further than they did.
+    slip = Fraction(_TWO_ROUNDINGS * (np.abs(model.pay).max() + np.abs(model.v).max()))
+    return [(-slip, slip)] * model.n_rows, Fraction(1)
+
+
+def action_bounds(model: Case) -> list[list[Bounds]]:
+    """Q(s, a) after one step from `model.v`, with each pair at its own radius."""
+    paid, factor = _payments(model)
+    ends = zip(paid, map(enclose, faced(model)), strict=True)
+    flat = [(least + factor * low, most + factor * high) for (least, most), (low, high) in ends]
     n_actions = model.pairs[1]
     return [flat[start : start + n_actions] for start in range(0, len(flat), n_actions)]
+
+
+def step_bounds(model: Case, rule: Rule | None = None) -> list[Bounds]:
+    """V(s) after one step from `model.v`, under the best policy or under the rule."""
+    alone = state_bounds(action_bounds(model), rule)
+    if not model.shared:
+        return alone
+    _, splits, policy = rectangular.guessed_step(model, None if rule is None else np.array(rule))
+    n_actions = model.pairs[1]
+    budgets = model.radius[::n_actions].tolist()
+    divided = model.but(radius=np.concatenate(list(map(rectangular.within, budgets, splits))))
+    rows, (paid, factor), bounds = faced(divided), _payments(model), []
+    for state, (_, high) in enumerate(state_bounds(action_bounds(divided), rule)):
+        own, low = slice(state * n_actions, (state + 1) * n_actions), alone[state][0]
+        shares = policy[state].clip(0) if rule is None else np.array(rule[state])
+        if low < high and np.count_nonzero(shares) > 1:
+            earned = rectangular.lower_bound(rows[own], paid[own], factor, shares, budgets[state])
+            low = max(low, earned)
+        bounds.append((low, high))
+    return bounds
 
 
 def state_bounds(q: list[list[Bounds]], rule: Rule | None = None) -> list[Bounds]:
@@ -85,10 +111,15 @@ def value_bounds(model: Case, policy: Policy | None = None) -> list[Bounds]:
     """The optimal values, or a policy's. With a horizon, those of step 0."""
     rule = None if policy is None else policy[0]
     if model.horizon is not None:
-        return state_bounds(first_action_bounds(model, policy), rule)
-    start = np.zeros(model.n_states)
-    guess = _optimum(model) if rule is None else _evaluated(model, np.array(rule), start)
-    below, above = _residuals(state_bounds(action_bounds(model.but(v=guess)), rule), guess)
+        values, below, above = _second_values(model, policy)
+        return [(low + below, high + above) for low, high in step_bounds(model.but(v=values), rule)]
+    if model.shared:
+        guess = rectangular.guessed_values(model, None if rule is None else np.array(rule))
+    elif rule is None:
+        guess = _optimum(model)
+    else:
+        guess = _evaluated(model, np.array(rule), np.zeros(model.n_states))
+    below, above = _residuals(step_bounds(model.but(v=guess), rule), guess)
     if model.terminal:  # Its value does not move with the others, so only the signs carry over.
         below, above = min(below, ZERO), max(above, ZERO)
     steps = 1 / (1 - modulus(model))
@@ -97,19 +128,22 @@ def value_bounds(model: Case, policy: Policy | None = None) -> list[Bounds]:
 
 @lru_cache(maxsize=2_000)
 def first_action_bounds(model: Case, policy: Policy | None = None) -> list[list[Bounds]]:
-    """Q at step 0, by backward induction from values of 0."""
+    """Q at step 0."""
+    values, below, above = _second_values(model, policy)
+    q = action_bounds(model.but(v=values))
+    return [[(low + below, high + above) for low, high in actions] for actions in q]
+
+
+def _second_values(model: Case, policy: Policy | None) -> tuple[Floats, Fraction, Fraction]:
+    """V at step 1 by backward induction from 0, and bounds on gamma times its error."""
     assert model.horizon is not None
-    gamma, values, q = Fraction(model.gamma), np.zeros(model.n_states), []
-    below = above = ZERO  # The true values of the later step lie so far from `values`.
-    for step in reversed(range(model.horizon)):
-        q = [
-            [(low + gamma * below, high + gamma * above) for low, high in actions]
-            for actions in action_bounds(model.but(v=values))
-        ]
-        bounds = state_bounds(q, None if policy is None else policy[step])
+    gamma, values, below, above = Fraction(model.gamma), np.zeros(model.n_states), ZERO, ZERO
+    for step in reversed(range(1, model.horizon)):
+        bounds = step_bounds(model.but(v=values), None if policy is None else policy[step])
         values = np.array([float(low) for low, _ in bounds])
-        below, above = map(Fraction, rational.outward(*_residuals(bounds, values)))
-    return q
+        least, most = _residuals(bounds, values)
+        below, above = (gamma * Fraction(x) for x in rational.outward(below + least, above + most))
+    return values, below, above
 
 
 def _residuals(bounds: list[Bounds], values: Floats) -> Bounds:

@@ -53,10 +53,12 @@ def admit(case: Case, options: Options) -> Case | None:
     )
     if case.rewards is None:
         return case
-    largest = 1 if options.horizon or options.terminal else LARGEST_GAMMA
+    may_end = options.terminal and options.rectangular == "sa"
+    largest = 1 if options.horizon or may_end else LARGEST_GAMMA
     case = case.but(
         rewards=_values(_on_its_axes(case.rewards, options), options),
         gamma=max(min(case.gamma, options.max_gamma, largest), options.min_gamma),
+        shared=options.rectangular == "s",
     )
     if options.radii == "shared":
         case = case.but(radius=np.full(case.n_rows, case.radius[0]))

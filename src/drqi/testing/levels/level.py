@@ -23,7 +23,7 @@ Call = Callable[[Mapping[str, Any]], Any]
 
 # The options that every request to a program states, and those that it states only if they are set.
 _ALWAYS_SENT = ("sense", "support", "norm", "form")
-_SENT_IF_SET = ("terminal",)
+_SENT_IF_SET = ("terminal", "rectangular")
 
 
 class Level(ABC, Generic[Input]):
@@ -103,7 +103,7 @@ class Level(ABC, Generic[Input]):
         if isinstance(function, Command):
             header = {"level": self.name} | ({"ball": self.ball.name} if self.has_ball else {})
             sent = [name for name in _ALWAYS_SENT if name in known]
-            sent += [name for name in _SENT_IF_SET if getattr(options, name)]
+            sent += [n for n in _SENT_IF_SET if getattr(options, n) != getattr(Options, n)]
             return Piped(
                 function, header | {n: getattr(options, n) for n in sent}, self.keys, limit
             )

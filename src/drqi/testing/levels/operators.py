@@ -14,7 +14,8 @@ from drqi.core.arrays import Floats
 from drqi.core.errors import InputError
 from drqi.testing import outcomes
 from drqi.testing.diagnosis.models import ModelExplainer
-from drqi.testing.exact import planning
+from drqi.testing.diagnosis.rectangular import SharedExplainer
+from drqi.testing.exact import planning, rectangular
 from drqi.testing.exact.case import Case, scale_of
 from drqi.testing.inputs import designed, domain, draws
 from drqi.testing.levels.enclosed import Enclosed
@@ -40,7 +41,19 @@ class BellmanLevel(Enclosed):
             raise InputError("a gamma so near 1 needs horizon=True or terminal=True")
         if options.radii != "shared" and self.ball.geometry.has_box:
             raise InputError(f"the {self.ball.name} ball has bounds for each pair, and no radius")
-        self._axes = REWARD_AXES[options.rewards]
+        self._axes, self._is_shared = REWARD_AXES[options.rewards], options.rectangular == "s"
+        if self._is_shared:
+            self._check_sharing()
+
+    def _check_sharing(self) -> None:
+        options = self.options
+        if self.ball.name not in rectangular.SLOPES:
+            known = ", ".join(rectangular.SLOPES)
+            raise InputError(f"rectangular='s' applies to the balls {known}, not {self.ball.name}")
+        if options.radii != "shared" or options.sense != "min":
+            raise InputError("rectangular='s' takes neither radii='per-pair' nor sense='max'")
+        if options.min_gamma > domain.LARGEST_GAMMA and not options.horizon:
+            raise InputError("with rectangular='s', a gamma so near 1 needs horizon=True")
 
     def designed(self, group: str) -> Iterator[Case]:
         source = Random(group)
@@ -56,7 +69,11 @@ class BellmanLevel(Enclosed):
     def drawn(self, source: Random, is_ordinary: bool) -> Case:
         sizes = self.options.few_states(4)
         n_states = self.ordinary_size(source, 4) if is_ordinary else source.randint(*sizes)
-        p, rewards, gamma = draws.model(source, n_states, source.randint(1, 3), is_ordinary)
+        n_actions = source.randint(2 if self._is_shared else 1, 3)
+        p, rewards, gamma = draws.model(source, n_states, n_actions, is_ordinary)
+        if self._is_shared and source.random() < 0.7:
+            # Sharing matters only where several actions are nearly the best.
+            rewards = (rewards[:, :1] + np.round((rewards - rewards[:, :1]) / 20, 2)).round(12)
         v = draws.row(source, n_states, is_ordinary)[1]
         radii = np.full(len(p), draws.radius(source, is_ordinary))
         case = draws.around(source, self.ball, p, v, radii, bool(self.options.metric))
@@ -99,11 +116,14 @@ class BellmanLevel(Enclosed):
         case = case.but(
             rewards=np.broadcast_to(np.expand_dims(rewards, absent), full),
             gamma=arrays.discount(data["gamma"]),
+            shared=self._is_shared,
             horizon=arrays.whole_number(data["horizon"], "horizon")
             if self.options.horizon
             else None,
         )
         case = domain.with_terminal(case) if self.options.terminal else case
+        if self.is_solved and case.horizon is None and case.shared and case.gamma == 1:
+            raise InputError("with rectangular='s', gamma 1 needs a horizon")
         if self.is_solved and case.horizon is None and planning.modulus(case) >= 1:
             raise InputError("gamma 1 needs a horizon, or an end that nature cannot prevent")
         return case
@@ -115,11 +135,12 @@ class BellmanLevel(Enclosed):
     def judge(self, given: Case, call: Call) -> Outcome:
         answer = call(self.arguments(given))
         got = outcomes.numbers(answer, "the result", given.pairs, given.v.shape)
-        q = planning.action_bounds(given)
+        if given.shared and got.ndim == 2:  # Nature has many best replies, but they share this.
+            got = got.max(axis=1)
         if got.ndim == 1:
-            name, truth = "V", planning.state_bounds(q)
+            name, truth = "V", planning.step_bounds(given)
         else:
-            name, truth = "Q", [pair for state in q for pair in state]
+            name, truth = "Q", [pair for state in planning.action_bounds(given) for pair in state]
         values, options = self._weighed(given), self.options
         size = float(np.abs(given.v).max() + np.abs(given.pay).max())
         allowance = options.tolerance(values) + options.rounding(len(given.v)) * size + options.atol
@@ -127,7 +148,8 @@ class BellmanLevel(Enclosed):
 
     @cached_property
     def explainer(self) -> ModelExplainer:
-        return ModelExplainer(self.options.radius_unit, self.is_solved)
+        kind = SharedExplainer if self._is_shared else ModelExplainer
+        return kind(self.options.radius_unit, self.is_solved)
 
 
 class SolverLevel(BellmanLevel):
@@ -157,7 +179,8 @@ class SolverLevel(BellmanLevel):
             return outcome
         second = _judge_policy(given, policy, allowance, scale)
         if second.fault:
-            second.fault.cause = "the values are right, but the policy is not greedy for them"
+            lack = "may have to be random to earn" if given.shared else "is not greedy for"
+            second.fault.cause = f"the values are right, but the policy {lack} them"
         return second if second.fault or not second.is_decided else outcome
 
 

@@ -1,0 +1,1 @@
+"""s-rectangular sets, by one primal programme for each state."""

@@ -1,0 +1,128 @@
+"""The oracle on operators and solvers whose actions share a radius."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+import drqi
+from drqi.core.balls import BALLS
+from drqi.testing import CheckFailed, check_bellman, check_solver
+from drqi.testing.exact import planning, rectangular
+from drqi.testing.exact.balls import EXACT_BALLS
+from drqi.testing.exact.case import Case
+
+SHARED = {"rectangular": "s", "effort": "quick", "max_states": 3}
+
+
+def by_linear_programme(transitions, rewards, gamma, v, radius):
+    """Variables: the level, then the mass added to each outcome, then the mass taken from it."""
+    values, (_, n_actions, size) = [], transitions.shape
+    by_action = np.kron(np.eye(n_actions), np.ones(size))
+    column, gains = np.ones((n_actions, 1)), gamma * by_action * np.tile(v, n_actions)
+    for q, paid in zip(transitions, rewards, strict=True):
+        spent = np.concatenate(([0], np.ones(q.size), np.zeros(q.size)))
+        found = linprog(
+            np.eye(len(spent))[0],
+            np.vstack((np.hstack((-column, gains, -gains)), spent)),
+            np.append(-paid - gamma * q @ v, radius),
+            np.hstack((0 * column, by_action, -by_action)),
+            np.zeros(n_actions),
+            [(None, None), *[(0, None)] * q.size, *((0, mass) for mass in q.ravel())],
+        )
+        values.append(found.fun)
+    return values
+
+
+def test_a_linear_programme_passes():
+    assert check_bellman(by_linear_programme, "tv", domain="ordinary", **SHARED).verdict == "pass"
+
+
+def solver(ball_of, read=lambda found: found.values):
+    def solve(transitions, rewards, gamma, radius, horizon=None):
+        mdp = drqi.MDP(transitions, rewards, gamma)
+        return read(drqi.solve(mdp, ball_of(radius, rewards.shape[1]), horizon=horizon))
+
+    return solve
+
+
+@pytest.mark.deep
+@pytest.mark.parametrize("name", rectangular.SLOPES)
+def test_the_library_passes(name):
+    right = solver(lambda r, _: drqi.SRectangular(BALLS[name](r)), lambda s: (s.values, s.policy))
+    assert check_solver(right, name, returns="both", **SHARED).verdict == "pass"
+
+
+@pytest.mark.deep
+@pytest.mark.parametrize("name", rectangular.SLOPES)
+def test_the_library_passes_with_a_horizon(name):
+    right = solver(
+        lambda r, _: drqi.SRectangular(BALLS[name](r, support="nominal")),
+        lambda s: (s.values[0], s.policy),
+    )
+    options = {"returns": "both", "horizon": True, "rewards": "transition", "support": "nominal"}
+    assert check_solver(right, name, **options, **SHARED).verdict == "pass"
+
+
+def test_solving_each_pair_alone_is_named():
+    def alone(transitions, rewards, gamma, v, radius):
+        return rewards + gamma * drqi.worst_case(transitions, v, drqi.TV(radius)).value
+
+    with pytest.raises(CheckFailed, match="solves each pair alone"):
+        check_bellman(alone, "tv", domain="ordinary", **SHARED)
+
+
+@pytest.mark.deep
+@pytest.mark.parametrize(
+    ("ball_of", "cause"),
+    [
+        (lambda r, n: drqi.TV(r), "solves each pair alone"),
+        (lambda r, n: drqi.TV(r / n), "an equal part"),
+        (lambda r, n: drqi.SRectangular(drqi.TV(r * n)), "mean"),
+        (lambda r, n: drqi.SRectangular(drqi.TV(r / 2)), "L1"),
+    ],
+)
+def test_mistakes_are_named(ball_of, cause):
+    with pytest.raises(CheckFailed) as failure:
+        check_solver(solver(ball_of), "tv", domain="ordinary", **SHARED)
+    assert cause in failure.value.report.finding.cause
+
+
+def test_a_random_policy_passes_where_a_deterministic_one_is_rejected():
+    right = solver(lambda r, _: drqi.SRectangular(drqi.TV(r)), lambda s: (s.values, s.policy))
+    pure = solver(
+        lambda r, _: drqi.SRectangular(drqi.TV(r)), lambda s: (s.values, s.policy.argmax(axis=1))
+    )
+    coins = {"transitions": np.full((2, 2, 2), 0.5), "rewards": [[0, 0], [1, 1]]}
+    inputs = [coins | {"gamma": 0.5, "radius": 0.2}]
+    report = check_solver(right, "tv", returns="both", rectangular="s", inputs=inputs)
+    assert report.verdict == "pass"
+    with pytest.raises(CheckFailed, match="may have to be random"):
+        check_solver(pure, "tv", returns="both", rectangular="s", inputs=inputs)
+
+
+@pytest.mark.parametrize("name", rectangular.SLOPES)
+def test_a_wrong_guess_only_widens_the_bounds(name, monkeypatch):
+    rng = np.random.default_rng(0)
+    p, v = rng.dirichlet(np.ones(3), 9), np.array([0.0, 1, 3])
+    model = Case(
+        EXACT_BALLS[name], p, v, np.full(9, 0.4), rewards=np.zeros((3, 3)), gamma=0.5, shared=True
+    )
+    right = planning.step_bounds(model)
+    assert all(0 <= high - low < Fraction(1e-10) for low, high in right)
+    for excess in (0.99, 0.99, 2):
+        split, policy = rng.dirichlet(np.ones(3), (2, 3))
+        guess = (None, 0.4 * excess * split, policy)
+        monkeypatch.setattr(rectangular, "guessed_step", lambda *_, guess=guess: guess)
+        for (low, high), (least, most) in zip(planning.step_bounds(model), right, strict=True):
+            assert low <= most
+            assert least <= high
+
+
+@pytest.mark.parametrize(
+    ("ball", "options"), [("interval", {}), ("tv", {"radii": "per-pair"}), ("tv", {"sense": "max"})]
+)
+def test_what_cannot_be_shared_is_refused(ball, options):
+    with pytest.raises(drqi.InputError, match="rectangular='s'"):
+        check_bellman(by_linear_programme, ball, rectangular="s", **options)
