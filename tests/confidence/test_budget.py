@@ -48,7 +48,8 @@ CALLS = {
 
 def documented():
     table, rules = defaultdict(dict), (*standard_transformations, implicit_multiplication)
-    for call, purpose, share, events in ROW.findall(MANUAL.partition("## Where δ goes")[2].split("\n## ")[0]):
+    section = MANUAL.partition("## Where δ goes")[2].partition("\n## ")[0]
+    for call, purpose, share, events in ROW.findall(section):
         count = sympy.parse_expr(events.replace("P", "6").replace("m", "3"), transformations=rules)
         table[call][purpose] = [0.01 * Fraction(share), int(count)]
     return table
