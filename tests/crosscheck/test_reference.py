@@ -1,5 +1,6 @@
 """The reference trusts no solver: it checks each answer, and raises rather than guess."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from tests import tolerances
 from tests.generators import RowCase, costs, distributions, each_ball, every_ball
 
 import drqi
-from drqi.core import lowering
+from drqi.core import lowering, progress
 from drqi.core.arrays import csr
 from drqi.core.sparse_rows import SparseRows
 from drqi.reference import nature, precise
@@ -85,3 +86,12 @@ def test_a_model_too_large_to_write_out_is_refused():
     ring = drqi.MDP(sparse.eye_array(5000), np.zeros((5000, 1)), 0.9)
     with pytest.raises(drqi.InputError, match="use the fast back end"):
         drqi.reference.solve(ring, drqi.TV(0.1))
+
+
+def test_a_long_solve_shows_its_progress(monkeypatch, caplog):
+    mdp = drqi.MDP(np.full((2, 1, 2), 0.5), np.eye(2, 1), 0.5)
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN", 0)
+    with caplog.at_level(logging.INFO, "drqi"):
+        drqi.reference.solve(mdp, drqi.TV(0.1))
+    assert "reference: solved 2 of 2 rows" in caplog.messages
+    assert any(line.startswith("reference: sweep") for line in caplog.messages)
