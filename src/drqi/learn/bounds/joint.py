@@ -17,6 +17,7 @@ from drqi.learn.bounds.holdout import Parts
 from drqi.learn.dataset import Dataset
 
 _MOST_BATCHES, _LEAST_BATCHES = 32, 6
+_USUAL_TICKETS = 400_000  # Every batch keeps its tickets, so a large table gets fewer batches.
 MAX_TICKETS = 2_000_000  # The betting ends there, and a bound is valid wherever it ends.
 _MAX_OUTCOMES = 5_000  # Beyond this, continuous rewards are put on a grid to save time.
 _MOST_INTERVALS = 64
@@ -54,7 +55,7 @@ def _placed(parts: Parts, past: Counts, layout: Layout, bases: Bases, planner: P
     def draws(outcomes: Counts) -> Draws:
         return bases.shifted(layout.draws(outcomes))
 
-    most = min(np.sqrt(parts.coming) / 4, MAX_TICKETS / 2 / max(layout.n_tickets(past), 1))
+    most = min(np.sqrt(parts.coming) / 4, _USUAL_TICKETS / max(layout.n_tickets(past), 1))
     n_batches = int(np.clip(most, _LEAST_BATCHES, _MOST_BATCHES))
     before = parts.seen / parts.coming
     sure, possible = ((1 + before) * parts.stretch**power - before for power in (-1, 1))
