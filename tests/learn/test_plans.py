@@ -144,7 +144,7 @@ def test_a_planner_that_sees_its_own_batch_is_noticed(monkeypatch):
 def test_the_betting_ends_at_the_limit_of_tickets(monkeypatch):
     log, bounds = walk(4000, 4000, seed=0), []
     monkeypatch.setattr(joint, "_USUAL_TICKETS", 0)  # The fewest batches, so that some fit.
-    for limit in (10**6, 1000, 5):
+    for limit in (10**6, 400, 5):  # The whole log has over 400 tickets.
         monkeypatch.setattr(joint, "MAX_TICKETS", limit)
         bounds.append(drqi.fit(log, **UNIT).lower_bound)
     assert bounds[0] > bounds[1] > bounds[2] > 0
