@@ -9,7 +9,7 @@ from drqi.core.policy import AS_LOGGED
 from drqi.learn.bounds import joint
 from drqi.learn.dataset import Dataset
 from drqi.learn.deferring import Deferring
-from drqi.learn.shortfalls import occupancy
+from drqi.learn.shortfalls import mean_rewards, occupancy
 
 _ONLY_THE_FLOOR = (
     "The lower bound is only the floor, {:.4g}, which every policy reaches: the log shows nothing "
@@ -39,7 +39,7 @@ def why_empty(
     if not is_floor and bound - floor > 0.9 * (_crude_value(data) - floor):
         return ()
     visits = occupancy(data, data.counted, policy)
-    estimate = float((visits * _mean_rewards(data)).sum())
+    estimate = float((visits * mean_rewards(data, data.counted)).sum())
     gap, room = estimate - bound, estimate - floor
     if not is_floor and gap < min(room / 2, max(abs(estimate), room / 10)):
         return ()
@@ -54,21 +54,13 @@ def why_empty(
     return (" ".join(reasons),)
 
 
-def _mean_rewards(data: Dataset) -> Floats:
-    if data.rewards is not None:
-        return data.rewards
-    counted = data.counted
-    paid = np.bincount(counted.pairs, counted.rewards * counted.counts, data.allowed.size)
-    return np.asarray(paid.reshape(data.allowed.shape) / np.maximum(counted.visits, 1))
-
-
 def _crude_value(data: Dataset) -> float:
     """The log's mean reward, for as long as its episodes last."""
     counted = data.counted
     n = max(int(counted.counts.sum()), 1)
     going = data.gamma * counted.counts[counted.next_states >= 0].sum() / n
     length = min(1 / max(1 - going, 1 / n), data.horizon or np.inf)
-    return float((_mean_rewards(data) * counted.visits).sum() / n * length)
+    return float((mean_rewards(data, data.counted) * counted.visits).sum() / n * length)
 
 
 def _on_the_order(data: Dataset) -> Iterator[str]:

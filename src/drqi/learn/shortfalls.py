@@ -59,12 +59,16 @@ def shortfalls(data: Dataset, policy: Floats, values: Floats) -> tuple[Shortfall
 
 
 def _empirical_q(data: Dataset, counted: Counts, values: Floats) -> Floats:
-    shape = data.allowed.shape
-    paid = np.bincount(counted.pairs, counted.rewards * counted.counts, data.allowed.size).reshape(
-        shape
-    )
-    rewards = paid / np.maximum(counted.visits, 1) if data.rewards is None else data.rewards
-    return np.asarray(rewards + data.gamma * (moves(counted) @ values).reshape(shape))
+    onward = (moves(counted) @ values).reshape(data.allowed.shape)
+    return np.asarray(mean_rewards(data, counted) + data.gamma * onward)
+
+
+def mean_rewards(data: Dataset, counted: Counts) -> Floats:
+    """By pair: the declared ones, or else those of these rows, with 0 where there are none."""
+    if data.rewards is not None:
+        return data.rewards
+    paid = np.bincount(counted.pairs, counted.rewards * counted.counts, data.allowed.size)
+    return np.asarray(paid.reshape(data.allowed.shape) / np.maximum(counted.visits, 1))
 
 
 def moves(counted: Counts) -> Csr:
