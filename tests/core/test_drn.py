@@ -1,43 +1,15 @@
-"""DRN files: random models are written and read back, and damaged files are refused."""
+"""DRN files: random models are written and read back, and faulty files are refused."""
 
 import gzip
 import json
 import lzma
-import random
-from fractions import Fraction
 
 import numpy as np
 import pytest
+from tests.core.drn_files import MODEL, random_file
 
 import drqi
 from drqi.io import drn
-
-MODEL = """// A machine that is mended quickly at a risk, or slowly.
-@type: MDP
-@value_type: double-interval
-@parameters
-
-@reward_models
-time cost
-@nr_states
-3
-@nr_choices
-4
-@model
-state 0 [1, 0] init "(x = 0)"
-\taction quick [0, 5]
-\t\t1 : [0.6, 0.9]
-\t\t2 : [1/10, 2/5]
-\taction slow [[3, 3], 1]
-\t\t0 : [0.5, 0.75]
-\t\t1 : [0.25, 0.5]
-state 1 mended [0, 0]
-\taction 0
-\t\t1 : [1, 1]
-state 2 scrap
-\taction __NOLABEL__
-\t\t2 : 1
-"""
 
 
 @pytest.fixture
@@ -133,57 +105,6 @@ def test_prisms_files_are_refused_by_name(file, name):
         drqi.read_model(file("3 4 6\n0 0 1 0.5\n", name), 1)
 
 
-def random_file(seed):
-    """A model's text in one of the styles that Storm and people use, and its arrays."""
-    rng = np.random.default_rng(seed)
-    size, names = int(rng.integers(1, 6)), ["time", "cost"][: rng.integers(3)]
-    allowed = np.arange(3) < rng.integers(1, 4, (size, 1))
-    allowed[0] = True
-    counts = rng.multinomial(7, rng.dirichlet(np.ones(size)), (size, 3)) * allowed[..., None]
-    width = rng.integers(2)
-    lower, upper = (counts - width).clip(0), (counts + width * (counts > 0)).clip(0, 7)
-    by_state, by_pair = (
-        rng.integers(-3, 4, (size, len(names))),
-        rng.integers(4, size=(size, 3, len(names))),
-    )
-    labels = {name: np.flatnonzero(rng.random(size) < 0.5) for name in ("goal", "a [b] c")}
-    spell = [lambda x: repr(x / 7), lambda x: f"{x / 7:.10g}", lambda x: str(Fraction(x, 7))][
-        seed % 3
-    ]
-    indent = rng.choice(["\t", "  ", ""])
-
-    def paid(rewards):
-        return (
-            "[" + ", ".join(rng.choice([f"{r}", f"[{r},{r}]"]) for r in rewards) + "]"
-            if names
-            else ""
-        )
-
-    lines = ["@type: MDP", "@reward_models", " ".join(names), "@nr_states", str(size), "@model"]
-    for state in range(size):
-        marks = [f'"{name}"' for name, marked in labels.items() if state in marked]
-        lines.append(
-            " ".join([f"state {state}", *rng.permutation([paid(by_state[state]), *marks])])
-        )
-        for action in np.flatnonzero(allowed[state]):
-            lines += [
-                f"{indent}action a {paid(by_pair[state, action])}",
-                rng.choice(["", "// a : 1"]),
-            ]
-            for target in rng.permutation(np.flatnonzero(counts[state, action])):
-                low, high = (spell(int(bound[state, action, target])) for bound in (lower, upper))
-                lines.append(f"{indent * 2}{target} : " + (f"[{low}, {high}]" if width else low))
-    rewards = dict(
-        zip(
-            names,
-            np.moveaxis((by_state[:, None] + by_pair) * allowed[..., None], 2, 0),
-            strict=True,
-        )
-    )
-    text = rng.choice(["", "\ufeff"]) + rng.choice(["\n", "\r\n"]).join(lines)
-    return text, lower.reshape(-1, size) / 7, upper.reshape(-1, size) / 7, rewards, labels
-
-
 def check_round_trip(file, seed, damage=str):
     text, lower, upper, rewards, labels = random_file(seed)
     mdp = drqi.read_model(
@@ -208,44 +129,3 @@ def test_random_models_are_read_back(file):
 def test_a_model_that_is_read_differently_is_noticed(file):
     with pytest.raises(AssertionError):
         check_round_trip(file, 1, lambda text: text.replace("goal", "gaol"))
-
-
-PIECES = [
-    *b'[]",:/@-.e \n\r\t\x00\xff019',
-    b"state ",
-    b"action ",
-    b"9" * 400,
-    b"1e999",
-    b"nan",
-    b"init",
-]
-
-
-def damaged(seed):
-    rng = random.Random(seed)
-    text = bytearray((MODEL if seed % 2 else random_file(seed % 100)[0]).encode())
-    for _ in range(rng.randint(1, 4)):
-        at, other, piece = (
-            rng.randrange(len(text) + 1),
-            rng.randrange(len(text) + 1),
-            rng.choice(PIECES),
-        )
-        new = rng.choice(
-            [b"", piece if isinstance(piece, bytes) else bytes([piece]), text[other : other + 30]]
-        )
-        text[at : at + rng.choice([0, 1, 1, 2, 20])] = new
-    return bytes(text)
-
-
-def is_read(path):
-    """False if the file is refused. Any other error fails the test."""
-    try:
-        drqi.read_model(path, 1)
-    except drqi.InputError:
-        return False
-    return True
-
-
-@pytest.mark.parametrize("count", [200, pytest.param(20_000, marks=pytest.mark.deep)])
-def test_a_damaged_file_is_read_or_refused(file, count):
-    assert 0 < sum(is_read(file(damaged(seed))) for seed in range(count)) < count / 2

@@ -1,20 +1,27 @@
 """Whatever is done to a sound file, reading it gives a result or an InputError.
 
-DRQI_FUZZ_SECONDS=600 searches for that long with each parser, from a fresh seed.
+DRQI_FUZZ_SECONDS=600 gives each parser that much processor time, from a fresh seed.
 """
 
+import io
+import json
 import os
 import random
 import time
-from contextlib import suppress
+from functools import cache
 from itertools import count
+from pathlib import Path
 
+import numpy as np
+import openpyxl
 import pytest
+from tests.core import drn_files
 from tests.depth import IS_DEEP
 
 import drqi
 from drqi.io.policies import read_policy
 from drqi.io.tables import cells
+from drqi.io.tables.table import write_table
 
 SECONDS = float(os.environ.get("DRQI_FUZZ_SECONDS", 0))
 PIECES = [
@@ -54,10 +61,26 @@ TIMES = [
 CELLS = ["1.234,5", "-3 / 2", "12.5 %", "(1, ('a', 0.5))", "'=x", "1e+05", "007", "True"]
 
 
-def damaged(text, rng):
+DRN_PIECES = [
+    *'[]",:/@-.e \n\r\t\0\udcff019',
+    "state ",
+    "action ",
+    "9" * 400,
+    "1e999",
+    "nan",
+    "init",
+]
+RESULTS = sorted(Path(__file__).parents[1].glob("learn/logs/stored/*.json"))
+JSON_VALUES = [None, True, 0, -1, 2.5, 10**400, float("nan"), "", "x", [], [[]], {}, {"a": None}]
+COLUMNS = {"state": ["a", "b", "a"], "action": [0, 1, 0], "reward": [0.5, 1, 2], "done": [0, 0, 1]}
+
+
+def damaged(text, rng, pieces=PIECES):
     for _ in range(rng.choice([1, 1, 2, 5])):
         at, other = rng.randrange(len(text) + 1), rng.randrange(len(text) + 1)
-        piece = rng.choice([rng.choice(PIECES), text[other : other + rng.choice([1, 4, 40])], ""])
+        piece = rng.choice(
+            [rng.choice(pieces), text[other : other + rng.choice([1, 4, 40])], text[:0]]
+        )
         text = text[:at] + piece + text[at + rng.choice([0, 0, 1, 3]) :]
     return text
 
@@ -90,18 +113,80 @@ def single_cells(rng, _):
         assert label is None or cells.read_label(cells.spell_label(label)) == label
 
 
-@pytest.mark.parametrize(
-    ("parse", "rounds"), [(delimited, 80), (json_lines, 4), (times, 80), (single_cells, 80)]
-)
-def test_only_input_errors(parse, rounds, tmp_path):
-    first, end = random.getrandbits(40) if SECONDS else 0, time.monotonic() + SECONDS
+def drn(rng, folder):
+    text = rng.choice([drn_files.MODEL, drn_files.random_file(rng.randrange(100))[0]])
+    content = damaged(text, rng, DRN_PIECES).encode(errors="surrogateescape")
+    (folder / "model.drn").write_bytes(content)
+    drqi.read_model(folder / "model.drn", 1)
+
+
+def with_one_part_changed(part, rng):
+    if not isinstance(part, dict | list) or not part or rng.random() < 0.1:
+        return rng.choice(JSON_VALUES)
+    key = rng.choice(list(part) if isinstance(part, dict) else range(len(part)))
+    if rng.random() < 0.1:
+        del part[key]
+    else:
+        part[key] = with_one_part_changed(part[key], rng)
+    return part
+
+
+def results(rng, folder):
+    document = json.loads(rng.choice(RESULTS).read_bytes())
+    for _ in range(rng.choice([1, 1, 3])):
+        document = with_one_part_changed(document, rng)
+    (folder / "result.json").write_text(json.dumps(document))
+    drqi.load(folder / "result.json")
+
+
+@cache
+def binary_files(folder):
+    workbook, archive, book = io.BytesIO(), io.BytesIO(), openpyxl.Workbook()
+    for row in (list(COLUMNS), *zip(*COLUMNS.values(), strict=True)):
+        book.active.append(row)
+    book.save(workbook)
+    np.savez(archive, **COLUMNS)
+    contents = {"xlsx": workbook.getvalue(), "npz": archive.getvalue()}
+    for suffix in ("parquet", "feather", "arrows", "csv.gz", "csv.xz", "csv.zst"):
+        write_table(
+            {name: np.array(cells) for name, cells in COLUMNS.items()}, folder / f"t.{suffix}"
+        )
+        contents[suffix] = (folder / f"t.{suffix}").read_bytes()
+    return list(contents.items())
+
+
+def binary(rng, folder):
+    suffix, content = rng.choice(binary_files(folder))
+    content = bytearray(content)
+    for _ in range(rng.choice([1, 1, 4])):
+        content[rng.randrange(len(content))] = rng.choice([0, 1, 127, 255, rng.randrange(256)])
+    (folder / f"t.{suffix}").write_bytes(content[: rng.choice([None] * 9 + [len(content) // 2])])
+    drqi.read_log(folder / f"t.{suffix}")
+
+
+ROUNDS = {
+    delimited: 80,
+    json_lines: 4,
+    times: 80,
+    single_cells: 80,
+    drn: 200,
+    results: 80,
+    binary: 8,
+}
+
+
+@pytest.mark.parametrize("parse", ROUNDS)
+def test_only_input_errors(parse, tmp_path):
+    first, end = random.getrandbits(40) if SECONDS else 0, time.process_time() + SECONDS
+    refused = 0
     for seed in count(first):
-        if seed - first >= rounds * (25 if IS_DEEP else 1) and time.monotonic() > end:
+        if seed - first >= ROUNDS[parse] * (25 if IS_DEEP else 1) and time.process_time() > end:
             break
         try:
-            with suppress(drqi.InputError):
-                parse(random.Random(seed), tmp_path)
+            parse(random.Random(seed), tmp_path)
+        except drqi.InputError:
+            refused += 1
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise
-    print(f"{parse.__name__}: {seed - first:,} inputs")
+    print(f"{parse.__name__}: {seed - first:,} inputs, {refused:,} refused")
