@@ -8,6 +8,7 @@ import json
 import os
 import random
 import time
+from copy import deepcopy
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -122,7 +123,7 @@ def drn(rng, folder):
 
 def with_one_part_changed(part, rng):
     if not isinstance(part, dict | list) or not part or rng.random() < 0.1:
-        return rng.choice(JSON_VALUES)
+        return deepcopy(rng.choice(JSON_VALUES))
     key = rng.choice(list(part) if isinstance(part, dict) else range(len(part)))
     if rng.random() < 0.1:
         del part[key]

@@ -14,6 +14,7 @@ from drqi.io import outputs
 
 FORMAT_VERSION = 1
 RESULT_VERSION = 2  # Fits and certificates.
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 class Origin(NamedTuple):
@@ -116,6 +117,6 @@ def open_document(
         yield document
     except InputError:
         raise
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except _MALFORMED as error:
         cause = f"it has no field {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path} {complaint.format(cause=cause)}") from error

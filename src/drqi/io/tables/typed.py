@@ -27,8 +27,8 @@ class _Columnar(Reader):
         self.name, self._path = str(path), path
         with self._file() as file:
             schema = self._schema(file)
-        self.header = schema.names
-        self._is_json = [isinstance(kind, pa.JsonType) for kind in schema.types]
+            self.header = schema.names
+            self._is_json = [isinstance(kind, pa.JsonType) for kind in schema.types]
 
     @abstractmethod
     def _schema(self, file: Any) -> Any: ...
@@ -54,6 +54,9 @@ class _Columnar(Reader):
                 yield file
         except UnicodeError as error:
             raise InputError(f"cannot read {self.name}: a column's name is damaged") from error
+        except MemoryError as error:
+            cause = "it is damaged, or one of its record batches does not fit in memory"
+            raise InputError(f"cannot read {self.name}: {cause}") from error
 
     def _column(self, batch: Any, at: int) -> Any:
         name = self.header[at]
