@@ -95,6 +95,13 @@ def _emit_prefetch(_: Any, array: Any, index: Any) -> Any:
 prefetch: Any = intrinsic(_emit_prefetch) if _IS_COMPILED else lambda array, index: None
 
 
+@helper
+def prefetch_span(array: Any, start: int, stop: int) -> None:
+    """The processor finds the rest of a long span by itself."""
+    for entry in range(start, min(stop + 7, start + 64), 8):
+        prefetch(array, entry)
+
+
 @cache
 def source_digest(folder: Path) -> str:
     """A hash of all Python files in and under the folder."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from drqi.core.arrays import Bools, Columns, Floats, Ints
 from drqi.core.sparse_rows import SparseRows
-from drqi.fast.compiling import add, greater, kernel
+from drqi.fast.compiling import add, greater, kernel, prefetch_span
 from drqi.fast.layout import read_only
 from drqi.fast.menus import solver
 from drqi.fast.menus.menu import Discount, Indices, Moves
@@ -19,6 +19,8 @@ from drqi.fast.operator import Choice, Operator
 
 # Less counts as 0, since arithmetic near underflow is slow.
 _FAINT = 1e-18
+# Rows lie far apart, so they are asked for this many before they are read.
+_AHEAD = 4
 
 
 def best_response(
@@ -131,6 +133,12 @@ def _link(
     """Weigh each row's mass, and keep what goes on."""
     kept = 0
     for at in range(len(rows)):
+        far, near = rows[min(at + 2 * _AHEAD, len(rows) - 1)], rows[min(at + _AHEAD, len(rows) - 1)]
+        prefetch_span(outcome, slots[far], slots[far + 1])
+        prefetch_span(mass, slots[far], slots[far + 1])
+        if slots[near + 1] > slots[near]:
+            first = outcome[slots[near]]
+            prefetch_span(listed, first, first + slots[near + 1] - slots[near])
         for k in range(np.uint64(slots[rows[at]]), np.uint64(slots[rows[at] + 1])):
             entry, to = np.uint64(outcome[k]), np.uint64(kept)
             is_listed = entry < len(listed)

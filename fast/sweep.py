@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from drqi.core.arrays import Floats
-from drqi.fast.compiling import ROUNDOFF, greater, helper, lesser, prefetch, template
+from drqi.fast.compiling import ROUNDOFF, greater, helper, lesser, prefetch, prefetch_span, template
 from drqi.fast.layout import PLACED, Answer, Field, Model, Report, Row, Scratch, SweepJob
 
 Solver: TypeAlias = Callable[[Row, Model, Field, Scratch], Answer]
@@ -85,12 +85,14 @@ def _fetch_rows(model: Model, job: SweepJob, state: int) -> None:
     for index in range(first, first + model.n_actions):
         if job.shares[index] > 0 if len(job.shares) else job.reach[index] >= likely:
             start, stop = model.indptr[index], model.indptr[index + 1]
-            for entry in range(start, min(stop + 7, start + 64), 8):
-                prefetch(model.columns, entry)
-                prefetch(model.weights, entry)
-                if len(model.lower):
-                    prefetch(model.lower, entry)
+            prefetch_span(model.columns, start, stop)
+            prefetch_span(model.weights, start, stop)
+            if len(model.lower):
+                prefetch_span(model.lower, start, stop)
             prefetch(job.warm, 2 * index)
+            if len(job.slots):
+                prefetch_span(job.mass, job.slots[index], job.slots[index + 1])
+                prefetch_span(job.outcome, job.slots[index], job.slots[index + 1])
 
 
 @helper
@@ -143,6 +145,8 @@ def _gather(model: Model, field: Field, job: SweepJob, scratch: Scratch, index: 
     if low > high:
         low = high = least
     begin, end = (job.slots[index], job.slots[index + 1]) if len(job.slots) else (0, 0)
+    for slot in range(begin, end):  # A ball writes only the masses that are not 0.
+        job.mass[slot] = 0.0
     return Row(
         index,
         start,

@@ -14,6 +14,7 @@ import numpy as np
 from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.problem import Sets
 from drqi.fast.balls import exits
+from drqi.fast.balls.ranks import cheapest_columns
 from drqi.fast.compiling import ROUNDOFF, add, greater, helper, kernel
 from drqi.fast.layout import (
     PLACED,
@@ -30,6 +31,8 @@ from drqi.fast.layout import (
 from drqi.fast.sweep import each_state, mark_listed, pays_by_outcome, unlisted_reward
 
 _BY_COLUMN, _BY_ENTRY = range(2)
+# So many of the cheapest columns rule out most others before any are sorted.
+_SAMPLE = 64
 
 
 class _Plan(NamedTuple):
@@ -53,6 +56,8 @@ def _solve(row: Row, model: Model, field: Field, scratch: Scratch) -> Answer:
         excess = add(excess, row.p[k] * target)
     size = _add_unlisted(row, model, field, scratch) if model.open else n
     y, tolls = y[:size], tolls[:size]
+    # Where all rows have the same targets, the field's columns are the only receivers that matter.
+    first = n if size > n and not pays_by_outcome(model) else 0
     inside, outside = _Plan(np.inf, 0, 0.0, 0.0), _Plan(0.0, -1, 0.0, np.inf)
     turn, price, gap = 0, 0.0, 0.0
     while True:
@@ -62,7 +67,7 @@ def _solve(row: Row, model: Model, field: Field, scratch: Scratch) -> Answer:
         if is_chord:
             price = greater(outside.gain - inside.gain, 0.0) / (outside.distance - inside.distance)
         turn = 2 if price == 0 else turn + 1
-        plan = _best_plan(row.p, y, tolls, price)
+        plan = _best_plan(row.p, y, tolls, price, first)
         if price == 0 and plan.distance <= budget:
             inside = outside = plan
             gap = 0.0
@@ -105,10 +110,10 @@ def _add_unlisted(row: Row, model: Model, field: Field, scratch: Scratch) -> int
 
 
 @helper
-def _best_plan(p: Floats, y: Floats, tolls: Floats, price: float) -> _Plan:
+def _best_plan(p: Floats, y: Floats, tolls: Floats, price: float, first: int) -> _Plan:
     receiver, least = 0, np.inf
-    for j in range(len(y)):
-        entering = y[j] + price * tolls[j]
+    for j in range(first, len(y)):
+        entering = y[np.uint64(j)] + price * tolls[np.uint64(j)]
         receiver, least = (j, entering) if entering < least else (receiver, least)
     target, toll, gain, distance = y[receiver], tolls[receiver], 0.0, 0.0
     for k in range(len(p)):
@@ -150,7 +155,11 @@ def _shortlist(worth: Floats, weights: Floats, passed: int) -> Ints:
 
     To beat a column is to be both cheaper and no heavier.
     """
-    order = np.argsort(worth)
+    cheapest = cheapest_columns(worth, max(_SAMPLE, 8 * passed))
+    is_lighter = weights < np.sort(weights[cheapest])[min(passed, len(cheapest) - 1)]
+    is_lighter[cheapest] = True
+    order = np.flatnonzero(is_lighter)
+    order = order[np.argsort(worth[order])]
     kept, end = order[: passed + 1], passed + 1
     while end < len(order):
         limit, block = np.partition(weights[kept], passed)[passed], order[end : 2 * end]

@@ -9,7 +9,7 @@ import numpy as np
 from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.balls import KL, L2, TV, Ball, ChiSquare, Likelihood, Nominal
 from drqi.core.problem import Problem, Sets
-from drqi.fast.compiling import ROUNDOFF, kernel
+from drqi.fast.compiling import ROUNDOFF
 from drqi.fast.operator import Choice, Operator
 from drqi.fast.rectangular import cuts, levels, splits
 
@@ -174,16 +174,6 @@ class SharedOperator:
         """The Q of these rows at their radii, with the sign that nature minimises."""
         wanted = np.zeros(self.radius.size)
         wanted[rows] = 1
-        if choice is not None:
-            _clear(choice.slots, rows, choice.mass)
         self.by_pair.apply(values, wanted, choice=choice)
         self._rounding = max(self._rounding, self.by_pair.row_error)
         return np.asarray(self._sign * self.by_pair.q[rows])
-
-
-@kernel
-def _clear(slots: Ints, rows: Ints, mass: Floats) -> None:
-    """A ball's kernel writes only the masses that are not 0."""
-    for row in rows:
-        for k in range(slots[row], slots[row + 1]):
-            mass[k] = 0.0
