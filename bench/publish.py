@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from statistics import geometric_mean
 
-from drqi.benchmarks.cases import BALLS, CHAINS, SCALED, SolveCase, select
+from drqi.benchmarks.cases import BALLS, CHAINS, SCALED, TWINS, SolveCase, select
 from drqi.benchmarks.runs import OWN_SOLVER, read_run, write_run
 from drqi.benchmarks.targets import HEADER, figure, target_rows
 from drqi.core.errors import InputError
@@ -113,7 +113,7 @@ def peers(run):
         )
         for name, record in run.records.items()
         for peer, seen in record.peers.items()
-        if not peer.startswith(("quantecon", "storm-"))
+        if not peer.startswith(("quantecon", "storm-", "twin"))
     ]
     return table(("Case", "Peer", "Faster", "By a factor of"), rows)
 
@@ -122,16 +122,28 @@ def solves(run):
     cells = {}
     for name, record in run.records.items():
         kind, model, *rest = name.split("/")
-        if kind == "solve":
+        if kind == "solve" and rest[0] not in TWINS:
             ball, *shape, gamma = rest
             ball, _, variant = ball.partition("-")
             key = (f"{model} ({variant})" if variant else model, gamma, *(shape or SCALED[0][1:]))
             sweeps = record.counts["sweeps"]
             cells.setdefault(key, {})[ball] = f"{figure(1000 * record.seconds)} ({sweeps})"
-    measured = (ball for row in cells.values() for ball in row)
-    balls = dict.fromkeys(("nominal", *BALLS, "wasserstein", *measured))
+    balls = ("nominal", *BALLS, "wasserstein")
     rows = [(*key, *(row.get(ball, "") for ball in balls)) for key, row in cells.items()]
     return table(("Model", "Gamma", "Radius", "Centre", *balls), rows)
+
+
+def twins(run):
+    def cells(ball, size):
+        record = run.records[SolveCase("random-1e4", ball, size).name]
+        return figure(1000 * record.seconds), figure(record.peers["twin"].ratio)
+
+    rows = [
+        (ball, twin, *cells(ball, "small"), *cells(ball, "large"))
+        for ball, twin in TWINS.items()
+        if SolveCase("random-1e4", ball).name in run.records
+    ]
+    return table(("Set", "Twin", "Small radius: ms", "/ twin", "Large: ms", "/ twin"), rows)
 
 
 def scaling(run):
@@ -171,6 +183,7 @@ SECTIONS = {
         nominal,
         peers,
         solves,
+        twins,
         scaling,
         others,
     )

@@ -18,14 +18,14 @@ class Model(NamedTuple):
     """A `Problem`, flattened. For intervals `weights` and `uniform` hold the upper bounds.
 
     has_centre: `weights` alone is a distribution in each row's set. is_exact: it is the only one.
-    tolls: half the weights of a weighted TV, by column or by entry. variant: see `Kernel`.
+    ball_weights: those of a `WeightedBall`, by column or by entry. variant: see `Kernel`.
     """
 
     indptr: Ints
     columns: NDArray[np.uint32]
     weights: Floats
     lower: Floats
-    tolls: Floats
+    ball_weights: Floats
     rewards: Floats
     ends: Bools
     radius: Floats
@@ -143,6 +143,15 @@ PLACED = -1.0
 Report: TypeAlias = tuple[float, float, int]
 
 
+class Solved(NamedTuple):
+    """Inner problems: their radii, their duals, their minima, and those at an infinite radius."""
+
+    radius: Floats
+    dual: Floats
+    worst: Floats
+    least: Floats
+
+
 @dataclass(frozen=True)
 class Kernel:
     """A ball, as the solver sees it.
@@ -159,6 +168,9 @@ class Kernel:
     receivers: per row of open sets, how many of the cheapest unlisted columns can get mass; by
         default one.
     is_diffuse: any number of them can, so nature's choice is only sketched unless all are listed.
+    slope: for a ball that `is_shareable`. Its dual objective at a fixed dual is convex in the
+        radius, and below the worst case. This gives how steeply the tangent falls, and how much of
+        an error in the values that slope inherits.
     """
 
     sweep: Callable[[Model, Field, SweepJob, Scratch, int, int], Report]
@@ -171,6 +183,7 @@ class Kernel:
     survey: Callable[[Floats, int, bool], tuple[Ints, Floats]] | None = None
     receivers: Callable[[Sets], Ints] | None = None
     is_diffuse: bool = False
+    slope: Callable[[Solved], tuple[Floats, Floats | float]] | None = None
 
 
 def lines(sets: Sets, count: int, more: int = 0) -> tuple[int, int]:

@@ -52,7 +52,7 @@ def closed(problem: Problem) -> Sets:
     sets, rows = problem.sets, np.flatnonzero(problem.allowed)
     added = len(rows) * sets.table.width - len(sets.table.columns)
     if added > _MOST_ADDED:
-        ball = sets.ball.name if sets.weights is None else "weighted tv"
+        ball = sets.ball.name if sets.weights is None else f"weighted {sets.ball.name}"
         raise InputError(
             f"on the whole simplex the {ball} ball needs {added:,} more transitions written out, "
             f"and the limit is {_MOST_ADDED:,}. Only worst-case distributions, gamma 1, rtol and "
@@ -94,7 +94,7 @@ def model_of(problem: Problem, kernel: Kernel) -> Model:
         read_only(table.columns, np.int32).view(np.uint32),
         read_only(table.weights if sets.upper is None else sets.upper, np.float64),
         read_only(sets.lower, np.float64),
-        read_only(None if weights is None else weights / 2, np.float64),
+        read_only(weights, np.float64),
         read_only(rewards, np.float64),
         read_only(ends, np.bool_),
         read_only(sets.radius, np.float64),

@@ -13,7 +13,7 @@ from drqi.core.errors import InputError
 from drqi.core.limits import MAX_OUTCOMES
 from drqi.core.linear import LinearMDP
 from drqi.core.mdp import MDP
-from drqi.core.planner import Solution
+from drqi.core.solution import Solution
 from drqi.simulate import counts
 from drqi.simulate.linear import true_values
 

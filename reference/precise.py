@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from drqi.core.arrays import Floats, Matrix
 from drqi.core.balls import Ball
-from drqi.core.planner import Extremum, extremum
+from drqi.core.extremum import Extremum, extremum
 from drqi.core.problem import Inner, Sets
 from drqi.reference import nature
 

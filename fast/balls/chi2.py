@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from drqi.core.arrays import Floats
 from drqi.core.balls import ChiSquare
 from drqi.fast.balls import exits
 from drqi.fast.balls.ranks import SCALE, count_up_to, ranked
 from drqi.fast.compiling import ROUNDOFF, add, greater, helper, kernel, lesser
-from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, SweepJob
+from drqi.fast.layout import Answer, Field, Kernel, Model, Report, Row, Scratch, Solved, SweepJob
 from drqi.fast.sweep import centre_mass, each_state, keep_centre
 
 # A narrower row counts as constant, since SCALE over its width would overflow.
@@ -114,4 +115,8 @@ def _sweep(model: Model, field: Field, job: SweepJob, scratch: Scratch, a: int, 
     return each_state(_solve, model, field, job, scratch, a, b)
 
 
-KERNELS = {ChiSquare: lambda _: Kernel(_sweep, ranked, exits.odds, leaves=False)}
+def _slope(row: Solved) -> tuple[Floats, Floats]:
+    return (row.dual - row.worst) / (2 + 2 * row.radius), 1 / (1 + row.radius)
+
+
+KERNELS = {ChiSquare: lambda _: Kernel(_sweep, ranked, exits.odds, leaves=False, slope=_slope)}

@@ -91,5 +91,12 @@ def _exit_distance(sets: Sets, barred: Bools) -> Floats:
 
 
 KERNELS = {
-    KL: lambda sets: Kernel(_sweep, scaled, _exit_distance, leaves=False, memo=memo_shape(sets))
+    KL: lambda sets: Kernel(
+        _sweep,
+        scaled,
+        _exit_distance,
+        leaves=False,
+        memo=memo_shape(sets),
+        slope=lambda row: (row.dual, 0.0),
+    )
 }

@@ -253,5 +253,6 @@ KERNELS = {
         memo=lines(sets, 4),
         survey=_survey,
         is_diffuse=True,
+        slope=lambda row: (row.dual * row.radius, 1.0),
     )
 }

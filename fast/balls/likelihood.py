@@ -92,6 +92,11 @@ def _sweep(model: Model, field: Field, job: SweepJob, scratch: Scratch, a: int, 
 
 KERNELS = {
     Likelihood: lambda sets: Kernel(
-        _sweep, scaled, exits.all_or_nothing, leaves=True, memo=memo_shape(sets)
+        _sweep,
+        scaled,
+        exits.all_or_nothing,
+        leaves=True,
+        memo=memo_shape(sets),
+        slope=lambda row: (row.worst - row.dual, 1.0),
     )
 }

@@ -35,5 +35,5 @@ def _sweep(model: Model, field: Field, job: SweepJob, scratch: Scratch, a: int, 
     return each_state(_solve, model, field, job, scratch, a, b)
 
 
-KERNEL = Kernel(_sweep, ranked, exits.mass, leaves=True)
+KERNEL = Kernel(_sweep, ranked, exits.mass, leaves=True, slope=weighted_tv.slope)
 KERNELS = {TV: lambda sets: KERNEL if sets.weights is None else weighted_tv.kernel_for(sets)}

@@ -25,6 +25,7 @@ from drqi.fast.layout import (
     Report,
     Row,
     Scratch,
+    Solved,
     SweepJob,
     lines,
 )
@@ -50,7 +51,8 @@ def _solve(row: Row, model: Model, field: Field, scratch: Scratch) -> Answer:
     y, tolls, outcomes = scratch.memo[0], scratch.memo[1], scratch.memo[2]
     excess, columns = 0.0, model.columns[row.start : row.start + n]
     for k in range(n):
-        tolls[k] = model.tolls[columns[k] if model.variant == _BY_COLUMN else row.start + k]
+        at = columns[k] if model.variant == _BY_COLUMN else row.start + k
+        tolls[k] = 0.5 * model.ball_weights[at]
     for k in range(n):
         y[k] = target = row.y[k] - row.least
         excess = add(excess, row.p[k] * target)
@@ -169,6 +171,10 @@ def _shortlist(worth: Floats, weights: Floats, passed: int) -> Ints:
     return kept[np.diff(np.minimum.accumulate(weights[kept]), prepend=np.inf) < 0]
 
 
+def slope(row: Solved) -> tuple[Floats, float]:
+    return row.dual - row.least, 1.0
+
+
 def kernel_for(sets: Sets) -> Kernel:
     def survey(worth: Floats, longest: int, by_outcome: bool) -> tuple[Ints, Floats]:
         assert isinstance(sets.weights, np.ndarray)
@@ -178,5 +184,12 @@ def kernel_for(sets: Sets) -> Kernel:
     memo = lines(sets, 3, sets.table.width if sets.open else 0)
     variant = _BY_COLUMN if isinstance(sets.weights, np.ndarray) else _BY_ENTRY
     return Kernel(
-        _sweep, None, _exit_distance, leaves=True, memo=memo, variant=variant, survey=survey
+        _sweep,
+        None,
+        _exit_distance,
+        leaves=True,
+        memo=memo,
+        variant=variant,
+        survey=survey,
+        slope=slope,
     )

@@ -1,41 +1,20 @@
 """The s-rectangular Bellman operator, enclosed from both sides. See `splits` for the bounds."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from drqi.core.arrays import Bools, Floats, Ints
-from drqi.core.balls import KL, L2, TV, Ball, ChiSquare, Likelihood, Nominal
+from drqi.core.balls import Nominal
 from drqi.core.problem import Problem, Sets
 from drqi.fast.compiling import ROUNDOFF
+from drqi.fast.layout import Solved
 from drqi.fast.operator import Choice, Operator
 from drqi.fast.rectangular import cuts, levels, splits
 
 _MOST_TURNS = 300
 # A smaller budget moves no value by as much as rounding does, however it is divided.
 _NEGLIGIBLE = 1e-67
-
-
-class _Found(NamedTuple):
-    """Inner problems: their radii, their duals, their minima, and those at an infinite radius."""
-
-    radius: Floats
-    dual: Floats
-    worst: Floats
-    least: Floats
-
-
-# A ball's dual objective at a fixed dual is convex in the radius, and below the worst case. These
-# give how steeply its tangent falls, and how much of an error in the values that slope inherits.
-SLOPES: dict[type[Ball], Callable[[_Found], tuple[Floats, Floats | float]]] = {
-    TV: lambda row: (row.dual - row.least, 1.0),
-    L2: lambda row: (row.dual * row.radius, 1.0),
-    KL: lambda row: (row.dual, 0.0),
-    ChiSquare: lambda row: ((row.dual - row.worst) / (2 + 2 * row.radius), 1 / (1 + row.radius)),
-    Likelihood: lambda row: (row.worst - row.dual, 1.0),
-}
 
 
 class SharedOperator:
@@ -153,8 +132,9 @@ class SharedOperator:
             floors[new], radii[rows] = self._worst(values, new, None), radius
         value, floor = self._worst(values, rows, self._choice), floors[rows]
         paid = self._sign * self._problem.pair_rewards[rows]
-        found = _Found(radius, self._choice.dual[rows], value - paid, floor - paid)
-        slope, inherited = SLOPES[self._problem.sets.ball](found)
+        found = Solved(radius, self._choice.dual[rows], value - paid, floor - paid)
+        assert self.by_pair.kernel.slope is not None
+        slope, inherited = self.by_pair.kernel.slope(found)
         # The floor is a line too, and takes the place of one that is all but flat, or vertical.
         has_line = (value - floor > self._rounding) & np.isfinite(slope)
         slope = np.where(has_line, np.maximum(slope, 0), 0)

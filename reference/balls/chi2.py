@@ -9,6 +9,7 @@ import numpy as np
 from drqi.core.arrays import Floats
 from drqi.core.balls import ChiSquare
 from drqi.reference.balls import programme
+from drqi.reference.balls.divergence import Divergence
 from drqi.reference.balls.precise_row import PreciseAnswer, PreciseRow, at_centre, on_cheapest
 from drqi.reference.balls.precision import mp, mpf
 from drqi.reference.rows import OutcomeRows
@@ -54,4 +55,9 @@ def precisely(row: PreciseRow) -> PreciseAnswer:
     return PreciseAnswer(p, distance, eta, bound)
 
 
-SOLVERS = {ChiSquare: programme.Solvers(primal, precisely, is_conic=True)}
+_DIVERGENCE = Divergence(
+    lambda rows, p: programme.row_totals(rows, cp.square((p - rows.centre) / np.sqrt(rows.centre))),
+    lambda rows, p: rows.total((p - rows.centre) ** 2 / rows.centre),
+    lambda rows, price, slopes: np.clip(rows.centre * (1 + slopes / (2 * price)), 0, 1),
+)
+SOLVERS = {ChiSquare: programme.Solvers(primal, precisely, is_conic=True, divergence=_DIVERGENCE)}

@@ -2,11 +2,12 @@
 
 import cvxpy as cp
 import numpy as np
-from scipy.special import rel_entr
+from scipy.special import kl_div, rel_entr
 
 from drqi.core.arrays import Floats
 from drqi.core.balls import KL
 from drqi.reference.balls import precise_row, programme
+from drqi.reference.balls.divergence import Divergence
 from drqi.reference.balls.precise_row import PreciseAnswer, PreciseRow, Real
 from drqi.reference.balls.precision import mp, mpf
 from drqi.reference.rows import OutcomeRows
@@ -49,4 +50,13 @@ def precisely(row: PreciseRow) -> PreciseAnswer:
     )
 
 
-SOLVERS = {KL: programme.Solvers(primal, precisely, is_conic=True, has_multiplier=True)}
+_DIVERGENCE = Divergence(
+    lambda rows, p: programme.row_totals(rows, cp.kl_div(p, rows.centre)),
+    lambda rows, p: rows.total(kl_div(p, rows.centre)),
+    lambda rows, price, slopes: np.minimum(rows.centre * np.exp(slopes / price), 1),
+)
+SOLVERS = {
+    KL: programme.Solvers(
+        primal, precisely, is_conic=True, has_multiplier=True, divergence=_DIVERGENCE
+    )
+}

@@ -3,12 +3,15 @@
 For any mu >= 0, with z = y - mu, the minimum is at least q.z - radius |z - mean z|.
 """
 
+from typing import Any
+
 import cvxpy as cp
 import numpy as np
 
 from drqi.core.arrays import Floats
 from drqi.core.balls import L2
 from drqi.reference.balls import programme
+from drqi.reference.balls.divergence import Divergence
 from drqi.reference.balls.precise_row import PreciseAnswer, PreciseRow, at_centre
 from drqi.reference.balls.precision import mp, mpf
 from drqi.reference.rows import OutcomeRows
@@ -56,4 +59,19 @@ def precisely(row: PreciseRow) -> PreciseAnswer:
     return PreciseAnswer(p, distance if distance > radius + mp.eps**0.9 else 0, price, bound)
 
 
-SOLVERS = {L2: programme.Solvers(primal, precisely, is_conic=True, has_multiplier=True)}
+def _expression(rows: OutcomeRows, p: Any) -> Any:
+    """Each row is padded with zeros to the length of the longest."""
+    shape = (len(rows.sizes), int(rows.sizes.max()))
+    cells = rows.owners * shape[1] + np.arange(len(rows.owners)) - rows.starts[rows.owners]
+    padded = programme.sums(cells, shape[0] * shape[1]) @ (p - rows.centre)
+    return cp.norm(cp.reshape(padded, shape, order="C"), 2, axis=1)
+
+
+_DIVERGENCE = Divergence(
+    _expression, lambda rows, p: np.sqrt(rows.total((p - rows.centre) ** 2)), None
+)
+SOLVERS = {
+    L2: programme.Solvers(
+        primal, precisely, is_conic=True, has_multiplier=True, divergence=_DIVERGENCE
+    )
+}

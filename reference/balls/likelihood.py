@@ -1,12 +1,15 @@
 """Likelihood: minimise P.y subject to sum q log(q / P) <= radius."""
 
+from typing import Any
+
 import cvxpy as cp
 import numpy as np
-from scipy.special import rel_entr, xlogy
+from scipy.special import kl_div, rel_entr, xlogy
 
 from drqi.core.arrays import Floats
 from drqi.core.balls import Likelihood
 from drqi.reference.balls import precise_row, programme
+from drqi.reference.balls.divergence import Divergence
 from drqi.reference.balls.precise_row import STEEPEST, PreciseAnswer, PreciseRow, Real
 from drqi.reference.balls.precision import mp, mpf
 from drqi.reference.rows import OutcomeRows
@@ -56,4 +59,16 @@ def precisely(row: PreciseRow) -> PreciseAnswer:
     return PreciseAnswer(p, precise_row.relative_entropy(row.q, p), eta, eta + scale)
 
 
-SOLVERS = {Likelihood: programme.Solvers(primal, precisely, is_conic=True)}
+def _expression(rows: OutcomeRows, p: Any) -> Any:
+    seen, by_row = np.flatnonzero(rows.centre), programme.sums(rows.owners, len(rows.sizes))
+    unseen = by_row @ cp.multiply(rows.centre == 0, p)
+    return by_row[:, seen] @ cp.kl_div(rows.centre[seen], p[seen]) + unseen
+
+
+def _cheapest(rows: OutcomeRows, price: Floats, slopes: Floats) -> Floats:
+    room = price - slopes
+    return np.where(room > price * rows.centre, price * rows.centre / room, 1)
+
+
+_DIVERGENCE = Divergence(_expression, lambda rows, p: rows.total(kl_div(rows.centre, p)), _cheapest)
+SOLVERS = {Likelihood: programme.Solvers(primal, precisely, is_conic=True, divergence=_DIVERGENCE)}

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from drqi.core.arrays import Csr, Floats, Ints
+from drqi.reference.balls.divergence import Divergence
 from drqi.reference.balls.precise_row import PreciseSolver
 from drqi.reference.rows import OutcomeRows
 
@@ -57,6 +58,7 @@ class Solvers:
     is_conic: the programme is not linear, and so is solved less accurately.
     has_multiplier: the dual is no threshold, and stays put when a constant is added to `y`.
     moves_between_outcomes: there is a variable for each pair of outcomes.
+    divergence: for a ball that `is_shareable`.
     """
 
     primal: Callable[[OutcomeRows, Floats], Proposal]
@@ -64,6 +66,7 @@ class Solvers:
     is_conic: bool = False
     has_multiplier: bool = False
     moves_between_outcomes: bool = False
+    divergence: Divergence | None = None
 
     @property
     def gap(self) -> float:
@@ -75,6 +78,10 @@ def sums(owners: Ints, n_rows: int) -> Csr:
     """The matrix that adds up the entries of each owner."""
     cells = (owners, np.arange(len(owners)))
     return sparse.csr_array((np.ones(len(owners)), cells), shape=(n_rows, len(owners)))
+
+
+def row_totals(rows: OutcomeRows, terms: Any) -> Any:
+    return sums(rows.owners, len(rows.sizes)) @ terms
 
 
 def minimise(objective: Any, constraints: list[Any], settings: Mapping[str, Any]) -> None:

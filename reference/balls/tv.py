@@ -12,6 +12,7 @@ import numpy as np
 from drqi.core.arrays import Floats
 from drqi.core.balls import TV
 from drqi.reference.balls import programme
+from drqi.reference.balls.divergence import Divergence
 from drqi.reference.balls.precise_row import PreciseAnswer, PreciseRow, Real
 from drqi.reference.balls.precision import mp, mpf
 from drqi.reference.rows import OutcomeRows
@@ -91,4 +92,17 @@ def _weighted(row: PreciseRow, halves: list[Real]) -> PreciseAnswer:
     return PreciseAnswer(mixed.p, distance, eta, cost - eta * row.radius)
 
 
-SOLVERS = {TV: programme.Solvers(primal, precisely)}
+def _tolls(rows: OutcomeRows) -> Floats:
+    return np.full(len(rows.centre), 0.5) if rows.weights is None else rows.weights / 2
+
+
+def _cheapest(rows: OutcomeRows, price: Floats, slopes: Floats) -> Floats:
+    return np.where(np.abs(slopes) <= price * _tolls(rows), rows.centre, slopes > 0)
+
+
+_DIVERGENCE = Divergence(
+    lambda rows, p: programme.row_totals(rows, cp.multiply(_tolls(rows), cp.abs(p - rows.centre))),
+    lambda rows, p: rows.total(_tolls(rows) * np.abs(p - rows.centre)),
+    _cheapest,
+)
+SOLVERS = {TV: programme.Solvers(primal, precisely, divergence=_DIVERGENCE)}

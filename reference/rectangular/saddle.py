@@ -13,8 +13,7 @@ import numpy as np
 from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.errors import SolverError
 from drqi.reference import nature
-from drqi.reference.balls import programme
-from drqi.reference.rectangular.divergences import DIVERGENCES
+from drqi.reference.balls import SOLVERS, programme
 from drqi.reference.rows import EPS, OutcomeRows
 
 # As shares of the range of a state's targets: a wider gap is tried again, or is a failure.
@@ -50,8 +49,7 @@ def solve(rows: OutcomeRows, y: Floats, budgets: Floats, policy: Floats | None) 
     unit = (y - low[owners]) / np.where(span > 0, span, 1)[owners]
     best = _unshared(rows, unit, budgets, policy)
     groups = np.bincount(owners, minlength=n_states).cumsum() // _STACKED_VARIABLES
-    is_conic = DIVERGENCES[rows.ball].is_conic
-    tries = _CONIC_TRIES if is_conic else [programme.HIGHS]
+    tries = _CONIC_TRIES if SOLVERS[rows.ball].is_conic else [programme.HIGHS]
     is_open = best.upper - best.lower > 1e-13
     for stacks, settings in [(groups, tries[0]), *((np.arange(n_states), s) for s in tries)]:
         for stack in np.unique(stacks[is_open]):
@@ -123,7 +121,8 @@ def _programme(
     settings: dict[str, object],
 ) -> Saddle:
     """The programmes of several states, stacked. The result is NaN where the solver gave none."""
-    divergence = DIVERGENCES[rows.ball]
+    divergence = SOLVERS[rows.ball].divergence
+    assert divergence is not None
     by_row, by_state = (
         programme.sums(rows.owners, len(states)),
         programme.sums(states, len(budgets)),

@@ -18,12 +18,13 @@ from .core.balls import (
     Wasserstein as Wasserstein,
 )
 from .core.errors import InputError as InputError, SolverError as SolverError
+from .core.extremum import Extremum as Extremum
 from .core.log import Log as Log
 from .core.mdp import MDP as MDP
 from .core.objectives import Reach as Reach, RewardUntil as RewardUntil
-from .core.planner import Extremum as Extremum, Solution as Solution
 from .core.policy import AS_LOGGED as AS_LOGGED
 from .core.rectangular import SRectangular as SRectangular
+from .core.solution import Solution as Solution
 from .fast import (
     bellman as bellman,
     best_case as best_case,

@@ -10,6 +10,7 @@ from drqi.core.balls import BALLS
 from drqi.fast.balls import KERNELS
 from drqi.reference.balls import SOLVERS
 from drqi.simulate.worlds import random_mdp
+from drqi.testing.exact.balls import EXACT_BALLS
 
 each_side = pytest.mark.parametrize("side", [drqi, drqi.reference], ids=["fast", "reference"])
 
@@ -40,10 +41,12 @@ def with_endings(gamma):
     return drqi.MDP(moves, rng.random(moves.shape), gamma, terminated=ends, allowed=allowed)
 
 
-@pytest.mark.parametrize("table", ["KERNELS", "SOLVERS", "drqi.__all__"])
+@pytest.mark.parametrize("table", ["KERNELS", "SOLVERS", "EXACT_BALLS", "drqi.__all__"])
 def test_every_built_in_ball_is_in_every_table(table):
     exported = [getattr(drqi, name) for name in drqi.__all__]
-    entries = {"KERNELS": KERNELS, "SOLVERS": SOLVERS, "drqi.__all__": exported}[table]
+    judged = [ball.drawn_as for ball in EXACT_BALLS.values()]
+    tables = {"KERNELS": KERNELS, "SOLVERS": SOLVERS, "EXACT_BALLS": judged}
+    entries = tables.get(table, exported)
     assert not [ball for ball in BALLS.values() if ball not in entries], f"{table} lacks these"
 
 

@@ -20,10 +20,12 @@ from tests.generators import (
 from tests.properties import test_operator as properties
 
 import drqi
-from drqi.core.rectangular import DIVERGENCES
+from drqi.core.balls import BALLS
 from drqi.reference import precise
 
-each_divergence = pytest.mark.parametrize("name", [*(ball.name for ball in DIVERGENCES), WEIGHTED])
+each_divergence = pytest.mark.parametrize(
+    "name", [*(name for name in BALLS if BALLS[name].is_shareable), WEIGHTED]
+)
 each_side = pytest.mark.parametrize("side", [drqi.fast, drqi.reference], ids=["fast", "reference"])
 
 

@@ -1,28 +1,30 @@
 """The oracle on operators and solvers whose actions share a radius."""
 
 from fractions import Fraction
+from functools import partial
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from scipy.optimize import linprog
+from tests.testing.marks import some_deep
 
 import drqi
-from drqi.core.balls import BALLS
 from drqi.testing import CheckFailed, check_bellman, check_solver
 from drqi.testing.exact import planning, rectangular
-from drqi.testing.exact.balls import EXACT_BALLS
+from drqi.testing.exact.balls import EXACT_BALLS, SHAREABLE
 from drqi.testing.exact.case import Case
 
 SHARED = {"rectangular": "s", "effort": "quick", "max_states": 3}
 
 
-def by_linear_programme(transitions, rewards, gamma, v, radius):
+def by_linear_programme(transitions, rewards, gamma, v, radius, weights=1):
     """Variables: the level, then the mass added to each outcome, then the mass taken from it."""
     values, (_, n_actions, size) = [], transitions.shape
     by_action = np.kron(np.eye(n_actions), np.ones(size))
     column, gains = np.ones((n_actions, 1)), gamma * by_action * np.tile(v, n_actions)
     for q, paid in zip(transitions, rewards, strict=True):
-        spent = np.concatenate(([0], np.ones(q.size), np.zeros(q.size)))
+        spent = np.append(0, np.resize(weights, 2 * q.size) / 2)
         found = linprog(
             np.eye(len(spent))[0],
             np.vstack((np.hstack((-column, gains, -gains)), spent)),
@@ -35,8 +37,34 @@ def by_linear_programme(transitions, rewards, gamma, v, radius):
     return values
 
 
-def test_a_linear_programme_passes():
-    assert check_bellman(by_linear_programme, "tv", domain="ordinary", **SHARED).verdict == "pass"
+@pytest.mark.parametrize("name", some_deep(["tv", "weighted-tv"], ["weighted-tv"]))
+def test_a_linear_programme_passes(name):
+    assert check_bellman(by_linear_programme, name, domain="ordinary", **SHARED).verdict == "pass"
+
+
+def by_cones(transitions, rewards, gamma, v, radius, power=1):
+    values = []
+    for q, paid in zip(transitions, rewards, strict=True):
+        p = cp.Variable(q.shape, nonneg=True)
+        within = cp.sum(cp.norm(p - q, 2, axis=1) ** power) <= radius**power
+        goal = cp.Minimize(cp.max(paid + gamma * p @ v))
+        values.append(cp.Problem(goal, [cp.sum(p, axis=1) == 1, within]).solve(cp.CLARABEL))
+    return values
+
+
+@pytest.mark.deep
+def test_summed_norms_pass_and_summed_squares_do_not():
+    assert check_bellman(by_cones, "l2", domain="ordinary", **SHARED).verdict == "pass"
+    with pytest.raises(CheckFailed):
+        check_bellman(partial(by_cones, power=2), "l2", domain="ordinary", **SHARED)
+
+
+@pytest.mark.deep
+def test_weights_that_are_ignored_are_named():
+    with pytest.raises(CheckFailed, match="weights"):
+        check_bellman(
+            lambda *a: by_linear_programme(*a[:-1]), "weighted-tv", domain="ordinary", **SHARED
+        )
 
 
 def solver(ball_of, read=lambda found: found.values):
@@ -48,21 +76,22 @@ def solver(ball_of, read=lambda found: found.values):
 
 
 @pytest.mark.deep
-@pytest.mark.parametrize("name", rectangular.SLOPES)
-def test_the_library_passes(name):
-    right = solver(lambda r, _: drqi.SRectangular(BALLS[name](r)), lambda s: (s.values, s.policy))
-    assert check_solver(right, name, returns="both", **SHARED).verdict == "pass"
+@pytest.mark.parametrize("name", SHAREABLE)
+@pytest.mark.parametrize("support", ["simplex", "nominal"])
+def test_the_library_passes(name, support):
+    def solve(transitions, rewards, gamma, radius, weights=None, horizon=None):
+        ball = drqi.SRectangular(EXACT_BALLS[name].built(radius, weights, support=support))
+        found = drqi.solve(drqi.MDP(transitions, rewards, gamma), ball, horizon=horizon)
+        return found.values[0] if horizon else found.values, found.policy
 
-
-@pytest.mark.deep
-@pytest.mark.parametrize("name", rectangular.SLOPES)
-def test_the_library_passes_with_a_horizon(name):
-    right = solver(
-        lambda r, _: drqi.SRectangular(BALLS[name](r, support="nominal")),
-        lambda s: (s.values[0], s.policy),
-    )
-    options = {"returns": "both", "horizon": True, "rewards": "transition", "support": "nominal"}
-    assert check_solver(right, name, **options, **SHARED).verdict == "pass"
+    if support == "simplex":
+        report = check_solver(solve, name, returns="both", **SHARED)
+    else:
+        options = {"horizon": True, "rewards": "transition", "support": support}
+        report = check_solver(
+            lambda *a: solve(*a[:-1], horizon=a[-1]), name, returns="both", **options, **SHARED
+        )
+    assert report.verdict == "pass"
 
 
 def test_solving_each_pair_alone_is_named():
@@ -102,13 +131,15 @@ def test_a_random_policy_passes_where_a_deterministic_one_is_rejected():
         check_solver(pure, "tv", returns="both", rectangular="s", inputs=inputs)
 
 
-@pytest.mark.parametrize("name", rectangular.SLOPES)
+@pytest.mark.parametrize("name", SHAREABLE)
 def test_a_wrong_guess_only_widens_the_bounds(name, monkeypatch):
     rng = np.random.default_rng(0)
     p, v = rng.dirichlet(np.ones(3), 9), np.array([0.0, 1, 3])
     model = Case(
         EXACT_BALLS[name], p, v, np.full(9, 0.4), rewards=np.zeros((3, 3)), gamma=0.5, shared=True
     )
+    if model.ball.geometry.has_weights:
+        model = model.but(weights=np.array([2, 0.5, 1]))
     right = planning.step_bounds(model)
     assert all(0 <= high - low < Fraction(1e-10) for low, high in right)
     for excess in (0.99, 0.99, 2):

@@ -10,13 +10,23 @@ from pathlib import Path
 
 from drqi.benchmarks import TOL, processes, queries, reading, trials
 from drqi.benchmarks.answers import WrongAnswer, check_tolerance
-from drqi.benchmarks.measuring import Driver, Measurement, TimedCall, in_turns, measure
+from drqi.benchmarks.measuring import Driver, Measurement, Peer, TimedCall, in_turns, measure
 from drqi.benchmarks.runs import Run
 from drqi.benchmarks.workloads import Solver, Workload, make_workload, solve
+from drqi.core import balls
 from drqi.core.errors import InputError
 
 BALLS = ("tv", "chi2", "kl", "likelihood", "interval")
-OTHER_BALLS = ("tv-weighted", "l2", "linf", "cvar", "contamination")
+_KINDS = balls.BALLS | {
+    f"weighted-{name}": kind
+    for name, kind in balls.BALLS.items()
+    if issubclass(kind, balls.WeightedBall)
+}
+# Each of these is timed in turns with its twin.
+TWINS = {
+    **{name: "tv" for name in _KINDS if name not in (*BALLS, "wasserstein")},
+    **{f"s-{name}": name for name, kind in _KINDS.items() if kind.is_shareable},
+}
 FIT_METHODS = ("tv", "kl", "likelihood")
 SCALED = (("tv", "small", "plain"), ("tv", "small", "add-L"), ("kl", "small", "add-L"))
 CHAINS = ("chain-1e4", "chain-1e5")
@@ -110,7 +120,12 @@ def _outside(folder: Path) -> Iterator[Benchmark]:
 
 def _solves(solver: Solver, tol: float) -> Iterator[Benchmark]:
     def prepare(case: SolveCase) -> TimedCall:
-        return trials.solving(replace(case.workload(), tol=tol), solver, _rivals(case))
+        trial = trials.solving(replace(case.workload(), tol=tol), solver, _rivals(case))
+        if case.ball not in TWINS:
+            return trial
+        twin = replace(replace(case, ball=TWINS[case.ball]).workload(), tol=tol)
+        peer = Peer({TWINS[case.ball]: partial(solve, twin)}, None)
+        return replace(trial, peers={"twin": lambda: peer})
 
     for case in dict.fromkeys(_solve_cases()):
         is_quick = case.model in _QUICK_MODELS and case.gamma == 0.99
@@ -125,7 +140,7 @@ def _solve_cases() -> Iterator[SolveCase]:
     yield from _grid("random-1e3", ("wasserstein-line",), sizes, ("plain",))
     yield from _basic("random-1e4")
     yield from _grid("random-1e4", BALLS, ("large",), centres)
-    yield from _grid("random-1e4", OTHER_BALLS, sizes, ("plain",))
+    yield from _grid("random-1e4", list(TWINS), sizes, ("plain",))
     for model in ("dense", "ties", "uneven", "taxi"):
         yield from _basic(model)
     if find_spec("icu_sepsis"):
@@ -147,9 +162,9 @@ def _basic(model: str, gammas: Sequence[float] = (0.99,)) -> list[SolveCase]:
 
 
 def _grid(
-    model: str, balls: Sequence[str], radii: Sequence[str], centres: Sequence[str]
+    model: str, names: Sequence[str], radii: Sequence[str], centres: Sequence[str]
 ) -> list[SolveCase]:
-    return [SolveCase(model, *shape) for shape in product(balls, radii, centres)]
+    return [SolveCase(model, *shape) for shape in product(names, radii, centres)]
 
 
 def _rivals(case: SolveCase) -> list[str]:

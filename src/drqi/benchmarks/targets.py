@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from drqi.benchmarks.cases import CHAINS, SolveCase
+from drqi.benchmarks.cases import CHAINS, TWINS, SolveCase
 from drqi.benchmarks.runs import Record, Run
 
 HEADER = ("Measure", "Target", "Reached", "Met")
@@ -63,6 +63,10 @@ def _targets() -> Iterator[_Target]:
         for ball, limit in _AGAINST_QUANTECON.items():
             measure = f"Robust solve / QuantEcon's non-robust one at its best k: {model}, {ball}"
             yield _Target(measure, SolveCase(model, ball).name, _over("quantecon-best"), limit)
+    for ball, twin in TWINS.items():
+        measure = f"Solve / drqi's with {twin}, at the worse of two radii: random-1e4, {ball}"
+        limit = 5 if ball.startswith("s-") else 2
+        yield _Target(measure, f"solve/random-1e4/{ball}/", _over("twin"), limit)
     chain = SolveCase(CHAINS[0], "nominal", gamma=0.9999).name
     yield _Target(f"Solve / one sparse solve: {CHAINS[0]}", chain, _over("sparse-solve"), 10)
     for ball, limit in _AGAINST_MAT_VEC.items():

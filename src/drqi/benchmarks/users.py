@@ -17,6 +17,7 @@ from drqi.benchmarks.trials import on
 from drqi.core.balls import Ball
 from drqi.core.errors import InputError
 from drqi.core.mdp import MDP
+from drqi.core.rectangular import SRectangular
 
 _SECONDS_PER_TEST = 1.0
 
@@ -24,7 +25,7 @@ _SECONDS_PER_TEST = 1.0
 def solving(
     solver: Callable[..., Any],
     mdp: MDP,
-    ball: Ball | None,
+    ball: Ball | SRectangular | None,
     accuracy: dict[str, float],
     question: dict[str, Any],
 ) -> TimedCall:

@@ -16,9 +16,10 @@ from scipy import sparse
 from drqi.benchmarks import TOL
 from drqi.core import balls
 from drqi.core.arrays import Csr, Floats, Ints, entry_rows
-from drqi.core.lowering import problem_of
 from drqi.core.mdp import MDP
+from drqi.core.objectives import lowered
 from drqi.core.problem import FixedPoint, Problem
+from drqi.core.rectangular import SRectangular
 from drqi.fast import backend
 from drqi.io import sepsis
 from drqi.io.models import from_gymnasium
@@ -38,13 +39,13 @@ class Workload:
     """
 
     mdp: MDP
-    ball: balls.Ball | None
+    ball: balls.Ball | SRectangular | None
     smoothing: Floats | None = None
     tol: float = TOL
 
     @cached_property
     def _problem(self) -> Problem:
-        problem = problem_of(self.mdp, self.ball)
+        problem = lowered(self.mdp, self.ball).problem
         if self.smoothing is None:
             return problem
         sets, uniform = problem.sets, self.smoothing / self.mdp.n_states
@@ -65,9 +66,8 @@ Solver: TypeAlias = Callable[[Workload], Any]
 
 def solve(workload: Workload) -> FixedPoint:
     """The work of `drqi.solve`, with its counts. Add-L centres come ready made, as in `fit`."""
-    problem = (
-        problem_of(workload.mdp, workload.ball) if workload.smoothing is None else workload._problem
-    )
+    is_plain = workload.smoothing is None
+    problem = lowered(workload.mdp, workload.ball).problem if is_plain else workload._problem
     return backend.fixed_point(problem, None, workload.tol)
 
 
@@ -78,10 +78,24 @@ def bellman_residual(workload: Workload, values: Floats) -> float:
 
 def make_workload(model: str, ball: str, radius: str, centre: str, gamma: float) -> Workload:
     mdp = instance(model, gamma)
-    build, small, large = _BALLS[ball]
     # Add-1 estimates from between S and 20 S draws.
     smoothing = 1 / (2 + np.arange(mdp.table.n_rows) % 20) if centre == "add-L" else None
-    return Workload(mdp, build(mdp, large if radius == "large" else small), smoothing)
+    return Workload(mdp, _ball(mdp, ball, radius), smoothing)
+
+
+def _ball(mdp: MDP, name: str, size: str) -> Any:
+    """`name` is that of a special case or of a built-in ball, after "s-" or "weighted-" or both."""
+    if name.startswith("s-"):
+        return SRectangular(_ball(mdp, name.removeprefix("s-"), size))
+    plain = name.removeprefix("weighted-")
+    small, large = _RADII.get(plain, (0.05, 0.5))
+    radius = large if size == "large" else small
+    if name in _SPECIAL:
+        return _SPECIAL[name](mdp, radius)
+    kind = balls.BALLS[plain]
+    if name != plain and issubclass(kind, balls.WeightedBall):
+        return kind(radius, weights=np.random.default_rng(_SEED).uniform(0.5, 2, mdp.n_states))
+    return kind(radius)
 
 
 def _interval(mdp: MDP, share: float) -> balls.Ball:
@@ -90,31 +104,26 @@ def _interval(mdp: MDP, share: float) -> balls.Ball:
     return balls.Interval((1 - share) * mdp.transitions, upper)
 
 
-def _weighted(mdp: MDP, radius: float) -> balls.Ball:
-    return balls.TV(radius, weights=np.random.default_rng(_SEED).uniform(0.5, 2, mdp.n_states))
-
-
 def _on_a_line(mdp: MDP, radius: float) -> balls.Ball:
     places = np.linspace(0, 1, mdp.n_states)
     return balls.Wasserstein(radius, np.abs(places[:, None] - places))
 
 
-# How to build each ball, then its small and its large radius.
-_BALLS: dict[str, tuple[Callable[[MDP, float], balls.Ball | None], float, float]] = {
-    "nominal": (lambda mdp, radius: None, 0, 0),
-    "tv": (lambda mdp, radius: balls.TV(radius), 0.05, 0.5),
-    "tv-support": (lambda mdp, radius: balls.TV(radius, support="nominal"), 0.05, 0.5),
-    "tv-weighted": (_weighted, 0.05, 0.5),
-    "wasserstein": (lambda mdp, radius: balls.Wasserstein(radius), 0.05, 0.5),
-    "wasserstein-line": (_on_a_line, 0.001, 0.05),
-    "kl": (lambda mdp, radius: balls.KL(radius), 0.05, 1),
-    "chi2": (lambda mdp, radius: balls.ChiSquare(radius), 0.05, 5),
-    "likelihood": (lambda mdp, radius: balls.Likelihood(radius), 0.05, 1),
-    "interval": (_interval, 0.1, 0.9),
-    "l2": (lambda mdp, radius: balls.L2(radius), 0.02, 0.2),
-    "linf": (lambda mdp, radius: balls.LInf(radius), 0.005, 0.05),
-    "cvar": (lambda mdp, radius: balls.CVaR(radius), 0.05, 0.5),
-    "contamination": (lambda mdp, radius: balls.Contamination(radius), 0.05, 0.5),
+_SPECIAL: dict[str, Callable[[MDP, float], balls.Ball | None]] = {
+    "nominal": lambda mdp, radius: None,
+    "tv-support": lambda mdp, radius: balls.TV(radius, support="nominal"),
+    "wasserstein-line": _on_a_line,
+    "interval": _interval,
+}
+# The small and the large radius, where those of TV do not suit.
+_RADII = {
+    "wasserstein-line": (0.001, 0.05),
+    "kl": (0.05, 1),
+    "chi2": (0.05, 5),
+    "likelihood": (0.05, 1),
+    "interval": (0.1, 0.9),
+    "l2": (0.02, 0.2),
+    "linf": (0.005, 0.05),
 }
 
 

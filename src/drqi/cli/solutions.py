@@ -9,7 +9,7 @@ from drqi.cli.output import print_table, say
 
 if TYPE_CHECKING:
     from drqi.core.mdp import MDP
-    from drqi.core.planner import Solution
+    from drqi.core.solution import Solution
 
 _STATES_SHOWN, _MOST_DIGITS = 30, 10
 

@@ -89,10 +89,10 @@ def command(
     if policy is None:
         found = solver.solve(mdp, sets, **asked)
     else:
-        found = solver.evaluate(mdp, read(policy), sets, **asked)
+        found = solver.evaluate(mdp, read(policy, encoding), sets, **asked)
     settings = {
         "gamma": gamma,
-        "ball": ball if around is None else around.name,
+        "ball": ball or (around and around.name),
         "radius": "inf" if radius == math.inf else radius,
         "support": support,
         "metric": metric and str(metric),
@@ -151,7 +151,7 @@ def _check_ball_options(
     metric: Path | None,
     weights: Path | None,
 ) -> None:
-    from drqi.core.balls import BALLS, TV, Wasserstein
+    from drqi.core.balls import BALLS, Wasserstein, WeightedBall
 
     if ball is None:
         if (radius, support, metric, weights) != (None, None, None, None):
@@ -168,8 +168,9 @@ def _check_ball_options(
         raise InputError(f"--radius must be at least 0, not {radius}")
     if metric is not None and BALLS[ball] is not Wasserstein:
         raise InputError(f"--metric applies to --ball wasserstein, not to {ball}")
-    if weights is not None and BALLS[ball] is not TV:
-        raise InputError(f"--weights applies to --ball tv, not to {ball}")
+    if weights is not None and not issubclass(BALLS[ball], WeightedBall):
+        weighted = " or ".join(name for name in BALLS if issubclass(BALLS[name], WeightedBall))
+        raise InputError(f"--weights applies to --ball {weighted}, not to {ball}")
 
 
 def _ball(
@@ -189,14 +190,15 @@ def _ball(
     if metric is not None:
         costs = declarations.metric(read_metric(metric, encoding), mdp.state_space)
         return balls.Wasserstein(radius, costs, support=support)
-    if weights is not None:
+    kind = balls.BALLS[name]
+    if weights is not None and issubclass(kind, balls.WeightedBall):
         by_state = read_values(weights, mdp, encoding)
         if not by_state.min() > 0:
             state = mdp.state_space[int(by_state.argmin())]
             raise InputError(f"{weights}: the state {state!r} needs a positive weight")
-        return balls.TV(radius, weights=by_state, support=support)
-    if balls.BALLS[name] is not balls.Interval:
-        return balls.BALLS[name](radius, support=support)
+        return kind(radius, weights=by_state, support=support)
+    if kind is not balls.Interval:
+        return kind(radius, support=support)
     lower, upper = mdp.transitions.copy(), mdp.transitions.copy()
     lower.data, upper.data = (lower.data - radius).clip(0), (upper.data + radius).clip(0, 1)
     if support == "nominal":

@@ -33,16 +33,18 @@ class Ball:
     0.36034
 
     Attributes:
-        name: What commands and the oracle call a built-in ball.
+        name: What the oracle and the benchmarks call a built-in ball.
         leaves_support: False for a ball that cannot put mass where the centre has none.
         largest_radius: 1 for a ball whose radius is a share.
         counts_outcomes: True for a ball that changes when an outcome is split in two.
+        is_shareable: True for a ball that `SRectangular` takes.
     """
 
-    name: ClassVar[str] = ""
+    name: str = ""
     leaves_support: ClassVar[bool] = True
     largest_radius: ClassVar[float] = np.inf
     counts_outcomes: ClassVar[bool] = False
+    is_shareable: ClassVar[bool] = False
 
     def __init__(self, radius: ArrayLike, *, support: Support = "simplex") -> None:
         if isinstance(support, str) and support not in ("simplex", "nominal"):
@@ -76,14 +78,8 @@ class Nominal(Ball):
     leaves_support = False
 
 
-class TV(Ball):
-    """Total variation: D = sum w |P - q| / 2. Without `weights` w, that is half the L1 distance.
-
-    `weights` has one number for each next state, or is shaped like the rows. It must be positive
-    wherever nature may put mass.
-    """
-
-    name = "tv"
+class WeightedBall(Ball):
+    """A ball whose distance may weigh the outcomes."""
 
     def __init__(
         self, radius: ArrayLike, *, weights: "Matrix | None" = None, support: Support = "simplex"
@@ -95,10 +91,23 @@ class TV(Ball):
             raise InputError(
                 f"weights must lie between {_WEIGHTS[0]:g} and {_WEIGHTS[1]:g}, not at {odd[0]:g}"
             )
+        if weights is not None:
+            self.name = f"weighted-{self.name}"
 
     def __repr__(self) -> str:
         plain = super().__repr__()
         return plain if self.weights is None else f"{plain[:-1]}, weights=<array>)"
+
+
+class TV(WeightedBall):
+    """Total variation: D = sum w |P - q| / 2. Without `weights` w, that is half the L1 distance.
+
+    `weights` has one number for each next state, or is shaped like the rows. It must be positive
+    wherever nature may put mass.
+    """
+
+    name = "tv"
+    is_shareable = True
 
 
 class Wasserstein(Ball):
@@ -121,6 +130,7 @@ class KL(Ball):
 
     name = "kl"
     leaves_support = False
+    is_shareable = True
 
 
 class ChiSquare(Ball):
@@ -128,12 +138,14 @@ class ChiSquare(Ball):
 
     name = "chi2"
     leaves_support = False
+    is_shareable = True
 
 
 class Likelihood(Ball):
     """KL with its arguments exchanged: D = sum q log(q / P). P may leave the support of q."""
 
     name = "likelihood"
+    is_shareable = True
 
 
 class L2(Ball):
@@ -141,6 +153,7 @@ class L2(Ball):
 
     name = "l2"
     counts_outcomes = True
+    is_shareable = True
 
 
 class LInf(Ball):
@@ -188,7 +201,11 @@ class Interval(Ball):
         return f"Interval(<bounds of shape {self.lower.shape}>)"
 
 
-BALLS: dict[str, type[Ball]] = {ball.name: ball for ball in Ball.__subclasses__() if ball.name}
+BALLS: dict[str, type[Ball]] = {
+    ball.name: ball
+    for ball in (*WeightedBall.__subclasses__(), *Ball.__subclasses__())
+    if ball.name
+}
 
 
 def solved_as(ball: Ball) -> type[Ball]:

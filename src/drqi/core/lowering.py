@@ -11,7 +11,7 @@ from scipy import sparse
 
 from drqi.core import limits
 from drqi.core.arrays import Bools, Csr, Floats, entry_rows, reduce_rows
-from drqi.core.balls import TV, Ball, Interval, Nominal, Wasserstein, solved_as
+from drqi.core.balls import Ball, Interval, Nominal, Wasserstein, WeightedBall, solved_as
 from drqi.core.errors import InputError
 from drqi.core.mdp import MDP
 from drqi.core.problem import Problem, Sets
@@ -93,7 +93,7 @@ def sets_of(
         _require_distinct(table, name_row, f"the ball {ball.name}")
     radii = _radii(ball.radius, used.shape, table.width)
     sets = Sets(solved_as(ball), table, radii, is_open, metric=metric)
-    if isinstance(ball, TV) and ball.weights is not None:
+    if isinstance(ball, WeightedBall) and ball.weights is not None:
         return _weighted(sets, ball.weights, name_row, used.ravel(), unlisted_rewards)
     return sets
 

@@ -10,9 +10,10 @@ from drqi.core import labels
 from drqi.core.arrays import Bools, Floats, entry_rows
 from drqi.core.balls import Ball, solved_as
 from drqi.core.errors import InputError, choose
-from drqi.core.lowering import sets_of
+from drqi.core.lowering import problem_of, sets_of
 from drqi.core.mdp import MDP
 from drqi.core.problem import Problem
+from drqi.core.rectangular import SRectangular
 
 
 class Lowered(NamedTuple):
@@ -92,6 +93,34 @@ class RewardUntil:
 
 
 Objective = Reach | RewardUntil
+
+
+def lowered(
+    mdp: MDP,
+    ball: Ball | SRectangular | None,
+    objective: Objective | None = None,
+    nature: str = "worst",
+    is_bounded: bool = False,
+) -> Lowered:
+    """The problem that answers a question. It `is_bounded` if it has a horizon."""
+    choose(nature, "nature", ("worst", "best"))
+    if isinstance(ball, SRectangular):
+        by_pair, budgets = ball._by_pair(mdp.n_states, mdp.n_actions)
+        found = lowered(mdp, by_pair, objective, nature, is_bounded)
+        if found.problem.gamma == 1 and not is_bounded:
+            raise InputError("an s-rectangular set needs a discount below 1, or a horizon")
+        return found._replace(problem=replace(found.problem, budgets=budgets))
+    if ball is None and not mdp._has_centre:
+        ball = mdp.intervals
+    if objective is None:
+        found = Lowered(problem_of(mdp, ball))
+    elif isinstance(objective, Objective):
+        found = objective._lowered(mdp, ball, is_bounded)
+    else:
+        raise InputError(f"objective must be a drqi.Reach or a drqi.RewardUntil, not {objective!r}")
+    if nature == "worst":
+        return found
+    return found._replace(problem=replace(found.problem, optimistic=True))
 
 
 def _sign(minimize: bool) -> int:

@@ -1,74 +1,26 @@
-"""The public solving functions and their results. They check arguments and call a back end."""
+"""The public solving functions. They check arguments and call a back end."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from drqi.core import accuracy, arrays, lowering, policy as policies
-from drqi.core.arrays import Csr, Floats, Ints, Matrix
+from drqi.core.arrays import Floats, Ints, Matrix
 from drqi.core.balls import Ball
-from drqi.core.errors import InputError, NotFiniteError, choose
+from drqi.core.errors import InputError, NotFiniteError
+from drqi.core.extremum import Extremum, extremum
 from drqi.core.mdp import MDP
-from drqi.core.objectives import Lowered, Objective
-from drqi.core.problem import Backend, Inner, Problem, Sets
+from drqi.core.objectives import Objective, lowered
+from drqi.core.problem import Backend, Problem
 from drqi.core.rectangular import SRectangular
-from drqi.core.sparse_rows import SparseRows
+from drqi.core.solution import Solution, start_mean
 
 MAX_HORIZON = 1_000_000
 MAX_ACTION_VALUES = 200_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class Extremum:
-    """The extreme expectation over a ball: numbers for one row, arrays for many.
-
-    Attributes:
-        value: The expectation.
-        distribution: One that attains it; dense or sparse as the centre was.
-        dual: The solution of the ball's one-dimensional dual problem; for a best case, that of the
-            worst case of -v. NaN for a ball of your own, whose `value` is not proved.
-    """
-
-    value: float | Floats
-    distribution: "Floats | Csr"
-    dual: float | Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """The values of a model, by state index; with a horizon, by step and then state.
-
-    Attributes:
-        values: No value is further than `error_bound` from the exact one.
-        policy: Action indices, with -1 where no action is allowed; or the probabilities of a
-            stochastic policy that was evaluated. With an `SRectangular` set, always probabilities.
-        start_value: The mean of the values over the model's start.
-        error_bound: It is proved, unless `assumptions` says otherwise.
-        errors: A bound for each of `values`, which is at most `error_bound`.
-        sweeps: How often the Bellman operator was applied.
-        assumptions: What the solution takes for granted beyond the model.
-    """
-
-    values: Floats
-    policy: Ints | Floats
-    start_value: float
-    error_bound: float
-    sweeps: int
-    assumptions: tuple[str, ...]
-    errors: Floats = field(repr=False)
-    _q: Callable[[], Floats] = field(repr=False)
-
-    @cached_property
-    def q(self) -> Floats:
-        """The action values, with -inf for actions not allowed, or +inf if the agent minimises.
-
-        They are computed when first read.
-        """
-        return self._q()
 
 
 class Planner:
@@ -104,7 +56,7 @@ class Planner:
         v = arrays.check_size(arrays.floats(values, "values"), "values")
         if v.shape != (mdp.n_states,):
             raise InputError(f"values must have shape ({mdp.n_states},), not {v.shape}")
-        return self._backend.bellman(_lowered(mdp, ball, None, "worst", True).problem, v)
+        return self._backend.bellman(lowered(mdp, ball, is_bounded=True).problem, v)
 
     def solve(
         self,
@@ -182,19 +134,19 @@ class Planner:
         accuracy.check_options(tol, rtol)
         models, horizon = _stages(mdp, horizon)
         first, is_bounded = models[0], horizon is not None
-        lowered = {
-            m: _lowered(m, ball, objective, nature, is_bounded) for m in dict.fromkeys(models)
+        by_model = {
+            m: lowered(m, ball, objective, nature, is_bounded) for m in dict.fromkeys(models)
         }
-        problems = [lowered[model].problem for model in models]
+        problems = [by_model[model].problem for model in models]
         notes = {
-            n: 0 for m, low in lowered.items() for n in lowering.assumptions_of(m, low.problem)
+            n: 0 for m, low in by_model.items() for n in lowering.assumptions_of(m, low.problem)
         }
         weights = None if policy is None else _weights(policy, models, problems, horizon)
         if weights is None and nature == "best":
             # An ally gives a state's whole budget to the action that gains the most from it.
-            alone = {m: replace(low.problem, budgets=None) for m, low in lowered.items()}
+            alone = {m: replace(low.problem, budgets=None) for m, low in by_model.items()}
             problems = [alone[model] for model in models]
-        _, sign, limits = lowered[first]
+        _, sign, limits = by_model[first]
         final = _final(final_values, problems, sign, is_bounded)
         if horizon is None:
             try:
@@ -225,41 +177,8 @@ class Planner:
         return Solution(values, shown, start_value, error, sweeps, tuple(notes), errors, q)
 
 
-def start_mean(mdp: MDP, by_state: Floats) -> float:
-    """The mean over the start, to which a state that is no start adds nothing, even if infinite."""
-    starts = np.flatnonzero(mdp.start > 0)
-    return float(mdp.start[starts] @ by_state[starts])
-
-
 def _negative(q: Callable[[], Floats]) -> Floats:
     return 0.0 - q()
-
-
-def _lowered(
-    mdp: MDP,
-    ball: Ball | SRectangular | None,
-    objective: Objective | None,
-    nature: str,
-    is_bounded: bool,
-) -> Lowered:
-    choose(nature, "nature", ("worst", "best"))
-    if isinstance(ball, SRectangular):
-        by_pair, budgets = ball._by_pair(mdp.n_states, mdp.n_actions)
-        lowered = _lowered(mdp, by_pair, objective, nature, is_bounded)
-        if lowered.problem.gamma == 1 and not is_bounded:
-            raise InputError("an s-rectangular set needs a discount below 1, or a horizon")
-        return lowered._replace(problem=replace(lowered.problem, budgets=budgets))
-    if ball is None and not mdp._has_centre:
-        ball = mdp.intervals
-    if objective is None:
-        lowered = Lowered(lowering.problem_of(mdp, ball))
-    elif isinstance(objective, Objective):
-        lowered = objective._lowered(mdp, ball, is_bounded)
-    else:
-        raise InputError(f"objective must be a drqi.Reach or a drqi.RewardUntil, not {objective!r}")
-    if nature == "worst":
-        return lowered
-    return lowered._replace(problem=replace(lowered.problem, optimistic=True))
 
 
 def _final(
@@ -279,26 +198,6 @@ def _final(
             "To let play wait there until the end, give it an action that stays"
         )
     return sign * final
-
-
-def extremum(
-    inner: Callable[[Sets, Floats], Inner], p: Matrix, v: ArrayLike, ball: Ball
-) -> Extremum:
-    """A worst case, from a solver of inner problems, in the shape that `p` has."""
-    if isinstance(ball, SRectangular):
-        raise InputError("an s-rectangular set joins the rows of a state: use bellman with a model")
-    table, values = SparseRows.of(arrays.csr(p, "p")), arrays.check_size(arrays.floats(v, "v"), "v")
-    if values.shape != (table.width,):
-        raise InputError(f"v must have shape ({table.width},) to fit p, not {values.shape}")
-    name_row = "row {} of p".format
-    table = replace(table, weights=arrays.normalised(table.indptr, table.weights, name_row))
-    shape = arrays.shape_of(p, "p")
-    found = inner(lowering.sets_of(table, ball, name_row, np.ones(shape[:-1], np.bool_)), values)
-    rows: Any = found.distribution if arrays.is_sparse(p) else found.distribution.toarray()
-    if len(shape) == 1:
-        return Extremum(float(found.value[0]), rows.reshape(shape), float(found.dual[0]))
-    batch = shape[:-1]
-    return Extremum(found.value.reshape(batch), rows.reshape(shape), found.dual.reshape(batch))
 
 
 def _stages(mdp: MDP | Sequence[MDP], horizon: int | None) -> tuple[list[MDP], int | None]:

@@ -32,7 +32,7 @@ class Sets:
     metric: Wasserstein's (width, width) costs; None is the discrete metric.
     lower, upper: an interval's bounds for each listed entry.
     unlisted_upper: per row, an open interval's upper bound on each unlisted column.
-    weights: those of a weighted TV, by column, or by row and column if the sets are not `open`.
+    weights: those of a `WeightedBall`, by column, or by row and column if the sets are not `open`.
 
     A centre sums to 1 only up to rounding; what is meant is the row divided by its exact sum.
     """
@@ -182,8 +182,8 @@ class Backend(Protocol):
     def inner(self, sets: Sets, v: Floats) -> Inner:
         """Solve each row's inner problem. The table has no rewards or endings.
 
-        The dual is the multiplier lambda for wasserstein, kl and l2, and the threshold eta for
-        the others; it is infinite where the supremum is not attained.
+        The dual is the ball's multiplier lambda or its threshold eta, as the manual gives them. It
+        is infinite where the supremum is not attained.
         """
 
     def bellman(self, problem: Problem, values: Floats) -> Floats:

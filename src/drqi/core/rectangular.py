@@ -6,10 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from drqi.core import balls
-from drqi.core.arrays import Floats
+from drqi.core.arrays import Csr, Floats
 from drqi.core.errors import InputError
-
-DIVERGENCES = (balls.TV, balls.L2, balls.KL, balls.ChiSquare, balls.Likelihood)
 
 
 @dataclass(frozen=True)
@@ -32,9 +30,21 @@ class SRectangular:
     ball: balls.Ball
 
     def __post_init__(self) -> None:
-        if not isinstance(self.ball, balls.Ball) or balls.solved_as(self.ball) not in DIVERGENCES:
-            names = ", ".join(known.name for known in DIVERGENCES)
+        if not isinstance(self.ball, balls.Ball) or not balls.solved_as(self.ball).is_shareable:
+            names = ", ".join(name for name, known in balls.BALLS.items() if known.is_shareable)
             raise InputError(f"an s-rectangular set takes a ball among {names}, not {self.ball!r}")
+
+    @property
+    def name(self) -> str:
+        return f"s-{self.ball.name}"
+
+    @property
+    def radius(self) -> Floats:
+        return self.ball.radius
+
+    @property
+    def support(self) -> "str | Csr":
+        return self.ball.support
 
     def _by_pair(self, n_states: int, n_actions: int) -> tuple[balls.Ball, Floats]:
         """The ball in which each action has its state's whole budget, and those budgets."""

@@ -53,8 +53,8 @@ def check_worst_case(function: Code, ball: BallKind, **options: Unpack[WorstCase
 
     Args:
         function: The code to check, or a `Command`.
-        ball: "tv", "wasserstein", "kl", "chi2", "likelihood", "interval", "weighted-tv", "l2",
-            "linf", "cvar", "contamination", or a subclass of `drqi.Ball`.
+        ball: The name of a built-in ball, such as "tv", "weighted-tv" or "kl", or a subclass of
+            `drqi.Ball`. A wrong name lists them all.
         **options: What the function computes, how exactly and where. Every check takes those
             from `arrays` on.
 

@@ -16,7 +16,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from drqi.core.arrays import Floats, floats, whole_number
-from drqi.core.balls import TV, Ball, Interval, Wasserstein
+from drqi.core.balls import Ball, Interval, Wasserstein
 from drqi.core.errors import InputError, choose
 from drqi.core.log import Log
 from drqi.core.mdp import MDP
@@ -58,10 +58,8 @@ def balls(draw: st.DrawFn, p: Floats, name: str | None = None, metric: bool | No
     case = draws.around(source, ball, table, table[0], np.full(len(table), radius), has_metric)
     if case.lower is not None:
         return Interval(*(bound.reshape(centre.shape) for bound in case.box))
-    if case.weights is not None:
-        return TV(radius, weights=case.weights)
     radius = min(radius, ball.largest_radius)
-    return Wasserstein(radius, case.metric) if has_metric else ball.drawn_as(radius)
+    return Wasserstein(radius, case.metric) if has_metric else ball.built(radius, case.weights)
 
 
 @st.composite

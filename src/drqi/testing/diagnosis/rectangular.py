@@ -29,13 +29,13 @@ _CHANGES = [
 ]
 # The others change single rows or the choice of an action, which a shared radius does not have.
 _SLOTS = ("discount", "rewards", "steps")
+_NAMES = ("leaves-support", "kept-on-support", "no-weights")
 
 
 class SharedExplainer(ModelExplainer):
     def changes(self, given: Case) -> list[Change]:
         general = super().changes(given)
-        supports = ("leaves-support", "kept-on-support")
-        return [*_CHANGES, *(c for c in general if c.slot in _SLOTS or c.name in supports)]
+        return [*_CHANGES, *(c for c in general if c.slot in _SLOTS or c.name in _NAMES)]
 
     def dials(self, given: Case) -> list[Dial]:
         general = super().dials(given)

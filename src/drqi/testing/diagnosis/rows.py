@@ -125,7 +125,12 @@ def row_changes(case: Case) -> list[Change]:
         ]
     if case.weights is not None:
         changes.append(
-            editing("set", "ignores the weights", partial(_with_ball, "tv"), "no-weights")
+            editing(
+                "set",
+                "ignores the weights",
+                partial(_with_ball, case.ball.drawn_as.name),
+                "no-weights",
+            )
         )
     if case.ball.largest_radius == 1:
         text = "takes the radius for the share that is kept, which is 1 - radius"

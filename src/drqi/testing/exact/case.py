@@ -23,6 +23,13 @@ class Candidate(NamedTuple):
     ends: tuple[Any, ...] = ()
 
 
+class Line(NamedTuple):
+    """`height` less `slope` times the radius."""
+
+    height: Fraction
+    slope: Fraction
+
+
 class Geometry(ABC):
     """How the least mean over one kind of set is guessed and proved, for a case of one row."""
 
@@ -50,11 +57,20 @@ class Geometry(ABC):
         return None
 
 
+class Shareable(Geometry):
+    """A geometry whose radius the actions of a state can share."""
+
+    @abstractmethod
+    def line(self, row: "Case", signed: Floats, guess: Candidate, dual: Fraction) -> Line:
+        """It is below the least mean at every radius, and meets the lower bound at the row's."""
+
+
 @dataclass(frozen=True, eq=False)
 class ExactBall:
     """A ball as the oracle sees it.
 
-    drawn_as: the library's class, which `strategies.balls` builds.
+    drawn_as: the library's class.
+    leaves_support: the oracle has its own, since a wrong flag that was shared would pass.
     called: its name in a sentence.
     options: those options of a check that only some balls take.
     factors: what it usually means when code acts as if the radius were so many times as large.
@@ -70,11 +86,15 @@ class ExactBall:
     options: tuple[str, ...] = ()
     factors: Mapping[float, str] = field(default_factory=dict)
     mirror: str = ""
-    is_common: bool = True
+    is_common: bool = False
     largest_radius: float = np.inf
 
     def __repr__(self) -> str:
         return f"<the ball {self.name} at {id(self)}>"
+
+    def built(self, radius: Any, weights: Floats | None, **options: Any) -> Ball:
+        """The library's ball of that radius."""
+        return self.drawn_as(radius, **options, **({} if weights is None else {"weights": weights}))
 
 
 @dataclass(frozen=True, eq=False)

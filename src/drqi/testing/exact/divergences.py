@@ -12,14 +12,16 @@ u = v - min v over the reachable states, q the centre and r the radius, weak dua
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 from scipy import special
 from scipy.optimize import brentq
 
+from drqi.core import balls
 from drqi.core.arrays import Floats
 from drqi.testing.exact import rational
-from drqi.testing.exact.case import Candidate
+from drqi.testing.exact.case import Candidate, ExactBall
 from drqi.testing.exact.geometries import Divergence, pour
 from drqi.testing.exact.rational import GRID, ZERO, Bounds, dot
 
@@ -131,14 +133,34 @@ def _likelihood_dual(
     )
 
 
-TV = Divergence(_tv_guess, _tv_dual, _tv_term, lambda p, q: np.abs(p - q) / 2)
-KL = Divergence(_kl_guess, _kl_dual, _kl_term, special.kl_div)
-CHI2 = Divergence(
-    _chi2_guess, _chi2_dual, _chi2_term, lambda p, q: np.where(p == q, 0, (p - q) ** 2 / q)
+TV = Divergence(
+    _tv_guess, _tv_dual, lambda r, x, bound: x, _tv_term, lambda p, q: np.abs(p - q) / 2
 )
-LIKELIHOOD = Divergence(
+_KL = Divergence(_kl_guess, _kl_dual, lambda r, x, bound: x, _kl_term, special.kl_div)
+_CHI2 = Divergence(
+    _chi2_guess,
+    _chi2_dual,
+    lambda r, x, bound: (x - bound) / (2 + 2 * r),
+    _chi2_term,
+    lambda p, q: np.where(p == q, 0, (p - q) ** 2 / q),
+)
+_LIKELIHOOD = Divergence(
     _likelihood_guess,
     _likelihood_dual,
+    lambda r, x, bound: x + bound,
     lambda p, q: _kl_term(q, p),
     lambda p, q: special.kl_div(q, p),
+)
+
+MASS = {0.5: "matches L1, not TV: half the mass is moved", 2: "an L1 radius is read as TV"}
+_NATS = {math.log(2): "KL in bits, not nats"}
+_HALF = {2.0: "the divergence has a factor 1/2"}
+_common = partial(ExactBall, is_common=True)
+BALLS = (
+    _common("tv", "TV", balls.TV, True, TV, ("norm",), MASS),
+    _common("kl", "KL", balls.KL, False, _KL, (), _NATS, mirror="likelihood"),
+    _common("chi2", "chi-square", balls.ChiSquare, False, _CHI2, (), _HALF),
+    _common(
+        "likelihood", "likelihood", balls.Likelihood, True, _LIKELIHOOD, (), _NATS, mirror="kl"
+    ),
 )

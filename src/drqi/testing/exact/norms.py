@@ -9,14 +9,16 @@ from fractions import Fraction
 
 import numpy as np
 
+from drqi.core import balls
 from drqi.core.arrays import Floats
 from drqi.testing.exact import rational
-from drqi.testing.exact.case import Candidate, Case, Geometry
+from drqi.testing.exact.case import Candidate, Case, ExactBall, Line, Shareable
+from drqi.testing.exact.divergences import MASS
 from drqi.testing.exact.geometries import Point, best_member, excesses
 from drqi.testing.exact.rational import ZERO, Bounds, dot, rationals, total
 
 
-class _Norm(Geometry):
+class _Norm(Shareable):
     """The ball in which the sum of weight |P - q|^power is at most radius^power."""
 
     power: int
@@ -27,8 +29,12 @@ class _Norm(Geometry):
     @abstractmethod
     def dual(
         self, row: Case, q: list[Fraction], u: list[Fraction], guess: Candidate, x: Fraction
-    ) -> Fraction:
-        """A lower bound on the least mean of u. Both lists have the reachable states."""
+    ) -> Line:
+        """A line below the least mean of u. Both lists have the reachable states."""
+
+    def line(self, row: Case, signed: Floats, guess: Candidate, dual: Fraction) -> Line:
+        q, u = rational.normalised(row.p[0][row.reachable]), excesses(signed, row.reachable)
+        return self.dual(row, q, u, guess, dual)
 
     def bounds(self, row: Case, signed: Floats, guess: Candidate, dual: Fraction) -> Bounds:
         reach = row.reachable
@@ -39,8 +45,8 @@ class _Norm(Geometry):
             other = rational.normalised(kept)
             moves = (abs(x - y) ** self.power for x, y in zip(other, q, strict=True))
             points.append(Point(dot(other, u), dot(weights, moves)))
-        high = best_member(points, Fraction(row.radius[0]) ** self.power)
-        return self.dual(row, q, u, guess, dual), high
+        radius, (height, slope) = Fraction(row.radius[0]), self.dual(row, q, u, guess, dual)
+        return height - slope * radius, best_member(points, radius**self.power)
 
     def distance(self, row: Case, other: Floats) -> float:
         return float(
@@ -76,13 +82,13 @@ class Euclidean(_Norm):
 
     def dual(
         self, row: Case, q: list[Fraction], u: list[Fraction], guess: Candidate, x: Fraction
-    ) -> Fraction:
+    ) -> Line:
         z, spread = u, max(u)
         for cuts in guess.ends:
             pairs = zip(z, cuts[row.reachable].tolist(), strict=True)
             z = [min(y, spread * Fraction(cut)) if 0 <= cut < 1 else y for y, cut in pairs]
         squares = (dot(z, z) - total(z) ** 2 / len(z)) / spread**2
-        return dot(q, z) - Fraction(row.radius[0]) * spread * rational.sqrt_above(squares)
+        return Line(dot(q, z), spread * rational.sqrt_above(squares))
 
 
 class WeightedTV(_Norm):
@@ -118,8 +124,14 @@ class WeightedTV(_Norm):
 
     def dual(
         self, row: Case, q: list[Fraction], u: list[Fraction], guess: Candidate, x: Fraction
-    ) -> Fraction:
+    ) -> Line:
         tolls = [x * toll for toll in rationals(self.weights(row)[row.reachable])]
         entry = min(y + toll for y, toll in zip(u, tolls, strict=True))
         costs = (min(y, entry + toll) for y, toll in zip(u, tolls, strict=True))
-        return dot(q, costs) - x * Fraction(row.radius[0])
+        return Line(dot(q, costs), x)
+
+
+BALLS = (
+    ExactBall("weighted-tv", "weighted TV", balls.TV, True, WeightedTV(), ("norm",), MASS),
+    ExactBall("l2", "L2", balls.L2, True, Euclidean()),
+)

@@ -8,11 +8,10 @@ The library's solver guesses the split and the policy. It is not trusted: both b
 here in exact arithmetic, so a wrong guess can only widen them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,24 +20,11 @@ from drqi.core.lowering import problem_of
 from drqi.core.mdp import MDP
 from drqi.core.problem import Problem
 from drqi.testing.exact import enclosure, rational
-from drqi.testing.exact.case import Case
-from drqi.testing.exact.geometries import Divergence, excesses
+from drqi.testing.exact.case import Case, Line, Shareable
 from drqi.testing.exact.rational import ZERO, Bounds
 
-# Each dual bound is convex in the radius r. From r, the dual x and the bound: how steeply it falls.
-SLOPES: dict[str, Callable[[Fraction, Fraction, Fraction], Fraction]] = {
-    "tv": lambda r, x, bound: x,
-    "kl": lambda r, x, bound: x,
-    "chi2": lambda r, x, bound: (x - bound) / (2 + 2 * r),
-    "likelihood": lambda r, x, bound: x + bound,
-}
 # Lines are drawn on both sides of the guessed radius, which may be at a kink, or a little off.
 _AROUND = (1 - 1e-2, 1 - 1e-6, 1 + 1e-6, 1 + 1e-2)
-
-
-class Line(NamedTuple):
-    height: Fraction
-    slope: Fraction
 
 
 def guessed_step(model: Case, rule: Floats | None = None) -> tuple[Floats, Floats, Floats]:
@@ -64,7 +50,7 @@ def _problem(model: Case) -> Problem:
     support = model.p > 0 if model.nominal else np.ones(model.p.shape, np.bool_)
     p = model.p / model.p.sum(axis=1, keepdims=True)
     mdp = MDP(p.reshape(shape), model.pay, model.gamma, allowed=allowed)
-    alone = problem_of(mdp, model.ball.drawn_as(model.radius, support=support))
+    alone = problem_of(mdp, model.ball.built(model.radius, model.weights, support=support))
     return replace(alone, budgets=model.radius[:: model.pairs[1]].copy())
 
 
@@ -76,24 +62,20 @@ def within(budget: float, split: Floats) -> Floats:
 
 def lines_under(row: Case) -> list[Line]:
     """Lines in the radius that are below the row's least mean, and near it at its own radius."""
-    geometry, support = row.ball.geometry, row.p[0] > 0
-    assert isinstance(geometry, Divergence)
+    geometry = row.ball.geometry
+    assert isinstance(geometry, Shareable)
     signed = np.where(row.reachable, row.v, np.inf)
     least = Fraction(signed.min())
     spread = Fraction(signed[row.reachable].max()) - least
-    q, u = rational.normalised(row.p[0][support]), excesses(signed, support)
     lines = [Line(least, ZERO)]
     for factor in _AROUND if spread else ():
         near = row.but(radius=factor * row.radius)
-        radius, dual = Fraction(near.radius[0]), enclosure.guess(near).dual
-        if 0 < dual < np.inf:
-            x = spread * Fraction(dual)
-            bound = geometry.dual(q, u, radius, x)
-            slope = SLOPES[row.ball.name](radius, x, bound)
-            height = least + bound + slope * radius
-            # Rounded towards a lower line, to keep the fractions short.
-            low, steep = rational.outward(height, height)[0], rational.outward(slope, slope)[1]
-            lines.append(Line(Fraction(low), Fraction(steep)))
+        guess = enclosure.guess(near)
+        dual = spread * Fraction(guess.dual) if 0 < guess.dual < np.inf else ZERO
+        height, slope = geometry.line(near, signed, guess, dual)
+        # Rounded towards a lower line, to keep the fractions short.
+        low = rational.outward(least + height, least + height)[0]
+        lines.append(Line(Fraction(low), Fraction(rational.outward(slope, slope)[1])))
     return lines
 
 

@@ -11,9 +11,10 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from drqi.core.arrays import Floats, Ints
+from drqi.core.balls import Wasserstein
 from drqi.testing.exact import rational
-from drqi.testing.exact.case import Candidate, Case, Geometry, line_metric
-from drqi.testing.exact.divergences import TV
+from drqi.testing.exact.case import Candidate, Case, ExactBall, Geometry, line_metric
+from drqi.testing.exact.divergences import MASS, TV
 from drqi.testing.exact.enclosure import enclose
 from drqi.testing.exact.geometries import Point, best_member, excesses
 from drqi.testing.exact.rational import Bounds, dot, rationals
@@ -94,3 +95,17 @@ class Transport(Geometry):
         doubt = Fraction(slack) * rational.total(abs(value) for value in values)
         least = enclose(row.but(v=direction, maximise=False))[0]
         return dot(rationals(other), values) + doubt < least
+
+
+BALLS = (
+    ExactBall(
+        "wasserstein",
+        "Wasserstein",
+        Wasserstein,
+        True,
+        Transport(),
+        ("metric",),
+        MASS,
+        is_common=True,
+    ),
+)

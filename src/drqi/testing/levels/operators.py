@@ -15,7 +15,8 @@ from drqi.core.errors import InputError
 from drqi.testing import outcomes
 from drqi.testing.diagnosis.models import ModelExplainer
 from drqi.testing.diagnosis.rectangular import SharedExplainer
-from drqi.testing.exact import planning, rectangular
+from drqi.testing.exact import planning
+from drqi.testing.exact.balls import SHAREABLE
 from drqi.testing.exact.case import Case, scale_of
 from drqi.testing.inputs import designed, domain, draws
 from drqi.testing.levels.enclosed import Enclosed
@@ -47,8 +48,8 @@ class BellmanLevel(Enclosed):
 
     def _check_sharing(self) -> None:
         options = self.options
-        if self.ball.name not in rectangular.SLOPES:
-            known = ", ".join(rectangular.SLOPES)
+        if self.ball.name not in SHAREABLE:
+            known = ", ".join(SHAREABLE)
             raise InputError(f"rectangular='s' applies to the balls {known}, not {self.ball.name}")
         if options.radii != "shared" or options.sense != "min":
             raise InputError("rectangular='s' takes neither radii='per-pair' nor sense='max'")
