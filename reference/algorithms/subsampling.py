@@ -45,10 +45,10 @@ def printed(
 def extended(
     setting: Setting, rows: Sequence[Row], delta: float, by_step: bool
 ) -> tuple[Data, bool]:
-    """The subsample of `drqi.fit` by step, and whether every pair had the rows asked of it.
+    """The subsample of `drqi.fit` by step, and whether every allowed pair had the rows asked of it.
 
-    So that any collector will do, the earlier half asks, for each pair, and gets the first rows of
-    the later half. The rows of a stationary model are dealt to the steps in turn.
+    So that the collector may adapt to earlier rows, the earlier half asks, for each pair, and gets
+    the first rows of the later half. The rows of a stationary model are dealt to the steps in turn.
 
     >>> setting = Setting(np.ones((1, 1), bool), 1, (0, 1), horizon=2)
     >>> data, is_full = extended(setting, [(0, 0, 0, 1.0, 0)] * 2000, 0.05, by_step=False)
@@ -63,7 +63,7 @@ def extended(
     kept, is_full = Counter[Row](), True
     for (h, s, a), n_aux in N_aux.items():
         n = trimmed(n_aux, H, S, delta)
-        is_full &= n <= len(main[h, s, a])
+        is_full &= n <= len(main[h, s, a]) or not setting.allowed[s, a]
         for i, (r, s_next) in enumerate(main[h, s, a][:n]):
             kept[h if by_step else i % H, s, a, r, s_next] += 1
     return tabulate([(*row, count) for row, count in kept.items()], (H, S, A)), is_full

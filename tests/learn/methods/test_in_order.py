@@ -11,6 +11,7 @@ from tests.learn.methods.logs import actions, values
 
 import drqi
 from drqi.confidence import penalties
+from drqi.fast import lcb
 from drqi.learn.methods import replay
 from drqi.simulate.sound import SoundLog
 
@@ -97,6 +98,42 @@ def test_a_penalty_that_is_too_small_fails_the_same_check(name, monkeypatch):
     assert overestimates(*CASES[name]) >= TOO_OFTEN
 
 
+def excess_without_noise(seed):
+    """How far a value lies above its policy's, where each pair has one outcome and no penalty."""
+    rng = np.random.default_rng(seed)
+    reached, ends = rng.integers(4, size=(4, 2)), rng.random((4, 2)) < 0.3
+    paid, horizon = rng.uniform(-1, 2, (4, 2)), [None, 2, 4][seed % 3]
+    pairs = rng.integers(4, size=400), rng.integers(2, size=400)
+    log = SoundLog(*pairs, paid[pairs], reached[pairs], terminated=ends[pairs])
+    result = drqi.fit(log, horizon=horizon, penalty_constant=0, **KNOWN, **Q)
+    truth = [np.zeros(4)]
+    for rule in actions(result)[::-1] if horizon else [actions(result)] * 60:
+        taken = np.arange(4), rule
+        truth.insert(0, paid[taken] + GAMMA * ~ends[taken] * truth[0][reached[taken]])
+    return (values(result) - (truth[:-1] if horizon else truth[0])).max()
+
+
+def test_without_noise_q_learning_never_overestimates():
+    assert -0.01 < max(map(excess_without_noise, range(9))) < 1e-12
+
+
+@pytest.mark.parametrize(
+    "misread",
+    [
+        lambda moves, gamma: (moves, 1.0),
+        lambda moves, gamma: ((*moves[:3], np.maximum(moves[3], 0)), gamma),
+    ],
+    ids=["no discount", "no endings"],
+)
+def test_a_wrong_target_overestimates_even_without_noise(misread, monkeypatch):
+    def wrong(moves, gains, rates, gamma, *rest, right=lcb.q_learning):
+        moves, gamma = misread(moves, gamma)
+        right(moves, gains, rates, gamma, *rest)
+
+    monkeypatch.setattr(lcb, "q_learning", wrong)
+    assert max(map(excess_without_noise, range(9))) > 0.01
+
+
 def coins(size, **more):
     """One-step episodes that are worth 1/2, with the wins first."""
     zeros = np.zeros(size, int)
@@ -159,6 +196,14 @@ def test_one_row_too_few_in_the_later_half_leaves_no_bound(later):
     is_short = later == 1224
     assert (result.lower_bound is None) == is_short
     assert any("far fewer rows" in sentence for sentence in result.assumptions) == is_short
+
+
+def test_a_pair_that_is_not_allowed_may_fall_short():
+    retired, zeros = np.arange(4000) < 2000, np.zeros(4000, int)
+    log = SoundLog(zeros, 1 * retired, zeros + 1, zeros, terminated=zeros + 1)
+    options = {"gamma": 1, "horizon": 1, "reward_range": (0, 1)} | SUBSAMPLED
+    assert drqi.fit(log, **options).lower_bound is None
+    assert drqi.fit(log, allowed={0: [0]}, **options).lower_bound == 0
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@
 
 After Algorithm 3 of Li, Shi, Chen, Chi and Wei. There the later half says how many random rows of
 each state to keep, which needs a fixed behaviour that looks only at the state. Here the earlier
-half says it for each pair, and the first rows that follow are kept, so any collector will do.
+half says it for each pair, and the first rows that follow are kept, so the collector may adapt
+to all earlier rows.
 """
 
 import math
@@ -24,7 +25,7 @@ from drqi.learn.methods import replay
 _DEVIATIONS = 10
 _FALLS_SHORT = (
     "The later half of the log has far fewer rows of some pair than the earlier half, as when the "
-    "behaviour changes"
+    "behaviour changes, or when a few long episodes hold most of that pair's rows"
 )
 
 
@@ -57,7 +58,8 @@ def subsample(data: Dataset) -> Subsample:
     meaning = Meaning(kept(), "unlinked", has_episodes=False, has_steps=True, may_end=True)
     source = Source(data.state_space, data.action_space, True, data.source.form, meaning, {})
     stages = replace(data, stationary=False).stages(source.counted(by_step=True))
-    is_short = bool((later.counts < _quota(earlier.counts, level)).any())
+    lacking = later.counts < _quota(earlier.counts, level)
+    is_short = bool((lacking.reshape(-1, *data.allowed.shape) & data.allowed).any())
     unmet = replay.unmet(data) | {_FALLS_SHORT: is_short}
     return Subsample(stages, unmet, replay.assumptions(data))
 
