@@ -2,10 +2,13 @@
 
 The multipliers of the maximum are the best policy; a given policy's mean takes the maximum's place.
 Nothing that the solver reports is trusted. Its P, made feasible, bounds the value from above. Its
-policy and its price of the budget bound the value from below, by weak duality.
+policy and its price of the budget bound the value from below, by weak duality. A state whose bounds
+stay apart goes to `tangents`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -14,6 +17,7 @@ from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.errors import SolverError
 from drqi.reference import nature
 from drqi.reference.balls import SOLVERS, programme
+from drqi.reference.rectangular import tangents
 from drqi.reference.rows import EPS, OutcomeRows
 
 # As shares of the range of a state's targets: a wider gap is tried again, or is a failure.
@@ -53,8 +57,18 @@ def solve(rows: OutcomeRows, y: Floats, budgets: Floats, policy: Floats | None) 
     is_open = best.upper - best.lower > 1e-13
     for stacks, settings in [(groups, tries[0]), *((np.arange(n_states), s) for s in tries)]:
         for stack in np.unique(stacks[is_open]):
-            _improve(best, rows, unit, budgets, policy, is_open & (stacks == stack), settings)
+            _improve(
+                best,
+                rows,
+                unit,
+                budgets,
+                policy,
+                is_open & (stacks == stack),
+                partial(_programme, settings),
+            )
         is_open = best.upper - best.lower > _NARROW
+    for state in np.flatnonzero(best.upper - best.lower > 10 * _NARROW):
+        _improve(best, rows, unit, budgets, policy, np.arange(n_states) == state, _by_tangents)
     if not (gap := float((best.upper - best.lower).max())) <= _USELESS:
         raise SolverError(
             f"the reference could not solve a state of an s-rectangular {rows.ball.name} set: its "
@@ -92,7 +106,7 @@ def _improve(
     budgets: Floats,
     policy: Floats | None,
     wanted: Bools,
-    settings: dict[str, object],
+    method: Callable[[OutcomeRows, Floats, Ints, Floats, Floats | None], Saddle],
 ) -> None:
     """Solve the `wanted` states, and write into `best` each bound that is better."""
     n_actions = len(rows.sizes) // len(budgets)
@@ -101,7 +115,7 @@ def _improve(
     states = np.unique(np.flatnonzero(taken) // n_actions, return_inverse=True)[1]
     shares = None if policy is None else policy[taken]
     with np.errstate(all="ignore"):
-        found = _programme(part, y[outcomes], states, budgets[wanted], shares, settings)
+        found = method(part, y[outcomes], states, budgets[wanted], shares)
     higher, lower = found.lower > best.lower[wanted], found.upper < best.upper[wanted]
     best.lower[wanted] = np.fmax(best.lower[wanted], found.lower)
     best.upper[wanted] = np.fmin(best.upper[wanted], found.upper)
@@ -112,13 +126,20 @@ def _improve(
     )
 
 
+def _by_tangents(
+    rows: OutcomeRows, y: Floats, states: Ints, budgets: Floats, policy: Floats | None
+) -> Saddle:
+    lower, upper, *choices = tangents.solve(rows, y, budgets.item(), policy, 2 * _NARROW)
+    return Saddle(np.array([lower]), np.array([upper]), *choices)
+
+
 def _programme(
+    settings: dict[str, object],
     rows: OutcomeRows,
     y: Floats,
     states: Ints,
     budgets: Floats,
     policy: Floats | None,
-    settings: dict[str, object],
 ) -> Saddle:
     """The programmes of several states, stacked. The result is NaN where the solver gave none."""
     divergence = SOLVERS[rows.ball].divergence

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 from tests import tolerances
+from tests.crosscheck.test_hard_rows import RADII, ROWS, line_metric
 from tests.crosscheck.test_models import check
 from tests.generators import (
     WEIGHTED,
@@ -18,10 +19,12 @@ from tests.generators import (
     row_cases,
 )
 from tests.properties import test_operator as properties
+from tests.testing.marks import some_deep
 
 import drqi
 from drqi.core.balls import BALLS
 from drqi.reference import precise
+from drqi.reference.rectangular import saddle
 
 each_divergence = pytest.mark.parametrize(
     "name", [*(name for name in BALLS if BALLS[name].is_shareable), WEIGHTED]
@@ -122,6 +125,41 @@ def test_copies_of_a_hard_row_share_the_budget_equally(name, data):
         assert found.error_bound <= 1e-11 * np.abs(case.v).max() + tolerances.allowance(0, case.v)
 
 
+def check_hard_rows(solver, name, row, radius):
+    """The hard row is one action, beside its mirror image and an even one."""
+    p, v = (np.array(part, dtype=float) for part in ROWS[row])
+    p = np.array([p, p[::-1], np.ones(4)])
+    p /= p.sum(axis=1, keepdims=True)
+    # Each action's targets have the same mean, so that nature must attend to them all.
+    targets, allowed = v - (p @ (v - v.min()))[:, None], np.outer(np.eye(4)[0], np.ones(3))
+    mdp = drqi.MDP(np.tile(p, (4, 1, 1)), np.tile(targets, (4, 1, 1)), 0, allowed=allowed)
+    ball = drqi.SRectangular(ball_of(name, p, radius, "nominal", line_metric(4)))
+    for run in (
+        lambda side: side.solve(mdp, ball, horizon=1),
+        lambda side: side.evaluate(mdp, allowed * [0.5, 0.3, 0.2], ball, horizon=1),
+    ):
+        found, expected = run(solver), run(drqi.reference)
+        properties.assert_same(found, expected)
+        assert found.error_bound <= 1e-11 * np.abs(targets).max()
+        assert expected.error_bound <= 1e-7 * np.ptp(targets) + 1e-14 * np.abs(targets).max()
+
+
+@each_divergence
+@pytest.mark.parametrize("radius", some_deep(RADII, [0.05]))
+@pytest.mark.parametrize("row", some_deep(ROWS, ["rare maximum"]))
+def test_hard_rows(name, row, radius):
+    check_hard_rows(drqi.fast, name, row, radius)
+
+
+def test_hard_rows_reject_a_radius_that_is_slightly_wrong():
+    def wider(mdp, ball, **options):
+        ball = drqi.SRectangular(drqi.ChiSquare(1.0001 * ball.radius))
+        return drqi.solve(mdp, ball, **options)
+
+    with pytest.raises(AssertionError):
+        check_hard_rows(solving(wider), "chi2", "rare maximum", 0.05)
+
+
 def one_choice():
     """A state with the rows and targets of a test in CRAAM2, whose moves all end the episode."""
     p, targets = np.zeros((2, 4, 3, 4))
@@ -139,6 +177,16 @@ def test_answers_of_a_linear_programme(side, radius, value):
     q = np.tile(np.minimum([2.1, 2.08, 3.39], value), (4, 1))
     assert found.q == pytest.approx(q, abs=1e-9)
     assert side.bellman(mdp, np.zeros(4), ball) == pytest.approx(q, abs=1e-9)
+
+
+def test_the_reference_finds_them_without_its_programme_too(monkeypatch):
+    def failing(settings, rows, y, states, budgets, policy):
+        nothing = np.full(len(budgets), np.nan)
+        return saddle.Saddle(nothing, nothing, states * np.nan, y * np.nan)
+
+    monkeypatch.setattr(saddle, "_programme", failing)
+    found = drqi.reference.solve(one_choice(), drqi.SRectangular(drqi.TV(0.5, support="nominal")))
+    assert np.abs(found.values - 1.849438202).max() <= found.error_bound + 1e-9 < 1e-7
 
 
 @each_side
