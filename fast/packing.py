@@ -12,7 +12,7 @@ from drqi.core.sparse_rows import SparseRows
 from drqi.fast.balls import KERNELS
 from drqi.fast.layout import Kernel, Model, read_only
 
-_MOST_ADDED = 5_000_000
+MAX_ADDED = 5_000_000
 
 
 def kernel_of(sets: Sets) -> Kernel:
@@ -51,11 +51,11 @@ def closed(problem: Problem) -> Sets:
     """The problem's open sets, with every column listed in the rows that are allowed."""
     sets, rows = problem.sets, np.flatnonzero(problem.allowed)
     added = len(rows) * sets.table.width - len(sets.table.columns)
-    if added > _MOST_ADDED:
+    if added > MAX_ADDED:
         ball = sets.ball.name if sets.weights is None else f"weighted {sets.ball.name}"
         raise InputError(
             f"on the whole simplex the {ball} ball needs {added:,} more transitions written out, "
-            f"and the limit is {_MOST_ADDED:,}. Only worst-case distributions, gamma 1, rtol and "
+            f"and the limit is {MAX_ADDED:,}. Only worst-case distributions, gamma 1, rtol and "
             'a very small tol need that: do without them, or pass support="nominal"'
         )
     return replace(sets, table=_listing(sets.table, rows, problem.unlisted_rewards), open=False)

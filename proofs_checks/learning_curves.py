@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from drqi.core import arrays, policy as policies
+from drqi.core import arrays, limits, policy as policies
 from drqi.core.arrays import Floats
 from drqi.core.errors import InputError, choose
 from drqi.io.results import header
@@ -26,9 +26,9 @@ from drqi.proofs_checks.setting import Setting, positive
 from drqi.proofs_checks.study import MODES, Measure, Study
 from drqi.proofs_checks.sweep import sweep
 from drqi.proofs_checks.truth import Truth
-from drqi.simulate import counts, worlds
+from drqi.simulate import worlds
 
-MAX_RUNS = 1_000_000
+MAX_RUNS = 100_000
 
 
 def learning_curve(
@@ -155,7 +155,7 @@ def _sizes(study: Study, given: ArrayLike) -> tuple[int, ...]:
     if sizes.ndim != 1 or not sizes.size:
         raise InputError("sizes must be a list of numbers of transitions")
     is_walked = study.mode == "trajectories" and study.truth.horizon is None
-    most = counts.MAX_ROWS if study.rows or is_walked else counts.MAX_TRANSITIONS
+    most = limits.MAX_SAMPLE_ROWS if study.rows or is_walked else limits.MAX_TRANSITIONS
     # np.logspace and the like give fractions.
     whole = tuple(round(size) for size in sizes.tolist())
     for size in whole:

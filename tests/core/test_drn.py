@@ -9,7 +9,6 @@ import pytest
 from tests.core.drn_files import MODEL, random_file
 
 import drqi
-from drqi.io import drn
 
 
 @pytest.fixture
@@ -89,14 +88,6 @@ def test_the_command_refuses_an_unclear_question(file, cli, question, message):
 def test_a_faulty_file_is_refused_for_its_cause(file, old, new, message):
     with pytest.raises(drqi.InputError, match=message):
         drqi.read_model(file(MODEL.replace(old, new)), 1)
-
-
-def test_the_limit_on_transitions_holds_in_both_directions(file, monkeypatch):
-    monkeypatch.setattr(drn, "MAX_TRANSITIONS", 6)
-    drqi.read_model(file(), 1)
-    monkeypatch.setattr(drn, "MAX_TRANSITIONS", 5)
-    with pytest.raises(drqi.InputError, match="may have 5 transitions"):
-        drqi.read_model(file(), 1)
 
 
 @pytest.mark.parametrize("name", ["model.tra", "model.lab", "model.nm", "model.prism.gz"])

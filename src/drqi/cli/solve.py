@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from drqi.core.mdp import MDP
     from drqi.core.objectives import Objective
 
-_MAX_DENSE_BOUNDS = 20_000_000
+MAX_DENSE_BOUNDS = 20_000_000
 _MODEL = "A DRN file, or a table with state, action, next_state, probability and reward."
 _GAMMA = "The discount, from 0 to 1. --reach and --until need none."
 _BALL = "Such as tv or kl; a wrong name lists them all. By default, the file's intervals."
@@ -203,9 +203,9 @@ def _ball(
     lower.data, upper.data = (lower.data - radius).clip(0), (upper.data + radius).clip(0, 1)
     if support == "nominal":
         return balls.Interval(lower, upper, support=support)
-    if math.prod(upper.shape) > _MAX_DENSE_BOUNDS:
+    if math.prod(upper.shape) > MAX_DENSE_BOUNDS:
         raise InputError(
             f"an interval on the simplex bounds all {math.prod(upper.shape):,} transitions, and "
-            f"the limit is {_MAX_DENSE_BOUNDS:,}: use --support nominal"
+            f"the limit is {MAX_DENSE_BOUNDS:,}: use --support nominal"
         )
     return balls.Interval(lower, upper.toarray().clip(min(radius, 1)))

@@ -47,6 +47,13 @@ def floats(values: Any, name: str, *, allow_inf: bool = False) -> Floats:
     return array
 
 
+def scrambled(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """A one-to-one hash."""
+    for _ in range(3):
+        bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
+    return bits
+
+
 def check_size(values: Floats, name: str) -> Floats:
     largest = max(values.max(initial=0), -values.min(initial=0))
     if largest > MAX_SIZE:

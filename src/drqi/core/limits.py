@@ -9,6 +9,7 @@ MAX_STATES = 1_000_000
 MAX_ACTIONS = 10_000
 MAX_PAIRS = 20_000_000
 MAX_OUTCOMES = 20_000_000
+MAX_TRANSITIONS = 2**53
 MAX_FRACTIONAL_LABELS = 1_000
 MAX_HORIZON = 100_000
 MAX_PAIRS_BY_STEP = 50_000_000
@@ -73,7 +74,7 @@ def check_features(count: int) -> None:
 def check_sample(rows: int) -> None:
     if rows > MAX_SAMPLE_ROWS:
         raise InputError(
-            f"a sample is held in memory, so n is at most {MAX_SAMPLE_ROWS:,}, not {rows:,}"
+            f"a sample is held in memory, so it has at most {MAX_SAMPLE_ROWS:,} rows, not {rows:,}"
         )
 
 

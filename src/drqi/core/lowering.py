@@ -18,7 +18,7 @@ from drqi.core.problem import Problem, Sets
 from drqi.core.sparse_rows import SparseRows
 
 _BOX_TOLERANCE = 1e-12
-_MOST_CONSTRAINED_OUTCOMES = 400_000
+MAX_CONSTRAINED_OUTCOMES = 400_000
 
 UNLISTED_RULE = (
     "A transition that the model does not list pays the least reward listed for its state and "
@@ -137,7 +137,7 @@ def _constrained(
         raise InputError("a ball that is given by its constraints needs a finite radius")
     size = int(used.sum()) * table.width if is_open else len(table.columns)
     advice = 'CVXPY solves each of them. Pass support="nominal", or use a built-in ball'
-    limits.check_count(size, _MOST_CONSTRAINED_OUTCOMES, "possible transitions", advice)
+    limits.check_count(size, MAX_CONSTRAINED_OUTCOMES, "possible transitions", advice)
     if is_open:
         keys = np.flatnonzero(used)[:, None] * table.width + np.arange(table.width)
         table = table.listing(keys.ravel(), unlisted_rewards)

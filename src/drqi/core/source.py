@@ -8,8 +8,9 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from drqi.core import limits
+from drqi.core import distinct, limits
 from drqi.core.arrays import Ints
 from drqi.core.counts import ENDED, UNKNOWN, Counts
 from drqi.core.errors import InputError
@@ -70,21 +71,30 @@ class Source:
         """The rows from each edge to the next, counted in one pass."""
         if by_step and not self.meaning.has_steps:
             raise InputError("a model that depends on the step needs episodes or a step column")
-        batches, done = self.batches(), 0
+        batches, done, is_checked = self.batches(), 0, False
         rows = next(batches)
         for begin, end in pairwise(edges):
             parts: list[Counts] = []
             while True:
                 inside = rows.take(slice(max(begin - done, 0), max(end - done, 0)))
                 parts.append(self._count(inside, by_step))
-                # Adding up only when the new parts outweigh the old keeps the work linear.
                 sizes = [len(part.counts) for part in parts]
+                if not is_checked and sum(sizes) > limits.MAX_OUTCOMES // 10:
+                    distinct.check_outcomes(self._outcomes(by_step))
+                    is_checked = True
+                # Adding up only when the new parts outweigh the old keeps the work linear.
                 if sum(sizes) >= min(2 * sizes[0], limits.MAX_OUTCOMES + sizes[0] // 10):
-                    parts[:] = [_added(parts)]
+                    parts[:] = [added(parts)]
                 if done + len(rows) >= end or (following := next(batches, None)) is None:
                     break
                 rows, done = following, done + len(rows)
-            yield _added(parts)
+            yield added(parts)
+
+    def _outcomes(self, by_step: bool) -> Iterator[list[NDArray[Any]]]:
+        for batch in self.batches():
+            rows = batch.take(batch["count"] > 0) if "count" in batch else batch
+            step = [rows["step"]] if by_step else []
+            yield [*step, rows["state"], rows["action"], next_states(rows), rows["reward"]]
 
     def _count(self, rows: Rows, by_step: bool = False) -> Counts:
         states = rows["state"].astype(np.int64)
@@ -108,7 +118,9 @@ class Source:
         if self.ordered:
             return sum(map(len, self.batches()))
         total = sum(sum(rows["count"].tolist()) for rows in self.batches())
-        limits.check_count(total, 2**53, "transitions", "Check the column of counts")
+        limits.check_count(
+            total, limits.MAX_TRANSITIONS, "transitions", "Check the column of counts"
+        )
         return int(total)
 
 
@@ -133,10 +145,4 @@ def added(parts: list[Counts]) -> Counts:
             fields["starts"] = np.sum([np.asarray(part.starts) for part in filled], axis=0)
         filled.clear()
         total = replace(total, **fields).merged()
-    return total
-
-
-def _added(parts: list[Counts]) -> Counts:
-    total = added(parts)
-    limits.check_outcomes(len(total.counts))
     return total

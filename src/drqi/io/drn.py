@@ -18,7 +18,7 @@ from drqi.core.errors import InputError
 from drqi.io.tables import files
 
 MAX_LINE = 100_000
-MAX_TRANSITIONS = 100_000_000
+MAX_LINES = 20_000_000
 MAX_REWARDS = 100_000_000
 
 _ON_THE_NEXT_LINE = ("@parameters", "@reward_models", "@nr_states", "@nr_choices")
@@ -65,6 +65,7 @@ class _Lines:
 
 
 def read(path: Path, encoding: str | None = None) -> Drn:
+    _check_length(path, encoding)
     with files.opened_text(path, encoding) as text:
         lines = _Lines(text)
         try:
@@ -72,6 +73,17 @@ def read(path: Path, encoding: str | None = None) -> Drn:
             return _Body(header).read(lines)
         except _Fault as fault:
             raise InputError(f"{path}, line {max(lines.number, 1)}: {fault}") from None
+
+
+def _check_length(path: Path, encoding: str | None) -> None:
+    """Counting the lines takes a hundredth of the time that reading them does."""
+    with files.opened_text(path, encoding) as text:
+        text.reconfigure(newline=None)
+        count = 0
+        while piece := text.read(2**20):
+            count += piece.count("\n")
+            if count > MAX_LINES:
+                raise InputError(f"{path} has more than {MAX_LINES:,} lines, which is the limit")
 
 
 def _header(lines: _Lines) -> dict[str, str]:
@@ -118,12 +130,22 @@ class _Body:
         if not 0 < self._size <= limits.MAX_PAIRS:
             raise _Fault(f"@nr_states is {self._size:,}, and must be 1 to {limits.MAX_PAIRS:,}")
         self._names = header.get("@reward_models", "").split()
+        self._actions = 0
+        self._widen()
         if len(set(self._names)) < len(self._names):
             raise _Fault("two reward models have the same name")
         self._labels: defaultdict[str, array[int]] = defaultdict(partial(array, "q"))
         # Most lines repeat one of a few texts.
         self._bounds, self._parts = lru_cache(4096)(_bounds), lru_cache(4096)(self._split)
         self._is_paid = False
+
+    def _widen(self) -> None:
+        """Make room for one more action in every state."""
+        self._actions += 1
+        if self._size * self._actions > limits.MAX_PAIRS:
+            raise _Fault(f"states times actions may be at most {limits.MAX_PAIRS:,}")
+        if self._size * self._actions * len(self._names) > MAX_REWARDS:
+            raise _Fault(f"reward models times states times actions may be at most {MAX_REWARDS:,}")
 
     def read(self, lines: _Lines) -> Drn:
         """The states come in order, each with its actions, and each of those with its moves."""
@@ -148,8 +170,8 @@ class _Body:
             elif words[0] == "action":
                 if not first_choices:
                     raise _Fault("an action comes before any state")
-                if size * (len(first_moves) - first_choices[-1] + 1) > limits.MAX_PAIRS:
-                    raise _Fault(f"states times actions may be at most {limits.MAX_PAIRS:,}")
+                if len(first_moves) - first_choices[-1] == self._actions:
+                    self._widen()
                 first_moves.append(len(targets))
                 by_choice.extend(self._parts(line.strip()[len("action") :])[0])
                 is_open = True
@@ -161,10 +183,6 @@ class _Body:
                 bounds.extend(self._bounds(value))
                 if targets[-1] >= size:
                     raise _Fault(f"there is no state {targets[-1]}, since @nr_states is {size}")
-            if len(targets) > MAX_TRANSITIONS or len(by_state) + len(by_choice) > MAX_REWARDS:
-                raise _Fault(
-                    f"a model may have {MAX_TRANSITIONS:,} transitions, and as many rewards"
-                )
         parts = map(np.asarray, (first_choices, first_moves, targets, bounds, by_state, by_choice))
         return self._model(*parts)
 

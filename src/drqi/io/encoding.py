@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from drqi.core import limits
 from drqi.core.arrays import Floats
+from drqi.core.distinct import RewardSample
 from drqi.core.labels import Coded
 from drqi.core.meaning.order import sort_keys
 from drqi.core.rows import Rows
@@ -34,24 +35,6 @@ _PIECE = r"(?:[^\pL0-9]*?(?P<piece{}>-?[0-9]+(?:,[0-9]{{3}})*(?:\.[0-9]+)?|\pL+)
 _TIME_TYPES = (pa.timestamp("ns"), pa.timestamp("ns", "UTC"))
 
 
-class _DistinctRewards:
-    """Tells early, and in little memory, that continuous rewards will exceed the limit.
-
-    It keeps the one value in 1,024 whose hash begins with ten zeros. At the limit, the margin of a
-    tenth is over ten standard deviations of that estimate. The exact check comes with the counting.
-    """
-
-    def __init__(self) -> None:
-        self._sample: set[int] = set()
-
-    def at_least(self, more: Floats) -> int:
-        bits = more.copy().view(np.uint64)
-        for _ in range(2):
-            bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-        self._sample.update(np.unique(bits[bits < 2**54]).tolist())
-        return int(0.9 * 1024 * len(self._sample))
-
-
 def encode(
     table: Table,
     states: Vocabulary,
@@ -62,7 +45,7 @@ def encode(
     tabular: bool,
 ) -> Iterator[Rows]:
     """The table's rows. If `tabular`, spaces past the limits are refused as soon as they show."""
-    rewards, composite, has_stems = _DistinctRewards(), list[str](), False
+    rewards, composite, has_stems = RewardSample(), list[str](), False
     for number, block in enumerate(table.blocks()):
         if number == 0:
             composite = [key for key in others if _is_composite(block, key)]
@@ -78,7 +61,7 @@ def encode(
         if acts.any():
             columns["reward"][acts] = acting.numbers("reward")
             columns["action"][acts] = actions.number(acting.labels("action"))
-        limits.check_outcomes(rewards.at_least(columns["reward"]))
+        rewards.add(columns["reward"])
         columns |= {key: block.flags(key) for key in flags.names}
         columns["state"] = states.number(block.labels("state")).astype(np.int32)
         if "next_state" in table:

@@ -121,8 +121,6 @@ def _from_drn(found: drn.Drn, gamma: float, start: Any, reward: str | None) -> M
         probabilities=found.lower if is_exact else None,
         bounds=None if is_exact else (found.lower, found.upper),
     )
-    if len(found.rewards) * shape[0] * shape[1] > drn.MAX_REWARDS:
-        raise InputError(f"reward models times states times actions may be {drn.MAX_REWARDS:,}")
     mdp, models = _model(outcomes, gamma, start), {}
     for name, paid in found.rewards.items():
         models[name] = np.zeros(shape)

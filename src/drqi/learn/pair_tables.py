@@ -55,7 +55,10 @@ def support(given: Any, states: Labels, actions: Labels) -> "tuple[Csr | None, B
     is_open = np.diff(mask.indptr) == 0
     free = np.flatnonzero(is_open)
     if len(free) * len(states) > limits.MAX_OUTCOMES:
-        raise InputError(f"the support leaves {len(free):,} pairs open, which is too many to list")
+        raise InputError(
+            f"the support leaves {len(free):,} pairs open to {len(states):,} states, and the limit "
+            f"is {limits.MAX_OUTCOMES:,} such moves: give those pairs a support too"
+        )
     anywhere = (np.repeat(free, len(states)), np.tile(np.arange(len(states)), len(free)))
     filled = mask + sparse.csr_array((np.ones(len(anywhere[0])), anywhere), shape)
     return arrays.csr(filled, "mask"), is_open

@@ -17,9 +17,6 @@ from drqi.core.mdp import MDP
 from drqi.simulate.draws import Lottery, Shares, multinomial
 from drqi.simulate.sound import SoundLog
 
-MAX_TRANSITIONS = 2**53
-MAX_ROWS = 20_000_000
-
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -43,11 +40,7 @@ class Table:
 
     def rows(self, rng: np.random.Generator) -> SoundLog:
         """One row for each transition: whole episodes, or else in a random order."""
-        if (size := int(self.counts.sum())) > MAX_ROWS:
-            raise InputError(
-                f"single rows are held in memory, so there can be at most {MAX_ROWS:,}, "
-                f"not {size:,}"
-            )
+        limits.check_sample(int(self.counts.sum()))
         entries = rng.permutation(np.repeat(np.arange(len(self.counts)), self.counts))
         if not self.are_episodes or self.steps is None:
             return self._log(entries)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from drqi.core.arrays import scrambled
 from drqi.core.rows import Batches, Rows, recomputed, with_following
 
 # More rows or episodes than this, and than a hundredth of all, did not happen at once.
@@ -51,10 +52,7 @@ def separates_neighbours(timed: Batches, size: int) -> bool:
 
 def with_lots(rows: Rows, by: str = "row") -> Rows:
     """A number for each row that bears no relation to its place."""
-    bits = rows[by].astype(np.uint64)
-    for _ in range(3):
-        bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
-    return rows.plus(lot=bits.view(np.int64))
+    return rows.plus(lot=scrambled(rows[by].astype(np.uint64)).view(np.int64))
 
 
 @recomputed

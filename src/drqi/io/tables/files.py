@@ -205,7 +205,7 @@ def _check_beginning(path: Path, beginning: bytes, codec: str) -> None:
 
 def _not_text(path: Path, codec: str) -> InputError:
     return InputError(
-        f"{path} is not {codec.upper()} text. Save it as CSV UTF-8, or name its encoding, as with "
-        'encoding="cp1252" (--encoding cp1252) for Excel\'s plain CSV and utf-16 for its Unicode '
-        "text"
+        f"{path} is not {codec.upper()} text. Save it as UTF-8, or name its encoding, as with "
+        'encoding="cp1252" (--encoding cp1252) for Excel\'s plain CSV, and utf-16 for what Windows '
+        "calls Unicode"
     )

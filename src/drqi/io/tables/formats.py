@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, NamedTuple, TypeAlias
 from zipfile import BadZipFile
 
@@ -19,6 +20,8 @@ from drqi.io.tables.workbook import Workbook
 
 Writer: TypeAlias = Callable[[Mapping[str, Any], Path], None]
 _Opener: TypeAlias = Callable[[Path, Layout, str | None], Reader]
+# NumPy reads an array's header as Python, before the archive's checksum can object.
+_NOT_NPZ = (AttributeError, BadZipFile, EOFError, RuntimeError, SyntaxError, TokenError, ValueError)
 
 
 class _Format(NamedTuple):
@@ -39,7 +42,7 @@ def _numpy(path: Path, *_: object) -> Reader:
     with files.reading(path), path.open("rb") as file:
         try:
             arrays = dict(np.load(file, allow_pickle=False).items())
-        except (AttributeError, BadZipFile, EOFError, RuntimeError, ValueError) as error:
+        except _NOT_NPZ as error:
             cause = "it is not an archive of NumPy arrays of numbers or text"
             raise InputError(f"cannot read {path}: {cause}") from error
     return _unpacked(arrays, str(path))

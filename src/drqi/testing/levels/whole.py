@@ -27,7 +27,7 @@ from drqi.testing.options import DrqiOptions, LinearOptions
 from drqi.testing.outcomes import Outcome
 from drqi.testing.runners.programs import plain
 
-_MOST_ROWS = 10**7
+MAX_ROWS = 10**7
 _OWN_RULE = "the option radius takes your own rule"
 
 
@@ -106,10 +106,8 @@ class WholeLevel(Level[Run]):
         counts, weights = arrays.floats(data["counts"], "counts"), arrays.floats(data[name], name)
         if counts.ndim != 3 or len(counts) != counts.shape[2]:
             raise InputError(f"counts must have shape (S, A, S), not {counts.shape}")
-        if (counts % 1).any() or counts.min() < 0 or not 0 < counts.sum() <= _MOST_ROWS:
-            raise InputError(
-                f"counts must be whole numbers that sum to between 1 and {_MOST_ROWS:,}"
-            )
+        if (counts % 1).any() or counts.min() < 0 or not 0 < counts.sum() <= MAX_ROWS:
+            raise InputError(f"counts must be whole numbers that sum to between 1 and {MAX_ROWS:,}")
         gamma, delta = arrays.discount(data["gamma"]), float(data["delta"])
         if gamma == 1 or not 0 < delta < 1 or weights.min() < 0 or weights.max() > 1:
             raise InputError(f"a run needs gamma < 1, 0 < delta < 1, and {name} in [0, 1]")
