@@ -125,7 +125,19 @@ def probabilities(model: Model, policy: Any, horizon: int | None) -> Floats:
         acting = [model.state_space[at] for at in np.flatnonzero(acts).tolist()]
         policy = {state: policy(state) for state in acting}
     spaces = (model.state_space, model.action_space)
-    given = policies.probabilities(as_policy(policy), *spaces, horizon)
+    policy, is_plain = as_policy(policy), all(list(s) == list(range(len(s))) for s in spaces)
+    if not (
+        is_plain
+        or isinstance(policy, Mapping)
+        or policies.goes_by_position(policy, *spaces, horizon)
+    ):
+        known = set(model.state_space)
+        steps = [
+            {s: rule for s, rule in step.items() if s in known}
+            for step in policies.by_label(policy, horizon)
+        ]
+        policy = steps if len(steps) > 1 else steps[0]
+    given = policies.probabilities(policy, *spaces, horizon)
     weights = np.where(given.any(axis=-1, keepdims=True), given, uniform_behaviour(model))
     for step in weights.reshape(-1, *model.allowed.shape):
         policies.check_allowed(step, model.allowed, model.name_row)

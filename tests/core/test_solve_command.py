@@ -159,3 +159,22 @@ def test_actions_that_share_a_radius_are_mixed(cli, tmp_path):
     assert result["policy"]["a"] == pytest.approx({"x": 0.5, "y": 0.5})
     status, _, complaint = cli(*asked)
     assert (status, "give --ball" in complaint) == (2, True)
+
+
+@pytest.mark.parametrize(("column", "paid"), [("", ("", "")), (",reward", (",1", ",0"))])
+def test_reaching_needs_no_rewards(cli, tmp_path, column, paid):
+    rows = "a,go,won,1/4{}\na,go,lost,3/4{}\n".format(*paid)
+    (tmp_path / "model.csv").write_text(f"state,action,next_state,probability{column}\n{rows}")
+    status, out, _ = cli(
+        "solve", tmp_path / "model.csv", "--reach", "won", "--start", "a", "--json"
+    )
+    assert (status, json.loads(out)["start_value"]) == (0, pytest.approx(0.25))
+    assert cli("solve", tmp_path / "model.csv", "--gamma", 0.5)[0] == (0 if column else 2)
+
+
+def test_a_policy_is_read_in_the_encoding_given(cli, tmp_path):
+    (tmp_path / "model.csv").write_text(MODEL.replace("quit", "cède"), "cp1252")
+    (tmp_path / "policy.csv").write_text("state,action\n007,cède\n", "cp1252")
+    options = ("--policy", tmp_path / "policy.csv", "--encoding", "cp1252", "--start", "007")
+    status, out, _ = cli("solve", tmp_path / "model.csv", "--gamma", 0.5, "--json", *options)
+    assert (status, json.loads(out)["start_value"]) == (0, pytest.approx(0.25))

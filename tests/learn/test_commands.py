@@ -4,6 +4,7 @@ import io
 import json
 import re
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -117,3 +118,7 @@ def test_a_label_that_the_terminal_cannot_show_is_escaped(log, monkeypatch):
         main(["fit", str(log), *map(str, RANGE)])
     sys.stdout.flush()
     assert b"\\xe9" in sys.stdout.buffer.getvalue()
+
+
+def test_the_version(cli):
+    assert cli("--version")[:2] == (0, f"drqi {metadata.version('drqi')}\n")

@@ -6,6 +6,7 @@ import pytest
 from tests.learn.logs.worlds import World
 
 import drqi
+from drqi.proofs_checks import learning_curve
 
 BANDIT = {"gamma": 0, "reward_range": (0, 1)}
 
@@ -137,3 +138,15 @@ def test_a_random_half_is_a_log_of_the_same_rows():
 
     settings = {"gamma": 0.5, "reward_range": (0, 1), "sampling": "independent", "seed": 0}
     assert drqi.fit(log, method=learner, **settings).lower_bound > 0.3
+
+
+@pytest.mark.parametrize("policy", [[1, 0], [0, 20, 10]], ids=["by position", "by number"])
+def test_fit_and_a_curve_read_an_array_alike(policy):
+    """The states are 1 and 2, and the actions 10 and 20. Only 20 in 1 and 10 in 2 pay."""
+    rows = {"state": [1, 1, 2, 2], "action": [10, 20] * 2, "next_state": [1, 1, 2, 2]}
+    rows["reward"] = [0, 1, 1, 0]
+    log = drqi.read_log({name: cells * 50 for name, cells in rows.items()} | {"done": [1] * 200})
+    assert dict(drqi.fit(log, method=lambda *_: policy, **BANDIT).policy) == {1: 20, 2: 10}
+    mdp = drqi.read_model(rows | {"probability": [1] * 4}, 0.5)
+    curve = learning_curve(mdp, None, [8], methods=lambda *_: policy, seeds=1, certified=False)
+    assert curve.table["loss"].to_pylist() == pytest.approx([0])

@@ -3,15 +3,20 @@
 from collections.abc import Callable
 from functools import reduce
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import openpyxl
+import pyarrow as pa
+from pyarrow import csv
 from scipy import sparse
 
 import drqi
+from drqi.io.declared import read_metric
 from drqi.io.policies import read_policy
+from drqi.learn import declarations
 from drqi.simulate.linear import random_linear_mdp, sample_linear
 
 GAINS = {"gamma": 0.5, "reward_range": (0, 1)}
@@ -185,6 +190,30 @@ def long_horizon(method):
         episodes=episodes,
     )
     drqi.fit(log, gamma=1, reward_range=(0, 1), horizon=1000, method=method)
+
+
+def with_unused_columns(rows, columns):
+    def batches(rng):
+        for size in np.diff([*range(0, rows, 100_000), rows]):
+            table = {name: rng.integers(2, size=size) for name in ("state", "action", "reward")}
+            yield pa.record_batch(
+                table | {f"x{at}": rng.integers(5, size=size) for at in range(columns)}
+            )
+
+    made = batches(np.random.default_rng(0))
+    first = next(made)
+    with csv.CSVWriter("log.csv", first.schema) as writer:
+        for batch in chain([first], made):
+            writer.write(batch)
+    drqi.fit(drqi.scan_log("log.csv", endings="terminated"), **GAINS)
+
+
+def metric_file(size):
+    with open("metric.csv", "w") as file:
+        file.write("state,next_state,distance\n")
+        for state in range(size):
+            file.write("".join(f"{state},{to},{abs(state - to)}\n" for to in range(size)))
+    assert declarations.metric(read_metric("metric.csv"), range(size))[0, -1] == size - 1
 
 
 class Limit(NamedTuple):

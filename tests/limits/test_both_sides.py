@@ -6,6 +6,7 @@ own, under a cap on memory and processor time.
 
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ import pytest
 from tests.limits.attempts import LIMITS
 
 import drqi
+from drqi.core.rows import Computed, Rows
+from drqi.learn.checks import samples
 
 ROOT = Path(__file__).parents[2]
 
@@ -103,6 +106,24 @@ def test_the_real_limit(name, side):
 
 @pytest.mark.deep
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory as Linux gives it")
-@pytest.mark.parametrize("method", ["likelihood", "evi"])
-def test_a_long_horizon_takes_the_memory_of_its_result(method):
-    assert outcome(f"attempts.long_horizon({method!r})", 900, 2.5) == "works"
+@pytest.mark.parametrize(
+    ("call", "seconds", "gigabytes"),
+    [
+        ("long_horizon('likelihood')", 900, 2.5),
+        ("long_horizon('evi')", 900, 2.5),
+        ("with_unused_columns(4_000_000, 16)", 120, 0.8),
+        ("with_unused_columns(1000, 5000)", 120, 1),
+        ("metric_file(3000)", 60, 1),
+    ],
+)
+def test_memory_follows_the_outcomes_and_the_result(call, seconds, gigabytes):
+    assert outcome(f"attempts.{call}", seconds, gigabytes) == "works"
+
+
+def test_a_sample_of_the_rows_does_not_hold_on_to_the_others():
+    batches = Computed(lambda: (Rows({"row": np.arange(100_000)}) for _ in range(50)))
+    tracemalloc.start()
+    assert 500 < len(samples.stretches(batches, 1000)) < 2000
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * 800_000

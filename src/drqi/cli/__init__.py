@@ -5,9 +5,11 @@ Command modules import numerical libraries inside their functions, which keeps `
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
+from drqi import __version__
 from drqi.cli import (
     bench,
     certify,
@@ -28,6 +30,20 @@ from drqi.core.errors import InputError, SolverError
 _COMMANDS = (demo, sample, solve, fit, certify, inspect, curve, reproduce, claims, check, bench)
 
 
+def _show_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"drqi {__version__}")
+        raise typer.Exit
+
+
+def _general_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
         help="Offline reinforcement learning with distributionally robust guarantees.",
@@ -36,7 +52,7 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    app.callback()(lambda: None)
+    app.callback()(_general_options)
     for module in _COMMANDS:
         name, command = module.__name__.rpartition(".")[2], module.command
         if isinstance(command, typer.Typer):

@@ -76,6 +76,8 @@ def command(
     objective, gamma = _objective(reach, avoid, until, reward, minimize, gamma)
     given = {"start": start, "start_file": start_file, "encoding": encoding}
     first, columns = options.library_arguments(given)["start"], options.column_names(column)
+    if reach:
+        columns.setdefault("reward", [])  # Rewards play no part, so a table need not have them.
     mdp = read_model(model, gamma, columns=columns, start=first, reward=reward, encoding=encoding)
     around: Ball | None = mdp.intervals
     if ball is not None and radius is not None:

@@ -175,6 +175,20 @@ def by_label(policy: Any, horizon: int | None, by_position: Source | None = None
     ]
 
 
+def goes_by_position(policy: Any, states: Labels, actions: Labels, horizon: int | None) -> bool:
+    """Whether a learner's answer is an array in the order of the spaces, and not one by number.
+
+    Where all labels are whole numbers, it is so only if its length fits nothing but that order.
+    """
+    policy = labels.with_its_index(policy)
+    if isinstance(policy, Mapping) or is_mapping_per_step(policy):
+        return False
+    if not all(isinstance(label, int) for label in (*states, *actions)):
+        return True
+    size = len(_array_steps(policy, horizon)[0])
+    return size == len(states) and set(states) != set(range(size))
+
+
 def labelled(weights: Floats, states: Labels, actions: Labels) -> dict[Hashable, Action]:
     """(S, A) probabilities by label: a sure action as itself, and None where there is none."""
     found: dict[Hashable, Action] = {}

@@ -11,11 +11,11 @@ from drqi.core.errors import InputError
 from drqi.core.labels import Labels
 from drqi.io.tables import cells
 from drqi.io.tables.blocks import Block
-from drqi.io.tables.headers import ColumnNames
+from drqi.io.tables.headers import ColumnNames, is_named
 from drqi.io.tables.table import Table
 from drqi.io.tables.vocabulary import Vocabulary
 
-_REQUIRED = ("state", "action", "next_state", "reward")
+_REQUIRED = ("state", "action", "next_state")
 _SHARES = ("probability", "lower", "upper")
 
 
@@ -52,7 +52,14 @@ def read(source: Any, columns: ColumnNames, encoding: str | None) -> tuple[str, 
         if len(states) * len(actions) > limits.MAX_PAIRS:
             raise InputError(f"{table.name} has more than {limits.MAX_PAIRS:,} state-action pairs")
         part["next_state"] = np.where(targets < 0, part["state"], targets)
-        parts.append(part | {"reward": block.numbers("reward")})
+        parts.append(
+            part
+            | {
+                "reward": block.numbers("reward")
+                if "reward" in table
+                else np.zeros(len(block.rows))
+            }
+        )
         unused.see(block, part.get("probability"))
     found: dict[str, Any] = {
         name: np.concatenate([part[name] for part in parts]) for name in parts[0]
@@ -77,9 +84,12 @@ def read(source: Any, columns: ColumnNames, encoding: str | None) -> tuple[str, 
 
 
 def _opened(source: Any, columns: ColumnNames, encoding: str | None) -> Table:
+    paid, unpaid = (("reward",), ()) if columns.get("reward") != [] else ((), ("reward",))
+
     def needing(*shares: str) -> Table:
         optional = (*(name for name in _SHARES if name not in shares), "terminated", "idoutcome")
-        return Table(source, (*_REQUIRED, *shares), optional, columns=columns, encoding=encoding)
+        required = (*_REQUIRED, *paid, *shares)
+        return Table(source, required, (*optional, *unpaid), columns=columns, encoding=encoding)
 
     table = needing()
     needed = _SHARES[1:] if "lower" in table or "upper" in table else _SHARES[:1]
@@ -120,9 +130,8 @@ class _Unused:
         unsettled = {
             p: p not in table and p not in columns for p in ("terminated", "lower", "upper")
         }
-        self._like = {
-            part: set(table.unused if is_open else ()) for part, is_open in unsettled.items()
-        }
+        unused = [at for at in table.unused if not is_named(table.reader.header[at], "reward")]
+        self._like = {part: set(unused if is_open else ()) for part, is_open in unsettled.items()}
         self._varies: set[tuple[str, int]] = set()
         for at in set().union(*self._like.values()):
             table.include(at)

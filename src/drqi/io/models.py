@@ -73,7 +73,7 @@ def read_model(
     """
     gamma = arrays.discount(gamma)
     if isinstance(source, str | PathLike) and files.suffix(Path(source)) == ".drn":
-        if columns:
+        if any((columns or {}).values()):
             raise InputError(f"{source} is a DRN file, which has no columns to map")
         found = drn.read(Path(source), encoding)
         with _naming(source):

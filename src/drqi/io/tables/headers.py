@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TypeAlias
 
 from drqi.core.errors import InputError
@@ -31,6 +32,7 @@ HEADER_LINES = 100  # The header is looked for among so many.
 _MAY_BE_SEVERAL = ("state", "next_state", "action", "episode", "time")
 
 
+@lru_cache(2**14)
 def simplified(name: str) -> str:
     """The name without letter case, spaces and punctuation: "Next State" is next_state."""
     return re.sub(r"[\W_]", "", name.casefold()) or name
@@ -117,6 +119,10 @@ def check_title(above: Sequence[Sequence[str]], header: Sequence[str], name: str
     if any(map(any, above)):
         title = "%s: the header is on %s, and what is above it is taken as a title"
         logging.getLogger("drqi").info(title, name, at)
+
+
+def is_named(name: str, part: str) -> bool:
+    return simplified(name) in map(simplified, _usual(part))
 
 
 def _usual(part: str) -> tuple[str, ...]:

@@ -12,9 +12,9 @@ from drqi.core import labels
 from drqi.core.arrays import Floats, Ints
 from drqi.core.errors import InputError
 from drqi.core.meaning.terms import column_option
-from drqi.core.rows import Batches, Computed, Rows, joined, mapped, tail
+from drqi.core.rows import Batches, Rows, joined, mapped, tail
 from drqi.core.source import Source
-from drqi.learn.checks import findings, linear, scores, suspects
+from drqi.learn.checks import findings, linear, samples, scores, suspects
 from drqi.learn.checks.columns import Column
 from drqi.learn.checks.contest import Evidence, Groups, Null, Scores, Suspect, alarm, contest
 from drqi.learn.checks.findings import Check
@@ -26,7 +26,6 @@ from drqi.simulate.sound import SoundLog
 FALSE_ALARMS = 1e-3
 _SAMPLE_ROWS = 2**17
 _LEAST_SHARE = 1 / 8
-_RUN_ROWS = 2**15
 _COLUMNS_AT_ONCE = 16
 _LEAST_REPEATS = 20
 _LEAST_TAIL = 300
@@ -61,7 +60,9 @@ class Examination:
         self._settle_order()
         found = [each for null in self._nulls for each in contest(null, self._suspects(null))]
         if self._is_ordered:
-            more = _runs(self._source.meaning.batches, 4 * self._share)  # This gambler is quick.
+            more = samples.runs(
+                self._source.meaning.batches, 4 * self._share
+            )  # This gambler is quick.
             null = self._grouped(more, self._scores, self._pairs)
             found += contest(null, [suspects.on_schedule()]) + self._on_the_end()
             found += self._on_starts() + self._on_cuts()
@@ -107,15 +108,11 @@ class Examination:
     @cached_property
     def _batches(self) -> Batches:
         """The rows in order or, where that means nothing, a sample in a random order."""
-        if self._is_ordered:
-            return _runs(self._source.meaning.batches, self._share)
-        rng, share = np.random.default_rng(0), min(1, 2 * _SAMPLE_ROWS / len(self._source))
-        drawn = []
-        for rows in self._source.batches():
-            counts = rows["count"] if "count" in rows else np.ones(len(rows), dtype=np.int64)
-            drawn.append(rows.take(np.repeat(np.arange(len(rows)), rng.binomial(counts, share))))
-        sample = joined(drawn)
-        return [sample.take(rng.permutation(len(sample)))]
+        if not self._is_ordered:
+            return [samples.shuffled(self._source.batches(), 2 * _SAMPLE_ROWS / len(self._source))]
+        runs = samples.runs(self._source.meaning.batches, self._share)
+        # There are passes for every few unused columns, and each would read them all again.
+        return list(runs) if self._share > _LEAST_SHARE else runs
 
     @cached_property
     def _size(self) -> int:
@@ -152,7 +149,7 @@ class Examination:
         if self.features is not None:
             states, actions = self._indices
             width = self.features(states[:0], actions[:0]).shape[1]
-            rows = _stretches(self._batches, min(_SAMPLE_ROWS, linear.MOST_ENTRIES // width))
+            rows = samples.stretches(self._batches, min(_SAMPLE_ROWS, linear.MOST_ENTRIES // width))
             rows = rows.take(self.data.allowed[states[rows["state"]], actions[rows["action"]]])
             features = self.features(states[rows["state"]], actions[rows["action"]])
             nulls += (
@@ -215,7 +212,7 @@ class Examination:
     def _on_columns(self) -> Iterator[Check]:
         if not self._source.others:
             return
-        sample = _stretches(self._source.meaning.batches, _SAMPLE_ROWS)
+        sample = samples.stretches(self._source.meaning.batches, _SAMPLE_ROWS)
         others, keys_of = iter(self._source.others.items()), defaultdict(list)
         for key in sample.columns:
             keys_of[key.partition(".")[0]].append(key)
@@ -312,23 +309,3 @@ class Examination:
 
 def _one_group(rows: Rows) -> Ints:
     return np.zeros(len(rows), dtype=np.int64)
-
-
-def _stretches(batches: Batches, most: int) -> Rows:
-    """At most about this many rows, from all over the log."""
-    return joined(_runs(batches, most / sum(map(len, batches))))
-
-
-def _runs(batches: Batches, share: float) -> Batches:
-    """This share of the rows, in runs whose places depend on nothing but their numbers."""
-
-    def kept() -> Iterator[Rows]:
-        done, length = 0, max(int(share * _RUN_ROWS), 1)
-        for rows in batches:
-            for block in range(done // _RUN_ROWS, (done + len(rows)) // _RUN_ROWS + 1):
-                # The golden ratio shifts each run, so that no period of the log is always missed.
-                begin = block * _RUN_ROWS + int(block * 0.618034 % 1 * (_RUN_ROWS - length)) - done
-                yield rows.take(slice(max(begin, 0), max(begin + length, 0)))
-            done += len(rows)
-
-    return batches if share >= 1 else Computed(kept)

@@ -82,11 +82,11 @@ class UsersLearner(Method):
 
 
 def _probabilities(data: Dataset, log: Log, policy: Policy | Callable[[Any], Hashable]) -> Floats:
-    """An array goes by number if all labels are numbers, and else by the order of the log's."""
     if callable(policy):
         policy = {state: policy(state) for state in log.state_space}
-    is_numbered = all(isinstance(label, int) for label in (*log.state_space, *log.action_space))
-    steps = policies.by_label(as_policy(policy), data.horizon, None if is_numbered else log)
+    policy = as_policy(policy)
+    by_position = policies.goes_by_position(policy, log.state_space, log.action_space, data.horizon)
+    steps = policies.by_label(policy, data.horizon, log if by_position else None)
     # A rule is dropped if the earlier rows lack its action. Later rows must have no say in that.
     for step in steps if not data.declared else ():
         states, actions = (set(map(str, space)) for space in (data.state_space, log.action_space))
