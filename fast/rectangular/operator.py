@@ -45,8 +45,6 @@ class SharedOperator:
         lower, upper = np.zeros((2, shape[0]))
         by_row = (self.radius, value, height, slope, doubt, floor, nominal, self.policy)
         self._split = splits.Split(budgets, *by_row, lower, upper, np.zeros(shape[0], np.bool_))
-        size = (*shape, cuts.LINES if self._is_given else 0)
-        self._bundle = cuts.Bundle(np.empty(size), np.empty(size), np.empty(size, np.int64))
 
     def apply(self, values: Floats, slack: float = 0) -> Floats:
         """T V. A state's search may stop when its bounds are `slack` apart."""
@@ -61,14 +59,16 @@ class SharedOperator:
         self._start()
         if self._is_forced.any():
             self._settle_forced(values)
-        shares, lines = np.empty(n_actions), np.empty((2, n_actions), np.int64)
+        shares = np.empty(n_actions)
+        bundle = cuts.empty_bundle(split.pending & self._is_given, n_actions)
         for turn in range(_MOST_TURNS + 1):
             if not split.pending.any():
                 break
             self._measure(values, np.flatnonzero((self.radius > 0) & split.pending[:, None]))
             enough, is_last = float(slack + 4 * self._rounding), turn == _MOST_TURNS
             if self._is_given:
-                cuts.cut(split, self._bundle, turn, enough, is_last, shares, lines)
+                bundle = cuts.with_room(bundle, split.pending)
+                cuts.cut(split, bundle, enough, is_last, shares)
             else:
                 levels.level_off(split, enough, is_last, shares)
         lower, upper = np.where(acting, split.lower, 0), np.where(acting, split.upper, 0)

@@ -60,6 +60,8 @@ def fixed_point(
     values, slack, best = np.zeros(problem.n_states), 0.0, None
     idle, plain, stretch = 0, 0, _PATIENCE
     while True:
+        if not leaks:  # Only the differences matter, and the common part would add its rounding.
+            values = values - (values.max() + values.min()) / 2
         swept = operator.apply(values, slack)
         change = swept - values
         shift = 0.0 if leaks else float(change.max() + change.min()) / 2
@@ -105,9 +107,9 @@ def _newton(
 ) -> Floats:
     """The values if both players kept to their choices: by linear steps, if those are quick."""
     chain, ahead, change = Chain(operator.by_pair, operator.choice()), swept.copy(), swept - values
-    gamma, mean = operator.by_pair.problem.gamma, 0.0 if leaks else change.mean()
-    if chain.advance(ahead, change - mean, enough, leaks, _MOST_LINEAR_STEPS):
-        return ahead + mean * gamma / (1 - gamma)
+    change -= 0.0 if leaks else change.mean()
+    if chain.advance(ahead, change, enough, leaks, _MOST_LINEAR_STEPS):
+        return ahead
     try:
         return best_response(operator.by_pair, values, operator.policy, enough, False)
     except Unsolved:

@@ -25,6 +25,7 @@ import drqi
 from drqi.core.balls import BALLS
 from drqi.reference import precise
 from drqi.reference.rectangular import saddle
+from drqi.simulate.worlds import random_mdp
 
 each_divergence = pytest.mark.parametrize(
     "name", [*(name for name in BALLS if BALLS[name].is_shareable), WEIGHTED]
@@ -205,6 +206,20 @@ def test_reaching_a_target_within_a_horizon(side):
         found = side.solve(coins, ball, horizon=3, objective=drqi.Reach(1, minimize=minimize))
         assert found.values[0] == pytest.approx([1 - misses**3, 1])
         assert found.policy[0] == pytest.approx(np.array([[0.5, 0.5], [0, 0]]))
+
+
+@pytest.mark.parametrize("name", some_deep(["kl", "chi2", "likelihood", "l2"], ["kl"]))
+def test_a_policy_that_mixes_many_actions(name):
+    mdp, uniform = random_mdp(4, 40, 4, 0.9, seed=0), np.full((4, 40), 1 / 40)
+    asked = {"ball": drqi.SRectangular(BALLS[name](0.4)), "horizon": 2}
+    found = drqi.evaluate(mdp, uniform, tol=1e-10, **asked)
+    properties.assert_same(found, drqi.reference.evaluate(mdp, uniform, **asked))
+
+
+def test_a_discount_near_one_costs_no_more_accuracy_than_with_a_ball():
+    mdp = random_mdp(20, 1, 5, 1 - 1e-5, seed=0)
+    found = drqi.solve(mdp, drqi.SRectangular(drqi.TV(0.1)), tol=1e-7)
+    properties.assert_same(found, drqi.solve(mdp, drqi.TV(0.1), tol=1e-7))
 
 
 def test_a_long_chain_with_a_discount_near_one():

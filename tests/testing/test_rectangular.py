@@ -129,6 +129,8 @@ def test_a_random_policy_passes_where_a_deterministic_one_is_rejected():
     assert report.verdict == "pass"
     with pytest.raises(CheckFailed, match="may have to be random"):
         check_solver(pure, "tv", returns="both", rectangular="s", inputs=inputs)
+    with pytest.raises(CheckFailed, match="only a random one"):
+        check_solver(lambda *a: pure(*a)[1], "tv", returns="policy", rectangular="s", inputs=inputs)
 
 
 @pytest.mark.parametrize("name", SHAREABLE)

@@ -187,14 +187,19 @@ class SolverLevel(BellmanLevel):
 
 def _judge_policy(case: Case, answer: Any, allowance: float, scale: float) -> Outcome:
     """A policy is judged by its own robust value, so every optimal one passes."""
-    best = planning.value_bounds(case)
-    worth = planning.value_bounds(case, read_policy(answer, *case.pairs, case.horizon))
+    policy = read_policy(answer, *case.pairs, case.horizon)
+    best, worth = planning.value_bounds(case), planning.value_bounds(case, policy)
     losses = [optimum[0] - own[1] for optimum, own in zip(best, worth, strict=True)]
     loss = max(losses)
     if loss > Fraction(allowance):
         state = losses.index(loss)
         detail = f"the policy's robust value in state {state} is {float(loss):.3g} short"
         fault = Fault("suboptimal", detail, best[state], float(worth[state][1]))
+        if case.shared and (np.count_nonzero(policy, axis=-1) == 1).all():
+            # Against a single action, nature has the whole radius for that pair.
+            single = planning.value_bounds(case.but(shared=False))[state][1]
+            if best[state][0] - single > Fraction(allowance):
+                fault.cause = "the policy is deterministic, and only a random one is optimal"
         return Outcome(fault, error=float(loss) / scale)
     doubt = max(optimum[1] - own[0] for optimum, own in zip(best, worth, strict=True))
     return Outcome(None, doubt <= Fraction(allowance))
