@@ -23,7 +23,7 @@ def files(tmp_path, monkeypatch):
         "loop.csv": "state,action,next_state,probability,reward\na,b,a,1,-1\n",
         "empty.csv": "",
         "metric.csv": "state,next_state,distance\n007,won,2\n",
-        "weights.csv": "state,value\n007,3\nwon,1\n",
+        "weights.csv": "state,weight\n007,3\nwon,1\n",
         "light.csv": "state,value\n007,3\n",
         "mixed.csv": "state,action,probability\n007,play,0.5\n007,quit,0.5\n",
         "quit.csv": "state,action\n007,quit\n",

@@ -167,7 +167,7 @@ def test_too_many_distinct_outcomes_are_refused_while_counting(monkeypatch):
     monkeypatch.setattr(database, "BATCH_ROWS", 10)
     stream = rewarded(np.arange(100) / 7)
     monkeypatch.setattr(limits, "MAX_OUTCOMES", 25)
-    with pytest.raises(drqi.InputError, match=r"at least 30 distinct outcomes.*round them"):
+    with pytest.raises(drqi.InputError, match=r"at least 40 distinct outcomes.*round them"):
         stream.counted()
 
 

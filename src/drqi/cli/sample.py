@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from drqi.core.log import Log
 
 _SEPSIS = "ICU-Sepsis"
-_WORDS = {"true": "true", "false": "false", "none": "null"}  # As Python spells them.
+_WORDS = {"true": "true", "yes": "true", "false": "false", "no": "false", "none": "null"}
 
 
 def command(

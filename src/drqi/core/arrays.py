@@ -1,6 +1,6 @@
 """Array types, and the checks that turn users' input into them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any, TypeAlias, TypeVar
 
@@ -36,6 +36,8 @@ def floats(values: Any, name: str, *, allow_inf: bool = False) -> Floats:
     """A private float64 copy, free of NaN."""
     if isinstance(values, np.ndarray) and np.iscomplexobj(values):
         raise InputError(f"{name} must hold real numbers, not complex ones")
+    if isinstance(values, Mapping):
+        raise InputError(f"{name} must hold numbers in an array, by index, and not in a mapping")
     try:
         array = np.array(values, dtype=np.float64)
     except (TypeError, ValueError, OverflowError) as error:

@@ -33,7 +33,8 @@ class Clocks:
             try:
                 found[times] = times.read(block)
             except InputError as error:
-                if times.has_dates and simplified(times.name) != "date":  # It may be of anything.
+                # A column of dates alone may be of anything.
+                if (times.has_dates or times.seems_dated) and simplified(times.name) != "date":
                     errors.append(error)
         if errors and not any(times.has_dates for times in found):
             self._ask(errors[0])

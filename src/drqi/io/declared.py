@@ -9,9 +9,13 @@ from numpy.typing import NDArray
 from drqi.core.arrays import Floats, distribution
 from drqi.core.errors import InputError
 from drqi.core.labels import Labels
+from drqi.io.tables import cells
 from drqi.io.tables.blocks import Block
+from drqi.io.tables.headers import is_named
 from drqi.io.tables.table import Table
 from drqi.io.tables.vocabulary import Vocabulary
+
+_OTHER_PARTS = ("next_state", "probability", "reward", "terminated", "truncated", "episode", "step")
 
 
 def read_allowed(source: Any, encoding: str | None = None) -> dict[Hashable, list[Hashable]]:
@@ -19,7 +23,30 @@ def read_allowed(source: Any, encoding: str | None = None) -> dict[Hashable, lis
 
     If there is a column allowed, only the rows where it is true count.
     """
-    return _lists(source, encoding, ("state",), "action", "allowed", Block.flags)
+    table = Table(source, ("state", "action"), ("allowed",), encoding=encoding)
+    if "allowed" not in table:
+        _refuse_other_flags(table)
+    return _lists(table, "allowed", Block.flags)
+
+
+def _refuse_other_flags(table: Table) -> None:
+    """A model or a log may serve as the list of pairs, so their columns are let be."""
+    header = table.reader.header
+    suspects = [at for at in table.unused if not any(is_named(header[at], p) for p in _OTHER_PARTS)]
+    for at in suspects:
+        table.include(at)
+    for block in table.blocks() if suspects else ():
+        suspects = [at for at in suspects if _holds_flags(block, at)]
+    if suspects:
+        raise InputError(
+            f"{table.name} has the unused column {header[suspects[0]]!r} of flags. If it says "
+            "which rows count, name it allowed, with true for those; if all rows count, remove it"
+        )
+
+
+def _holds_flags(block: Block, at: int) -> bool:
+    filled = [cell for cell in block.distinct(at).labels if cell not in (None, "")]
+    return bool(filled) and all(cells.read_flag(str(cell)) in (0, 1) for cell in filled)
 
 
 def read_support(source: Any, encoding: str | None = None) -> dict[Hashable, list[Hashable]]:
@@ -27,9 +54,8 @@ def read_support(source: Any, encoding: str | None = None) -> dict[Hashable, lis
 
     If there is a column probability, as in a model, only the rows where it is not 0 count.
     """
-    return _lists(
-        source, encoding, ("state", "action"), "next_state", "probability", Block.probabilities
-    )
+    table = Table(source, ("state", "action", "next_state"), ("probability",), encoding=encoding)
+    return _lists(table, "probability", Block.probabilities)
 
 
 def read_rewards(source: Any, encoding: str | None = None) -> dict[Hashable, float]:
@@ -104,15 +130,11 @@ def read_features(
 
 
 def _lists(
-    source: Any,
-    encoding: str | None,
-    keys: tuple[str, ...],
-    member: str,
-    switch: str,
-    read: Callable[[Block, str], Any],
+    table: Table, switch: str, read: Callable[[Block, str], Any]
 ) -> dict[Hashable, list[Hashable]]:
-    table = Table(source, (*keys, member), (switch,), encoding=encoding)
-    readers = dict.fromkeys((*keys, member), Block.labels)
+    """The last column of labels by the others, in the rows that `switch` does not turn off."""
+    names = [part for part in ("state", "action", "next_state") if part in table]
+    readers = dict.fromkeys(names, Block.labels)
     found: dict[Hashable, dict[Hashable, None]] = {}
     for _, *key, label, counts in table.records(**readers, **{switch: read}):
         members = found.setdefault(_key(key), {})

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -26,13 +26,21 @@ _MONTH = rf"(?:{_MONTHS.replace(' ', '|')})[a-z]*"
 _TIME = re.compile(
     rf"(?P<first>[0-9]{{1,4}}|{_MONTH})(?P<mark>[-/. ]) ?(?P<second>[0-9]{{1,2}}|{_MONTH})"
     r"(?:(?P=mark)|,) ?(?P<third>[0-9]{1,4})"
-    r"(?:(?:t|,? +)(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])"
-    r"(?::(?P<seconds>[0-5][0-9])(?:[.,](?P<fraction>[0-9]{1,12}))?)?(?:\s?(?P<half>[ap])m)?"
+    r"(?:(?:t|,? +)(?P<hour>[0-9]{1,2})(?::(?P<minute>[0-5][0-9])"
+    r"(?::(?P<seconds>[0-5][0-9])(?:[.,](?P<fraction>[0-9]{1,12}))?)?)?(?:\s?(?P<half>[ap])m)?"
     r" ?(?P<zone>z|utc|gmt|(?P<sign>[-+])(?P<hours>[01][0-9])(?::?(?P<minutes>[0-5][0-9]))?)?)?"
 )
+_YEAR_AND_MONTH = re.compile(r"[0-9]{4}-[0-9]{2}")
+_LIKE_A_DATE = re.compile(
+    r"[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{1,4}|[0-9]{8}[-_ T][0-9]{2}|:[0-9]{2}\b.* [0-9]{4}\b"
+    rf"|[0-9]\W*{_MONTH}\W*[0-9]|\b{_MONTH}\W+[0-9]",
+    re.IGNORECASE,
+)
+_Days: TypeAlias = tuple[int | None, int | None, int | None]
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _EPOCH = date(1970, 1, 1).toordinal()
 _UNIX_SECONDS = (1e9, 2.2e9)  # From 2001 to 2039.
+_RIVALS = {1: "the month comes before the day", 2: "the year comes first"}
 _ADVICE = "Write the times as 2024-06-11 12:00:00"
 
 
@@ -46,10 +54,10 @@ class _Parsed(NamedTuple):
 
 
 class _Cell(NamedTuple):
-    """`days` since 1970 if the day comes first, and if the month does; None where it cannot."""
+    """`days` since 1970 if the day, the month or the year comes first; None where it cannot."""
 
     kind: str
-    days: tuple[int | None, int | None]
+    days: _Days
     seconds: int
     fraction: float
 
@@ -59,13 +67,17 @@ class Times:
 
     def __init__(self, part: str) -> None:
         self._part, self._kind, self._origin = part, "", 0
-        self._least, self._greatest = np.inf, -np.inf
-        self._dates: dict[tuple[int | None, int | None], tuple[int, str]] = {}
+        self._least, self._greatest, self.seems_dated = np.inf, -np.inf, False
+        self._dates: dict[_Days, tuple[int, str]] = {}
 
     def read(self, block: Block) -> dict[str, Floats]:
         self._reader = block.reader
         self.name = ",".join(block.reader.header[at] for at in block.parts[self._part])
         if not self._kind:  # The first row says what the column holds.
+            top = _text(_as_arrow(block, block.parts[self._part][0])[:100]).drop_null().to_pylist()
+            self.seems_dated = 2 * sum(bool(_LIKE_A_DATE.search(text[:80])) for text in top) > len(
+                top
+            )
             first = self._parsed(block.select(block.rows == block.rows[0]))
             self._kind, self._origin = first.kind, int(first.whole[0])
         found = self._parsed(block)
@@ -93,15 +105,19 @@ class Times:
             (row, one), (_, other) = against[0][0], against[1][0]
             cause = f"{one!r} has the month first, but {other!r} has the day first"
             raise fault(self._reader, row, f"{self.name} {cause}. {_ADVICE}")
-        if any(against):
-            return MONTH_FIRST if against[0] else DAY_FIRST
-        days = sorted(self._dates)
-        for earlier, later in pairwise(days):
-            if earlier[0] == later[0] or earlier[1:] >= later[1:]:
-                (row, one), (_, other) = self._dates[earlier], self._dates[later]
-                cause = f"{one!r} and {other!r} change places if the month comes before the day"
+        way = 1 if against[0] else 0
+        for rival, reading in _RIVALS.items():
+            if rival != way and all(days[rival] is not None for days in self._dates):
+                self._require_one_order(way, rival, reading)
+        return MONTH_FIRST if way else DAY_FIRST
+
+    def _require_one_order(self, way: int, rival: int, reading: str) -> None:
+        pairs = {(days[way] or 0, days[rival] or 0): at for days, at in self._dates.items()}
+        for earlier, later in pairwise(sorted(pairs)):
+            if earlier[0] == later[0] or earlier[1] >= later[1]:
+                (row, one), (_, other) = pairs[earlier], pairs[later]
+                cause = f"{one!r} and {other!r} change places if {reading}"
                 raise fault(self._reader, row, f"{self.name} is ambiguous: {cause}. {_ADVICE}")
-        return DAY_FIRST
 
     @property
     def has_dates(self) -> bool:
@@ -164,6 +180,8 @@ def _as_arrow(block: Block, at: int) -> Any:
         with suppress(pa.ArrowException):
             return pa.array(column, from_pandas=True)
     found = block.distinct(at)
+    if all(isinstance(cell, timedelta) for cell in found.labels):
+        return pa.array(found.labels, pa.duration("us")).take(found.codes)
     texts = [None if cell is None else str(cell) for cell in found.labels]
     return pa.array(texts, pa.string()).take(found.codes)
 
@@ -198,13 +216,13 @@ def _whole_column(column: Any) -> Iterator[_Parsed]:
 def _read(text: str) -> _Cell | None:
     """
     >>> [_read(text).days for text in ("1970-01-03", "2/1/1970", "2.1.1970", "Jan 13, 1970")]
-    [(2, 2), (1, 31), (1, 1), (12, 12)]
+    [(2, 2, 2), (1, 31, None), (1, 1, None), (12, 12, None)]
     """
-    found = _TIME.fullmatch(text.lower())
-    if not found or (days := _days(*found.group("first", "second", "third", "mark"))) == (
-        None,
-        None,
-    ):
+    found = _TIME.fullmatch(f"{text}-01" if _YEAR_AND_MONTH.fullmatch(text) else text.lower())
+    if not found:
+        return None
+    days = _days(*found.group("first", "second", "third", "mark"))
+    if days[:2] == (None, None):
         return None
     hour, minute, second, hours, minutes = (
         int(part or 0) for part in found.group("hour", "minute", "seconds", "hours", "minutes")
@@ -219,20 +237,24 @@ def _read(text: str) -> _Cell | None:
     return _Cell(_ZONED if found["zone"] else _LOCAL, days, seconds, fraction)
 
 
-def _days(first: str, second: str, third: str, mark: str) -> tuple[int | None, int | None]:
+def _days(first: str, second: str, third: str, mark: str) -> _Days:
     if len(first) == 4 and first.isdigit():
-        return (_day(first, second, third),) * 2
+        return (_day(first, second, third),) * 3
     day_first, month_first = _day(third, second, first), _day(third, first, second)
     if first.isalpha():
-        return month_first, month_first
+        return month_first, month_first, None
+    year_first = _day(first, second, third) if mark in "-/" and second.isdigit() else None
     # No country writes the month first between full stops.
-    return day_first, day_first if second.isalpha() or mark == "." else month_first
+    return day_first, day_first if second.isalpha() or mark == "." else month_first, year_first
 
 
 def _day(year: str, month: str, day: str) -> int | None:
+    if len(year) not in (2, 4):
+        return None
     number = _MONTHS.split().index(month[:3]) + 1 if month.isalpha() else int(month)
+    century = 0 if len(year) == 4 else 1900 if year >= "69" else 2000  # As POSIX has it.
     with suppress(ValueError):
-        return date(int(year), number, int(day)).toordinal() - _EPOCH if len(year) == 4 else None
+        return date(century + int(year), number, int(day)).toordinal() - _EPOCH
     return None
 
 
@@ -241,7 +263,7 @@ def _why_not(text: str) -> str:
         return "has no date. If another column has it, name both, as in --column time=date,time"
     if re.search(r":[0-9]{2} ?[A-Z]{3,5}$", text):
         return "names its zone by letters, which are ambiguous. Write an offset such as +02:00"
-    return f"is neither a number nor a date with a four-digit year. {_ADVICE}"
+    return f"is neither a number nor a date that drqi reads. {_ADVICE}"
 
 
 def _unix_unit(value: float) -> int | None:

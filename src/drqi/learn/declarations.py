@@ -14,6 +14,7 @@ from drqi.core.errors import InputError, choose
 from drqi.core.labels import ByPairs, ByStates, Labels, Space, with_its_index
 from drqi.core.source import Source
 from drqi.io.declared import Distances
+from drqi.io.tables.vocabulary import look
 from drqi.learn import contradictions, pair_tables
 from drqi.learn.condensing import Condensed
 from drqi.learn.dataset import Dataset, Seed
@@ -146,8 +147,8 @@ def _spaces(log: Source, given: Declarations) -> tuple[Labels, Labels, bool]:
     declared = log.declared or (given.states is not None and given.actions is not None)
     if not declared:
         named_states, named_actions = _named(given.allowed, given.rewards, given.support)
-        states = _extended(states, [*given.more_states, *named_states])
-        actions = _extended(actions, [*given.more_actions, *named_actions])
+        states = _extended(states, [*given.more_states, *named_states], "state")
+        actions = _extended(actions, [*given.more_actions, *named_actions], "action")
     if given.tabular:
         limits.check_spaces(states, actions)
     limits.check_count(len(states) * len(actions), limits.MAX_PAIRS, "state-action pairs")
@@ -195,11 +196,20 @@ def _named(allowed: Any, rewards: Any, support: Any) -> tuple[list[Any], list[An
     return states + [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
 
-def _extended(space: Labels, more: Iterable[Any]) -> Labels:
+def _extended(space: Labels, more: Iterable[Any], kind: str) -> Labels:
     """The space with those of `more` that it lacks."""
     wanted = list({str(label): label for label in map(labels.plain, more)}.values())
     new = [label for label, at in zip(wanted, labels.find(wanted, space), strict=True) if at < 0]
-    return labels.in_order([*space, *new]) if new else space
+    if not new:
+        return space
+    named, looks = set(map(str, wanted)), {look(label): label for label in new}
+    for label in space:
+        if (twin := looks.get(look(label))) is not None and str(label) not in named:
+            raise InputError(
+                f"the {kind} {twin!a} is named beside the log, which has {label!a}. Spell them "
+                "alike or, if they differ, declare all states and actions"
+            )
+    return labels.in_order([*space, *new])
 
 
 def start_labels(given: Any) -> list[Any]:

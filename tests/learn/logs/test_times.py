@@ -6,6 +6,7 @@ Each row's reward is its true place, so the order that was read shows in the rew
 from functools import partial
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -67,6 +68,9 @@ SPELLINGS = {
     "the word UTC": MOMENTS.dt.strftime("%Y-%m-%d %H:%M:%S UTC"),
     "day first": MOMENTS.dt.strftime("%d/%m/%Y %H:%M"),
     "month first": [f"{t.month}/{t.day}/{t.year} {t:%I:%M %p}" for t in MOMENTS],
+    "years of two digits": [f"{t.month}/{t.day}/{t:%y %H:%M}" for t in MOMENTS],
+    "whole hours": MOMENTS.dt.strftime("%Y-%m-%d %H"),
+    "months": pd.period_range("2004-09", periods=len(STEPS), freq="M").astype(str),
     "full stops": MOMENTS.dt.strftime("%d.%m.%Y %H:%M:%S"),
     "names of months": MOMENTS.dt.strftime("%d-%b-%Y %H:%M"),
     "Unix seconds": 1718107200 + 7 * np.arange(len(STEPS)),
@@ -120,7 +124,7 @@ def test_a_stream_gives_the_clean_files_bound(tmp_path, cli, monkeypatch):
         (["2024-06-11 12:00", "2024-06-11 12:30Z", "2024-06-11 13:00"], "a time with a zone here"),
         (["2024-06-11", "45455", "2024-06-13"], "index 1: when '45455' is neither"),
         (["2024-06-11", "2024-02-30", "2024-06-13"], "index 1: when '2024-02-30' is neither"),
-        (["11/06/24", "12/06/24", "13/06/24"], "four-digit year"),
+        (["24-06-30", "24-07-01", "24-07-02"], "if the year comes first"),
         (["23:58", "23:59", "00:01"], "has no date"),
         (["2024-06-11 12:00 CST"] * 3, "offset"),
         (["day 9", "day 10", "day 11"], "neither a number nor a date"),
@@ -237,3 +241,30 @@ def test_no_row_is_made_to_follow_one_that_it_did_not(seed, lacking, name, ties,
     assert is_single or (np.diff(places) == 1)[~rows["opens"][1:]].all()
     assert (np.diff(times[places][rows["opens"] | is_single]) >= 0).all()
     assert ties or (np.diff(places) == 1).all()
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        MOMENTS.dt.strftime("%Y%m%d_%H%M%S"),
+        MOMENTS.dt.strftime("%a %b %d %H:%M:%S %Y"),
+        MOMENTS.dt.strftime("%Y-%m-%d %H:%M CEST"),
+        ["NA", *MOMENTS[1:].astype(str)],
+    ],
+    ids=["compact", "ctime", "zone by letters", "first one missing"],
+)
+def test_dates_that_cannot_be_read_are_not_passed_over(times):
+    assert "--column time=" in asked(STEPS.assign(time=times))
+
+
+@pytest.mark.parametrize("times", [["morning", "evening"], ["0:12", "1:30"], ["may be", "v1.2"]])
+def test_a_time_that_is_no_date_is_an_unused_column(times):
+    assert not asked(walks().assign(time=times * 60))
+
+
+def test_durations_in_a_workbook(tmp_path):
+    book, table = openpyxl.Workbook(), shuffled(STEPS.assign(when=MOMENTS - MOMENTS[0]))
+    for row in [list(table), *table.itertuples(index=False)]:
+        book.active.append(list(row))
+    book.save(tmp_path / "log.xlsx")
+    assert is_in_order(tmp_path / "log.xlsx", **MAPPED)

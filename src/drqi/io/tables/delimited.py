@@ -122,6 +122,8 @@ class Delimited(Reader):
             is_short = len(record) < needed and not _is_blank(record)
             if is_short or (len(record) > width and not _is_blank(record[width:])):
                 self._refuse_width(first, record)
+            if last > first:
+                self._refuse_swallowed(first, last, record)
             if record:
                 found.append(record + [""] * (width - len(record)))
             if last >= above + least:
@@ -131,10 +133,24 @@ class Delimited(Reader):
     def _refuse_width(self, line: int, record: list[str]) -> None:
         is_long = len(record) > len(self.header)
         hint = ". Put quotes around a cell that holds the separator" if is_long else ""
+        if len(record) == len(self.header) + 1 and line == self._header_line + 1:
+            hint += ", or name the first column if it holds the row names of R's write.table"
         raise InputError(
             f"{self.name}, line {line}: {self._shown(record)} has {len(record)} cells, but the "
             f"header has {len(self.header)}{hint}"
         )
+
+    def _refuse_swallowed(self, first: int, last: int, record: list[str]) -> None:
+        """Two quotes that stand alone, as ditto marks do, make one cell of the rows between."""
+        mark = self._delimiter
+        if not any(cell.startswith((mark, "\r", "\n")) for cell in record):
+            return
+        rows = [line.split(mark) for line in re.split(r"\r\n?|\n", mark.join(record))]
+        if all(len(row) == len(record) and sum(map(bool, row)) >= 3 for row in rows):
+            raise InputError(
+                f"{self.name}, lines {first} to {last}: each looks like a row, but a quote joins "
+                'them into one. Remove the quote, or write a cell that is only a quote as """"'
+            )
 
     def _shown(self, record: list[str]) -> str:
         return repr(self._delimiter.join(record)[:80])

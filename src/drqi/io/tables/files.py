@@ -89,6 +89,7 @@ _SIGNATURES = {
     b"PK\x03\x04": "a ZIP archive or a workbook (.xlsx, .ods)",
     b"\xd0\xcf\x11\xe0": "an Excel workbook (.xls)",
     b"PAR1": "a Parquet file (.parquet)",
+    b"FEA1": "a Feather file (.feather)",
     b"ARROW1": "an Arrow file (.arrow)",
     b"\x1f\x8b": "compressed with gzip (.gz)",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard (.zst)",

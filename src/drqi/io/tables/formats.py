@@ -43,7 +43,10 @@ def _numpy(path: Path, *_: object) -> Reader:
         try:
             arrays = dict(np.load(file, allow_pickle=False).items())
         except _NOT_NPZ as error:
-            cause = "it is not an archive of NumPy arrays of numbers or text"
+            cause = (
+                "it is not an archive of NumPy arrays of numbers or text. A column of Python "
+                "objects must be saved as column.astype(str)"
+            )
             raise InputError(f"cannot read {path}: {cause}") from error
     return _unpacked(arrays, str(path))
 

@@ -26,6 +26,7 @@ _OTHER_NAMES = {
     "episode": ("episodes", "episode_id"),
     "step": ("steps",),
     "count": ("counts",),
+    "value": ("weight",),
     "probability": ("probabilities", "prob"),
 }
 HEADER_LINES = 100  # The header is looked for among so many.

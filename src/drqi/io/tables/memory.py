@@ -40,6 +40,7 @@ class Arrays(Reader):
         self.header = [str(key) for key in self._keys]
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
+        self._check_alignment(wanted)
         columns = [self._column(at) for at in wanted]
         size = len(columns[0])
         for at, column in zip(wanted, columns, strict=True):
@@ -54,6 +55,17 @@ class Arrays(Reader):
 
     def places(self, rows: Sequence[int]) -> list[str]:
         return [f"index {row}" for row in rows]
+
+    def _check_alignment(self, wanted: Sequence[int]) -> None:
+        """Columns are paired by position, where pandas would pair them by their index."""
+        given = (self._source[self._keys[at]] for at in wanted if isinstance(self._source, Mapping))
+        indexes = [column.index for column in given if hasattr(column, "iloc")]
+        for index in indexes[1:]:
+            if not index.equals(indexes[0]) and index.symmetric_difference(indexes[0]).empty:
+                raise InputError(
+                    f"{self.name}: its Series have the same index in different orders. Pass "
+                    "pandas.DataFrame(columns) to pair them by index, or arrays to go by position"
+                )
 
     def _column(self, at: int) -> Any:
         try:

@@ -100,8 +100,14 @@ class Feather(_Columnar):
 
     def _opened(self, file: Any) -> Any:
         # Both go by the suffix .arrow, and only the first begins with these bytes.
-        is_file = file.read(6) == b"ARROW1"
+        beginning = file.read(6)
         file.seek(0)
+        if beginning.startswith(b"FEA1"):
+            raise InputError(
+                f"{self.name} has version 1 of the Feather format. Save it as version 2, or pass "
+                "pyarrow.feather.read_table(path) to drqi in Python"
+            )
+        is_file = beginning == b"ARROW1"
         return pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)
 
 

@@ -55,7 +55,7 @@ class Vocabulary:
         ]
         seen: dict[Hashable, Hashable] = {}
         for label in self.labels:
-            if (twin := seen.setdefault(_look(label), label)) is not label:
+            if (twin := seen.setdefault(look(label), label)) is not label:
                 return [*found, f"{twin!a} and {label!a} are read as two different {self.kind}s."]
         return found
 
@@ -71,7 +71,7 @@ class Vocabulary:
         return number
 
 
-def _look(label: Hashable) -> Hashable:
+def look(label: Hashable) -> Hashable:
     """What is left of a label without letter case, spaces, a full stop and ways of spelling."""
     if isinstance(label, int | float) and not isinstance(label, bool):
         return label

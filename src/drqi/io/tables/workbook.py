@@ -5,15 +5,19 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from drqi.core.errors import InputError
 from drqi.core.labels import plain
-from drqi.io.tables import cells, database, files
+from drqi.io.tables import cells, database, files, formulas
 from drqi.io.tables.headers import HEADER_LINES, Layout, check_title
 from drqi.io.tables.readers import Batch, Reader, objects
+
+_DAMAGE = (CalamineError, BadZipFile, ParseError, KeyError, NotImplementedError, StopIteration)
 
 
 class _Sheet(NamedTuple):
@@ -49,6 +53,13 @@ class Workbook(Reader):
             )
         self._sheet, top = max(fitting or sheets, key=lambda sheet: layout.score(sheet.top[-1]))
         *self._above, self.header = top
+        with self._refusing():
+            uncomputed = formulas.first_placeholder(path, self._sheet.name)
+        if uncomputed:
+            raise InputError(
+                f"{path}, sheet {self._sheet.name!r}: the formula in {uncomputed} has never been "
+                "computed. Have a spreadsheet recalculate and save the file, or write the values"
+            )
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
         check_title(self._above, self.header, self.name, f"row {len(self._above) + 1}")
@@ -75,7 +86,7 @@ class Workbook(Reader):
                 yield
         except BaseException as error:
             # A panic of the Rust library is no Exception, and its class cannot be imported.
-            if not isinstance(error, CalamineError) and type(error).__name__ != "PanicException":
+            if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
                 raise
             raise InputError(
                 f"cannot read {self.name} as a workbook: {error}. If a spreadsheet opens it, save "
