@@ -176,6 +176,7 @@ ROUNDS = {
 }
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("parse", ROUNDS)
 def test_only_input_errors(parse, tmp_path):
     first, end = random.getrandbits(40) if SECONDS else 0, time.process_time() + SECONDS

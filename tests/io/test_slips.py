@@ -3,6 +3,7 @@
 import re
 import zipfile
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -84,3 +85,14 @@ def test_series_in_different_orders_are_refused_and_shifted_ones_are_not():
     assert drqi.read_log(table).next_states.tolist() == [1, 2, 0]
     with pytest.raises(drqi.InputError, match="different orders"):
         drqi.read_log(table | {"reward": walk[:-1][::-1]})
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_infinities_in_an_unused_column_are_checked_like_any_value():
+    is_ill = np.random.default_rng(0).random(2000) < 0.5
+    table = {"state": 0 * is_ill, "action": 1 * is_ill, "reward": 1 * is_ill, "done": is_ill | True}
+    table["action"][::3] = 0
+    log = drqi.read_log(table | {"odds": np.where(is_ill, np.inf, -np.inf)})
+    assert [c.id for c in drqi.fit(log, **BANDIT).checks if c.status == "refuted"][
+        -1
+    ] == "column:odds"

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, ItemsView, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -247,6 +247,11 @@ class ByState(Mapping[Hashable, Value], Generic[Value]):
 
     def __len__(self) -> int:
         return len(self._index.states)
+
+    def items(self) -> ItemsView[Hashable, Value]:
+        """Looking each state up would take ten times as long."""
+        values = self._values.tolist() if isinstance(self._values, np.ndarray) else self._values
+        return dict(zip(self._index.states, values, strict=True)).items()
 
     def __repr__(self) -> str:
         return f"ByState({dict(self)!r}, default={self.default!r})"

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from drqi.core import limits
-from drqi.core.arrays import Floats
+from drqi.core.arrays import MAX_SIZE, Floats
 from drqi.core.distinct import RewardSample
 from drqi.core.labels import Coded
 from drqi.core.meaning.order import sort_keys
@@ -78,9 +78,12 @@ def encode(
                 columns[STEM] = _stems(ids)[ids.codes]
         columns |= {part: block.naturals(part) for part in ("step", "count") if part in table}
         columns |= clocks.read(block)
-        for key in composite:
-            columns |= {f"{key}.{at}": each for at, each in enumerate(_pieces(block, key))}
-        yield Rows(columns | {key: _numbers(block, key) for key in others})
+        unused = {
+            f"{key}.{at}": each for key in composite for at, each in enumerate(_pieces(block, key))
+        }
+        unused |= {key: _numbers(block, key) for key in others}
+        # Infinities would have no differences.
+        yield Rows(columns | {key: each.clip(-MAX_SIZE, MAX_SIZE) for key, each in unused.items()})
 
 
 def _stems(ids: Coded) -> Floats:
@@ -126,7 +129,7 @@ def _numbers(block: Block, part: str) -> Floats:
     (at,) = block.parts[part]
     column = block.columns[at]
     if isinstance(column, np.ndarray) and column.dtype.kind in "biufmM":
-        flat = column.reshape(len(column), -1).astype(np.float64)
+        flat = column.reshape(len(column), -1).astype(np.float64).clip(-MAX_SIZE, MAX_SIZE)
         # Weights without a common measure keep the rows of a 2-D array apart.
         return np.asarray(flat @ np.sqrt(np.arange(1, flat.shape[1] + 1)))
     if isinstance(column, pa.Array) and not pa.types.is_nested(column.type):

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from drqi.core.arrays import Floats, Ints
+from drqi.core.arrays import MAX_SIZE, Floats, Ints
 from drqi.core.errors import InputError
 from drqi.core.meaning.terms import Clock
 from drqi.io.tables import cells
@@ -84,6 +84,7 @@ class Times:
         if found.kind != self._kind:
             raise self._mixed(block.rows[0], found.kind, self._kind)
         values = found.whole + found.rest
+        block.require(np.abs(values) <= MAX_SIZE, self._part, "is too large for a time")
         self._least, self._greatest = (
             min(self._least, values.min()),
             max(self._greatest, values.max()),
