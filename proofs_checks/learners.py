@@ -125,11 +125,12 @@ def probabilities(model: Model, policy: Any, horizon: int | None) -> Floats:
         acting = [model.state_space[at] for at in np.flatnonzero(acts).tolist()]
         policy = {state: policy(state) for state in acting}
     spaces = (model.state_space, model.action_space)
-    policy, is_plain = as_policy(policy), all(list(s) == list(range(len(s))) for s in spaces)
+    policy = as_policy(policy)
+    is_numbered = list(model.state_space) == list(range(model.n_states))
     if not (
-        is_plain
+        is_numbered
         or isinstance(policy, Mapping)
-        or policies.goes_by_position(policy, *spaces, horizon)
+        or policies.goes_by_position(policy, *spaces, horizon, declared=True)
     ):
         known = set(model.state_space)
         steps = [

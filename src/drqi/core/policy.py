@@ -175,10 +175,13 @@ def by_label(policy: Any, horizon: int | None, by_position: Source | None = None
     ]
 
 
-def goes_by_position(policy: Any, states: Labels, actions: Labels, horizon: int | None) -> bool:
+def goes_by_position(
+    policy: Any, states: Labels, actions: Labels, horizon: int | None, *, declared: bool
+) -> bool:
     """Whether a learner's answer is an array in the order of the spaces, and not one by number.
 
-    Where all labels are whole numbers, it is so only if its length fits nothing but that order.
+    Numbered labels leave both open. It then takes an entry for each state, and spaces that are
+    `declared` or that those entries cannot cover by number.
     """
     policy = labels.with_its_index(policy)
     if isinstance(policy, Mapping) or is_mapping_per_step(policy):
@@ -186,7 +189,7 @@ def goes_by_position(policy: Any, states: Labels, actions: Labels, horizon: int 
     if not all(isinstance(label, int) for label in (*states, *actions)):
         return True
     size = len(_array_steps(policy, horizon)[0])
-    return size == len(states) and set(states) != set(range(size))
+    return size == len(states) and (declared or set(states) != set(range(size)))
 
 
 def labelled(weights: Floats, states: Labels, actions: Labels) -> dict[Hashable, Action]:

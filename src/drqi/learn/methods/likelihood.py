@@ -85,7 +85,8 @@ def _probabilities(data: Dataset, log: Log, policy: Policy | Callable[[Any], Has
     if callable(policy):
         policy = {state: policy(state) for state in log.state_space}
     policy = as_policy(policy)
-    by_position = policies.goes_by_position(policy, log.state_space, log.action_space, data.horizon)
+    spaces = log.state_space, log.action_space
+    by_position = policies.goes_by_position(policy, *spaces, data.horizon, declared=data.declared)
     steps = policies.by_label(policy, data.horizon, log if by_position else None)
     # A rule is dropped if the earlier rows lack its action. Later rows must have no say in that.
     for step in steps if not data.declared else ():
