@@ -12,6 +12,7 @@ import drqi
 from drqi.core.lowering import problem_of
 from drqi.fast import backend
 from drqi.reference import game
+from drqi.simulate.worlds import random_mdp
 
 SPREADING = ["l2", "linf", WEIGHTED]
 
@@ -47,6 +48,21 @@ def test_a_sweep_is_within_its_own_error_bound_of_mpmath(name, data):
     exact = game.sweep(game.Game.of(problem), values, used, accuracy=0)
     errors = np.abs(found.q.ravel()[used] - exact.expectations[used])
     assert errors.max() <= found.error_bound + exact.error < 1e-11 * (1 + np.abs(values).max())
+
+
+@pytest.mark.parametrize("by_outcome", [False, True])
+def test_no_receiver_is_overlooked_among_many_weighted_states(by_outcome):
+    """With weights by row, every state is listed. Here the cheap states are the heavy ones."""
+    rng, size = np.random.default_rng(0), 400
+    values, moves = rng.random(size), random_mdp(size, 1, 3, 0.9, seed=0).transitions
+    weights = np.exp(rng.normal(size=size) - 6 * values)
+    paid = moves.multiply(rng.normal(size=size)) if by_outcome else np.zeros((size, 1))
+    mdp, radius = drqi.MDP(moves, paid, 0.9), 10 ** rng.uniform(-4, 0, (size, 1))
+    found, expected = (
+        drqi.bellman(mdp, values, drqi.TV(radius, weights=stated))
+        for stated in (weights, np.tile(weights, (size, 1)))
+    )
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
 
 
 def corridor(size, gamma):

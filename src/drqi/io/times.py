@@ -75,9 +75,8 @@ class Times:
         self.name = ",".join(block.reader.header[at] for at in block.parts[self._part])
         if not self._kind:  # The first row says what the column holds.
             top = _text(_as_arrow(block, block.parts[self._part][0])[:100]).drop_null().to_pylist()
-            self.seems_dated = 2 * sum(bool(_LIKE_A_DATE.search(text[:80])) for text in top) > len(
-                top
-            )
+            dated = [text for text in top if _LIKE_A_DATE.search(text[:80])]
+            self.seems_dated = 2 * len(dated) > len(top)
             first = self._parsed(block.select(block.rows == block.rows[0]))
             self._kind, self._origin = first.kind, int(first.whole[0])
         found = self._parsed(block)
@@ -220,7 +219,7 @@ def _read(text: str) -> _Cell | None:
     [(2, 2, 2), (1, 31, None), (1, 1, None), (12, 12, None)]
     """
     found = _TIME.fullmatch(f"{text}-01" if _YEAR_AND_MONTH.fullmatch(text) else text.lower())
-    if not found:
+    if not found or (found["sign"] and not found["minute"]):  # 12-15 may be a quarter past.
         return None
     days = _days(*found.group("first", "second", "third", "mark"))
     if days[:2] == (None, None):
@@ -244,7 +243,7 @@ def _days(first: str, second: str, third: str, mark: str) -> _Days:
     day_first, month_first = _day(third, second, first), _day(third, first, second)
     if first.isalpha():
         return month_first, month_first, None
-    year_first = _day(first, second, third) if mark in "-/" and second.isdigit() else None
+    year_first = _day(first, second, third) if second.isdigit() else None
     # No country writes the month first between full stops.
     return day_first, day_first if second.isalpha() or mark == "." else month_first, year_first
 

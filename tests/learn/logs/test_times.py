@@ -125,6 +125,8 @@ def test_a_stream_gives_the_clean_files_bound(tmp_path, cli, monkeypatch):
         (["2024-06-11", "45455", "2024-06-13"], "index 1: when '45455' is neither"),
         (["2024-06-11", "2024-02-30", "2024-06-13"], "index 1: when '2024-02-30' is neither"),
         (["24-06-30", "24-07-01", "24-07-02"], "if the year comes first"),
+        (["24.06.30", "24.07.01", "24.07.02"], "if the year comes first"),
+        (["2024-06-11 12-15", "2024-06-11 13-00", "2024-06-11 13-05"], "that drqi reads"),
         (["23:58", "23:59", "00:01"], "has no date"),
         (["2024-06-11 12:00 CST"] * 3, "offset"),
         (["day 9", "day 10", "day 11"], "neither a number nor a date"),
