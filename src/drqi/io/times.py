@@ -30,6 +30,7 @@ _TIME = re.compile(
     r"(?::(?P<seconds>[0-5][0-9])(?:[.,](?P<fraction>[0-9]{1,12}))?)?)?(?:\s?(?P<half>[ap])m)?"
     r" ?(?P<zone>z|utc|gmt|(?P<sign>[-+])(?P<hours>[01][0-9])(?::?(?P<minutes>[0-5][0-9]))?)?)?"
 )
+_HOUR_AND_OFFSET = re.compile(r"[ T][0-9]{2}[-+][0-9]{2}$")  # 12-15 may be a quarter past.
 _YEAR_AND_MONTH = re.compile(r"[0-9]{4}-[0-9]{2}")
 _LIKE_A_DATE = re.compile(
     r"[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{1,4}|[0-9]{8}[-_ T][0-9]{2}|:[0-9]{2}\b.* [0-9]{4}\b"
@@ -198,7 +199,8 @@ def _whole_column(column: Any) -> Iterator[_Parsed]:
         column = column.cast(pa.timestamp("ms"))
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         texts = _text(column)
-        for kind in (pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+        kinds = [pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")]
+        for kind in [] if _HOUR_AND_OFFSET.search(texts[0].as_py()) else kinds:
             with suppress(pa.ArrowException):
                 texts[:1].cast(kind)  # Failing on a whole column is slow.
                 column = texts.cast(kind)
@@ -219,7 +221,7 @@ def _read(text: str) -> _Cell | None:
     [(2, 2, 2), (1, 31, None), (1, 1, None), (12, 12, None)]
     """
     found = _TIME.fullmatch(f"{text}-01" if _YEAR_AND_MONTH.fullmatch(text) else text.lower())
-    if not found or (found["sign"] and not found["minute"]):  # 12-15 may be a quarter past.
+    if not found or (found["sign"] and not found["minute"]):
         return None
     days = _days(*found.group("first", "second", "third", "mark"))
     if days[:2] == (None, None):
