@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from drqi.core.arrays import Floats, Ints
+from drqi.core.meaning.links import mostly_linked
 from drqi.core.meaning.terms import Form, Meaning, Question, column_option, option
 from drqi.core.rows import Rows, head
 from drqi.io.tables.headers import ColumnNames, simplified
@@ -24,6 +25,7 @@ _SUBJECT = re.compile(r"id\b|\b(user|session|customer|patient|player|run|game|en
 _TIME = re.compile(r"time|date|\b(ts|t|at|when|day|week|month|turn|round|tick|frame|seq|order)\b")
 _OUTCOME = ("state", "action", "reward", "next_state", "terminated")
 _FEW_VALUES = 50
+_ROWS_TO_LINK = 4096
 
 
 def questions(
@@ -45,6 +47,8 @@ def questions(
                 yield _question(form, first, 0, claim, "next_state", name)
     if "next_state" not in form and meaning.order == "trajectories":
         yield from _about_neighbours(head(meaning.batches), form, others, chosen)
+    if "next_state" in form and meaning.order == "unlinked" and "episode" not in chosen:
+        yield from _about_streams(first.take(slice(_ROWS_TO_LINK)), form, others)
     is_open, ended = "truncated" not in form and "truncated" not in chosen, first["terminated"]
     for name, values in unused.items():
         if is_open and _CENSORING.search(_words(name)) and _distinct(values[ended]) > 1:
@@ -94,6 +98,30 @@ def _about_neighbours(
                 f"{name!r} {'goes back' if part == 'time' else 'changes'} between them"
             )
             yield _question(form, rows, int(breaks.argmax()), claim, part, name)
+
+
+def _about_streams(rows: Rows, form: Form, others: Mapping[str, str]) -> Iterator[Question]:
+    """Rows that seem to be drawn singly may be trajectories side by side, with gaps in them."""
+    moves = Rows(
+        {part: rows[part] for part in (*_OUTCOME, "truncated", "row", "step") if part in rows}
+    )
+    lots = np.random.default_rng(0).random(len(rows))
+    for name, key in others.items():
+        values = rows[key]
+        if not 1 < _distinct(values) <= _FEW_VALUES:
+            continue
+        order = np.argsort(values, kind="stable")
+        grouped, mixed = moves.take(order), moves.take(np.lexsort((lots, values)))
+        goes_on = (np.diff(values[order]) == 0) & ~grouped.stops[:-1]
+        gaps = goes_on & (grouped["next_state"][:-1] != grouped["state"][1:])
+        if gaps.any() and mostly_linked(grouped, form) and not mostly_linked(mixed, form):
+            message = (
+                f"{form.at(grouped['row'][gaps.argmax()])}: most rows lead to the following one "
+                f"with the same {name!r}, but this one does not. If rows were left out, a bound "
+                f"needs them all. If none were, pass {column_option('episode', None)}"
+            )
+            yield Question("columns", message, "independent")
+            return
 
 
 def _about_weights(first: Rows, form: Form, unused: Mapping[str, Floats]) -> Iterator[Question]:

@@ -79,7 +79,34 @@ def leaves_no_trace(chosen, log):
     if habits.drops_unpaid_steps in chosen:
         return lacks_steps and (loses_order or "next_state" not in log or log.state.nunique() == 1)
     alters_rows = habits.rewards_come_a_step_late, habits.padding, habits.autoreset_in_the_same_step
-    return loses_order and any(habit in chosen for habit in alters_rows)
+    # Once copies that took turns are sorted apart, nothing shows whose row came before.
+    is_parted = habits.best_episodes_last in chosen and "copy" in log and log["copy"].any()
+    return (is_parted and habits.rewards_come_a_step_late in chosen) or (
+        loses_order and any(habit in chosen for habit in alters_rows)
+    )
+
+
+def test_late_rewards_of_copies_that_only_their_ids_tell_apart():
+    rng = np.random.default_rng(0)
+    world = World(
+        np.ones((1, 2, 1)), np.full((1, 2), 0.05), np.array([[0.9, 0.3]]), 0, np.ones(1), 0.9
+    )
+    log = world.log(rng, 3000, copies=3).drop(columns="step")
+    assert outcome(log, **world.arguments)
+    assert outcome(habits.rewards_come_a_step_late(log, rng, world), **world.arguments) is None
+
+
+def test_gaps_in_trajectories_that_only_an_unused_column_tells_apart():
+    rng = np.random.default_rng(0)
+    world = World.drawn(rng, n_states=5)
+    log = world.log(rng, 3000, copies=4)
+    log = log.iloc[
+        np.argsort(log.index + 30 * log["copy"] * np.sin(log.index / 200), kind="stable")
+    ]
+    log = log.drop(columns=["episode", "step"])
+    assert not drqi.read_log(log).meaning.questions
+    (question,) = drqi.read_log(habits.drops_unpaid_steps(log, rng, world)).meaning.questions
+    assert "with the same 'copy'" in question.message
 
 
 @pytest.mark.parametrize("part", range(4 if IS_DEEP else 2))

@@ -21,7 +21,7 @@ def copies(first: Rows, form: Form) -> int:
     """How many environments take turns: the least lag at which nearly all rows link up."""
     if form.copies is not None:
         return form.copies
-    if "next_state" not in form and "step" not in form:
+    if not any(part in form for part in ("next_state", "step", "episode")):
         return 1
     rows = first.take(slice(_ROWS_TO_TRY))
     goes_on, broken = ~rows.stops, []
@@ -32,6 +32,8 @@ def copies(first: Rows, form: Form) -> int:
             fails |= before["next_state"] != after["state"]
         if "step" in form:
             fails |= (after["step"] != before["step"] + 1) & (after["step"] != rows["step"].min())
+        if "episode" in form:
+            fails |= after["episode"] != before["episode"]
         broken.append(int((fails & goes_on[:-lag]).sum()))
         if not broken[-1]:
             break
