@@ -56,7 +56,7 @@ def precisely(row: PreciseRow) -> PreciseAnswer:
     z = [min(y[j], mean + price * (lift + q[j])) for j in range(len(q))]
     middle = mp.fsum(z) / len(z)
     bound = mp.fdot(q, z) - radius * mp.sqrt(mp.fsum((x - middle) ** 2 for x in z))
-    return PreciseAnswer(p, distance if distance > radius + mp.eps**0.9 else 0, price, bound)
+    return PreciseAnswer(p, distance, price, bound)
 
 
 def _expression(rows: OutcomeRows, p: Any) -> Any:

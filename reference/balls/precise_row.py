@@ -130,7 +130,8 @@ def solve(
 def _judged(kind: str, row: PreciseRow, answer: PreciseAnswer) -> list[Any]:
     """The distribution, moved into the ball, if the dual bound shows that it is the worst."""
     p = answer.probabilities
-    if answer.distance > row.radius:
+    # Making up for mere rounding would turn an outcome that nature rules out into a possible one.
+    if answer.distance > row.radius + (1 + row.radius) * mp.eps**0.9:
         share = row.radius / answer.distance
         p = [share * mine + (1 - share) * q for mine, q in zip(p, row.q, strict=True)]
     gap = abs(mp.fdot(p, row.y) - answer.bound) + abs(mp.fsum(p) - 1) - min(*p, 0)

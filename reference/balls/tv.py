@@ -50,7 +50,7 @@ def precisely(row: PreciseRow) -> PreciseAnswer:
             break
     distance = mp.fsum(abs(mine - q) for mine, q in zip(p, row.q, strict=True)) / 2
     bound = mp.fsum(q * min(y, eta) for q, y in row.support) - (row.radius * eta if eta else 0)
-    return PreciseAnswer(p, distance if distance > row.radius + mp.eps**0.9 else 0, eta, bound)
+    return PreciseAnswer(p, distance, eta, bound)
 
 
 class _Plan(NamedTuple):

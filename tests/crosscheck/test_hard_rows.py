@@ -63,6 +63,13 @@ def check(worst_case, case):
     assert_precise(worst_case(*case.arguments), precise.worst_case(*case.arguments), case.v)
 
 
+@pytest.mark.parametrize("name", ["tv", "chi2", "l2"])
+def test_rounding_gives_no_mass_to_an_outcome_that_nature_rules_out(name):
+    radii = np.linspace(0.2, 0.3, 21)
+    found = precise.worst_case(np.tile([0.5, 0.45, 0.05], (21, 1)), [0, 1, 50], BALLS[name](radii))
+    assert not found.distribution[:, 2].any()
+
+
 @every_ball
 @pytest.mark.parametrize("row", ROWS)
 def test_hard_row(name, row):
