@@ -76,14 +76,16 @@ def leaves_no_trace(chosen, log):
     """Some habits show only in the order of the rows, or in their steps."""
     lacks_steps = "step" not in log
     loses_order = habits.grouped in chosen or habits.shuffled in chosen
+    has_copies = "copy" in log and log["copy"].any()
     if habits.drops_unpaid_steps in chosen:
+        # Once copies no longer take turns, their rows look as if they were drawn singly.
+        loses_order |= has_copies and "episode" not in log
         return lacks_steps and (loses_order or "next_state" not in log or log.state.nunique() == 1)
+    if habits.rewards_come_a_step_late in chosen:
+        # Once they are sorted apart, nothing shows whose row came before.
+        loses_order |= has_copies and habits.best_episodes_last in chosen
     alters_rows = habits.rewards_come_a_step_late, habits.padding, habits.autoreset_in_the_same_step
-    # Once copies that took turns are sorted apart, nothing shows whose row came before.
-    is_parted = habits.best_episodes_last in chosen and "copy" in log and log["copy"].any()
-    return (is_parted and habits.rewards_come_a_step_late in chosen) or (
-        loses_order and any(habit in chosen for habit in alters_rows)
-    )
+    return loses_order and any(habit in chosen for habit in alters_rows)
 
 
 def test_late_rewards_of_copies_that_only_their_ids_tell_apart():
