@@ -9,6 +9,7 @@ from hypothesis import given, strategies as st
 from tests import tolerances
 from tests.crosscheck.test_hard_rows import RADII, ROWS, line_metric
 from tests.crosscheck.test_models import check
+from tests.depth import IS_DEEP
 from tests.generators import (
     WEIGHTED,
     ModelCase,
@@ -146,10 +147,10 @@ def check_hard_rows(solver, name, row, radius):
 
 
 @each_divergence
-@pytest.mark.parametrize("radius", some_deep(RADII, [0.05]))
 @pytest.mark.parametrize("row", some_deep(ROWS, ["rare maximum"]))
-def test_hard_rows(name, row, radius):
-    check_hard_rows(drqi.fast, name, row, radius)
+def test_hard_rows(name, row):
+    for radius in RADII if IS_DEEP else [0.05]:
+        check_hard_rows(drqi.fast, name, row, radius)
 
 
 def test_hard_rows_reject_a_radius_that_is_slightly_wrong():

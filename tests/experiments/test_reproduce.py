@@ -139,6 +139,7 @@ def test_the_linear_bound_is_below_the_value_and_tightens():
 
 
 @pytest.mark.skipif(not find_spec("icu_sepsis"), reason="needs the extra sepsis")
+@pytest.mark.deep
 def test_sepsis_sets_each_claim_against_the_true_value():
     found = measured("sepsis", "trajectories", 3000, methods=["likelihood", "evi"])
     found = {(panel, method): y for (panel, method, _), y in found.items()}

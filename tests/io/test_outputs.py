@@ -8,6 +8,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from tests.testing.marks import some_deep
 
 from drqi.benchmarks import cases, runs
 from drqi.experiments import experiment
@@ -118,7 +119,7 @@ def test_a_users_file_stops_a_command_before_its_work(
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
-@pytest.mark.parametrize("suffix", ["png", "svg", "pdf"])
+@pytest.mark.parametrize("suffix", some_deep(["png", "svg", "pdf"], ["png"]))
 def test_bench_replaces_its_run_and_its_picture(cli, tmp_path, suffix):
     path = tmp_path / f"plot.{suffix}"
     path.write_bytes(picture(suffix, (12.8, 3.4)))  # Two panels, as the first release drew them.

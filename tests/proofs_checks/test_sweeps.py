@@ -137,6 +137,7 @@ def test_a_cluster_with_one_thread_makes_the_runs_and_gives_the_local_numbers(lo
         assert client.status == "running"
 
 
+@pytest.mark.deep
 def test_a_worker_killed_half_way_changes_no_number(local, start, tmp_path):
     with start(processes=True) as running:
         dying = on_call(4, tmp_path, partial(os._exit, 1))
@@ -178,6 +179,7 @@ def test_a_cluster_without_workers_says_how_to_start_one(local, start, tmp_path)
         assert curve(scheduler=client, folder=tmp_path) == local
 
 
+@pytest.mark.deep
 def test_a_lost_scheduler_gets_a_message_and_the_same_call_resumes(local, start, tmp_path):
     before = on_call(4, tmp_path, partial(import_module("time").sleep, 1))
     with impatient("1s"), start() as running:

@@ -111,7 +111,7 @@ def test_gaps_in_trajectories_that_only_an_unused_column_tells_apart():
     assert "with the same 'copy'" in question.message
 
 
-@pytest.mark.parametrize("part", range(4 if IS_DEEP else 2))
+@pytest.mark.parametrize("part", range(4 if IS_DEEP else 1))
 def test_the_habits_of_real_loggers_give_no_false_bound(part):
     false, answered, draws = [], 0, 1000 if IS_DEEP else 30
     for seed in range(part * draws, (part + 1) * draws):
