@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,8 @@ _COMMON = {"deadline": None, "database": None, "suppress_health_check": [HealthC
 settings.register_profile("quick", max_examples=20, derandomize=True, **_COMMON)
 settings.register_profile("deep", max_examples=500, derandomize=False, **_COMMON)
 settings.load_profile(PROFILE)
+# Numba, SymPy and CVXPY keep millions of objects, which each full collection walks.
+gc.set_threshold(50_000, 20, 100)
 
 
 def pytest_runtest_setup(item):
