@@ -52,14 +52,9 @@ def read(source: Any, columns: ColumnNames, encoding: str | None) -> tuple[str, 
         if len(states) * len(actions) > limits.MAX_PAIRS:
             raise InputError(f"{table.name} has more than {limits.MAX_PAIRS:,} state-action pairs")
         part["next_state"] = np.where(targets < 0, part["state"], targets)
-        parts.append(
-            part
-            | {
-                "reward": block.numbers("reward")
-                if "reward" in table
-                else np.zeros(len(block.rows))
-            }
-        )
+        is_paid = "reward" in table
+        part["reward"] = block.numbers("reward") if is_paid else np.zeros(len(block.rows))
+        parts.append(part)
         unused.see(block, part.get("probability"))
     found: dict[str, Any] = {
         name: np.concatenate([part[name] for part in parts]) for name in parts[0]

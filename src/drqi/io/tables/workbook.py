@@ -17,6 +17,7 @@ from drqi.io.tables import cells, database, files, formulas
 from drqi.io.tables.headers import HEADER_LINES, Layout, check_title
 from drqi.io.tables.readers import Batch, Reader, objects
 
+# zipfile raises NotImplementedError where a damaged header names an unknown compression.
 _DAMAGE = (CalamineError, BadZipFile, ParseError, KeyError, NotImplementedError, StopIteration)
 
 

@@ -60,9 +60,8 @@ class Examination:
         self._settle_order()
         found = [each for null in self._nulls for each in contest(null, self._suspects(null))]
         if self._is_ordered:
-            more = samples.runs(
-                self._source.meaning.batches, 4 * self._share
-            )  # This gambler is quick.
+            # This gambler is quick, so it sees more of the rows.
+            more = samples.runs(self._source.meaning.batches, 4 * self._share)
             null = self._grouped(more, self._scores, self._pairs)
             found += contest(null, [suspects.on_schedule()]) + self._on_the_end()
             found += self._on_starts() + self._on_cuts()
