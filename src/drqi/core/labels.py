@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Hashable, ItemsView, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -27,6 +27,8 @@ _FRACTION = re.compile(r"[-+]?[0-9]*\.[0-9]+")
 
 def plain(label: Any, depth: int = 0) -> Hashable:
     """The label as a built-in value: 3.0 and numpy's 3 are 3, a list or dict is a tuple."""
+    if type(label) is int or type(label) is str:  # There may be millions.
+        return label
     if isinstance(label, np.generic | np.ndarray):
         label = label.tolist()
     if isinstance(label, dict):
@@ -249,9 +251,15 @@ class ByState(Mapping[Hashable, Value], Generic[Value]):
         return len(self._index.states)
 
     def items(self) -> ItemsView[Hashable, Value]:
+        return self._as_dict().items()
+
+    def values(self) -> ValuesView[Value]:
+        return self._as_dict().values()
+
+    def _as_dict(self) -> dict[Hashable, Value]:
         """Looking each state up would take ten times as long."""
         values = self._values.tolist() if isinstance(self._values, np.ndarray) else self._values
-        return dict(zip(self._index.states, values, strict=True)).items()
+        return dict(zip(self._index.states, values, strict=True))
 
     def __repr__(self) -> str:
         return f"ByState({dict(self)!r}, default={self.default!r})"

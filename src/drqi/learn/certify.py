@@ -141,8 +141,9 @@ def _naming(given: Declarations, policies: list[list[Rules]]) -> Declarations:
     """The policies' states and actions exist, although the log may lack them."""
     steps = [step for each in policies for step in each]
     states = [state for step in steps for state in step]
-    actions = [action for step in steps for shares in step.values() for action in shares]
-    return replace(given, more_states=states, more_actions=actions, may_condense=True)
+    by_text = {str(action): action for step in steps for rule in step.values() for action in rule}
+    actions = list(by_text.values())
+    return replace(given, more_states=states, more_actions=actions, rules=steps, may_condense=True)
 
 
 def _bounds(

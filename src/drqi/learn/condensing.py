@@ -1,18 +1,22 @@
 """Declared spaces that are far larger than the log, held in memory that follows the log.
 
 States that neither the log nor a declaration mentions are all alike: nothing leads to them, and
-none of their pairs has a row. So one of them is computed, and stands for the rest. The same goes
-for actions. Whatever counts states or pairs, as a union bound does, counts the declared ones.
+none of their pairs has a row. So one of them is computed, and stands for the rest, provided that a
+given policy treats them alike. The same goes for actions. Whatever counts states or pairs, as a
+union bound does, counts the declared ones.
 """
 
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
+from drqi.core import labels
 from drqi.core.arrays import Ints
 from drqi.core.labels import Labels
+from drqi.core.policy import Rules
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +56,13 @@ class Condensed:
     def left_out(self) -> int:
         return len(self.declared) - len(self.kept)
 
+    def kept_rules(self, rules: Rules) -> Rules:
+        """Without the states that are left out, whose rule is their stand-in's."""
+        if not self.left_out:
+            return rules
+        is_kept = labels.find(rules, self.kept) >= 0
+        return dict(compress(rules.items(), is_kept))
+
     def columns(self, others: int) -> Ints:
         """The columns of a row in the declared order, with `others` at the end.
 
@@ -62,3 +73,13 @@ class Condensed:
         columns[np.unique(self.places, return_index=True)[1]] = np.arange(kept)
         columns[columns < 0] = kept + others + np.arange(self.left_out)
         return np.append(columns, kept + np.arange(others))
+
+
+def unusual_states(rules: Rules, states: Labels) -> Ints:
+    """Where the policy departs from its commonest rule, which may be to give no action."""
+    numbers: dict[str, int] = {}
+    kinds = np.zeros(len(states), np.int64)
+    kinds[labels.indices(rules, states, "state")] = [
+        numbers.setdefault(repr(rule), len(numbers) + 1) for rule in rules.values()
+    ]
+    return np.flatnonzero(kinds != np.bincount(kinds).argmax())

@@ -216,6 +216,7 @@ class Dataset:
     def probabilities(self, steps: Sequence[Rules]) -> Floats:
         """A user's policy as a table."""
         states, actions = self.state_space, self.action_space
+        steps = [self.states.kept_rules(step) for step in steps]
         given = steps[0] if len(steps) == 1 else steps
         weights = policy.probabilities(given, states, actions, self.horizon)
         if forbidden := arrays.first(

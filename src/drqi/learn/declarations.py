@@ -12,11 +12,12 @@ from drqi.core.arrays import Csr, Floats
 from drqi.core.balls import ground_metric
 from drqi.core.errors import InputError, choose
 from drqi.core.labels import ByPairs, ByStates, Labels, Space, with_its_index
+from drqi.core.policy import Rules
 from drqi.core.source import Source
 from drqi.io.declared import Distances
 from drqi.io.tables.vocabulary import look
 from drqi.learn import contradictions, pair_tables
-from drqi.learn.condensing import Condensed
+from drqi.learn.condensing import Condensed, unusual_states
 from drqi.learn.dataset import Dataset, Seed
 from drqi.learn.ranges import Ranges
 
@@ -28,6 +29,7 @@ class Declarations:
     """The arguments that `fit` and `certify` share.
 
     more_states, more_actions: labels that exist although the log may lack them.
+    rules: each step of each policy that is to be judged.
     tabular: the method keeps a table of the pairs, so the limits on states and actions apply.
     may_condense: the method allows for labels that stand for many; see `Condensed`.
     """
@@ -51,6 +53,7 @@ class Declarations:
     stopping: str = "planned"
     more_states: Sequence[Hashable] = ()
     more_actions: Sequence[Hashable] = ()
+    rules: Sequence[Rules] = ()
     tabular: bool = True
     may_condense: bool = False
 
@@ -164,11 +167,11 @@ def _condensed(
     log: Source, given: Declarations, start: Floats | None, states: Labels, actions: Labels
 ) -> tuple[Condensed, Condensed]:
     logged_states, logged_actions = log.counted().within(states, actions).occurring
-    named_states = labels.indices(given.more_states, states, "state")
+    named_states = [unusual_states(step, states) for step in given.rules]
     named_actions = labels.indices(given.more_actions, actions, "action")
     starts = np.flatnonzero(() if start is None else start)
     return (
-        Condensed.around(states, np.concatenate((logged_states, named_states, starts))),
+        Condensed.around(states, np.concatenate((logged_states, *named_states, starts))),
         Condensed.around(actions, np.append(logged_actions, named_actions)),
     )
 

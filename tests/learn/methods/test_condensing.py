@@ -6,9 +6,10 @@ from tests.depth import IS_DEEP
 
 import drqi
 from drqi.core.labels import ByState
+from drqi.core.policy import by_label
 from drqi.learn import declarations
 from drqi.learn.bounds import planning
-from drqi.learn.condensing import Condensed
+from drqi.learn.condensing import Condensed, unusual_states
 from drqi.learn.methods import METHODS
 
 STATES, ACTIONS = np.array([1, 4, 5, 8]), np.array([1, 3])
@@ -59,15 +60,24 @@ def test_a_fit(method, task, monkeypatch):
     assert fits[0].ledger == fits[1].ledger
 
 
+SOME_STATES = ByState({1: 1, 4: 3, 5: 3}, default=3)
+ALL_STATES = dict.fromkeys(range(11), 3) | {0: {0: 0.5, 3: 0.5}, 1: 1, 10: None}
+
+
 @pytest.mark.parametrize("learned_here", [None, False])
-@pytest.mark.parametrize("task", ["discounted", "horizon"])
-def test_a_certificate(task, learned_here, monkeypatch):
+@pytest.mark.parametrize(("task", "policy"), [("discounted", ALL_STATES), ("horizon", SOME_STATES)])
+def test_a_certificate(task, policy, learned_here, monkeypatch):
     log = scattered_log(state_space=11, action_space=5)
-    policy = ByState({1: 1, 4: 3, 5: 3}, default=3)
     given = {"baseline": {1: 1, 4: 3, 7: 2}, "learned_here": learned_here} | TASKS[task]
     found = both_ways(lambda: drqi.certify(log, policy, **given), monkeypatch)
     bounds = ("lower_bound", "upper_bound", "optimum_upper_bound", "baseline_upper_bound")
     assert_same(*found, *bounds, "lower_values")
+
+
+def test_a_policy_that_lists_every_state_keeps_only_its_exceptions():
+    rules = by_label(ALL_STATES, None)
+    assert unusual_states(rules[0], range(11)).tolist() == [0, 1, 10]
+    assert unusual_states(rules[0], range(30)).tolist() == list(range(10))
 
 
 def test_a_horizon_in_pieces(monkeypatch):
