@@ -22,11 +22,9 @@ def pytest_runtest_setup(item):
 @pytest.fixture
 def craam2():
     """The folder of CRAAM2's example models, which are not part of this project."""
-    default = Path(__file__).parents[2] / "shared" / "data" / "craam2"
-    folder = Path(os.environ.get("CRAAM2_DATA", default))
-    if not folder.is_dir():
+    if "CRAAM2_DATA" not in os.environ:
         pytest.skip("set CRAAM2_DATA to a folder with CRAAM2's example models")
-    return folder
+    return Path(os.environ["CRAAM2_DATA"])
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import pytest
 
 import drqi
 from drqi.io import declared
+from drqi.io.tables import database
 
 BANDIT = {"gamma": 0, "reward_range": (0, 1)}
 LOG = drqi.Log(["low"] * 4, ["wait", "treat"] * 2, [0, 1] * 2, ["low"] * 4, terminated=[1] * 4)
@@ -20,6 +21,12 @@ PAIRS = {"state": ["low", "low"], "action": ["wait", "treat"]}
 def test_flags_beside_allowed_pairs_are_asked_about(flags):
     with pytest.raises(drqi.InputError, match="'forbidden' of flags"):
         declared.read_allowed(PAIRS | {"forbidden": flags})
+
+
+def test_flags_that_begin_in_a_later_block_are_asked_about(monkeypatch):
+    monkeypatch.setattr(database, "BATCH_ROWS", 1)
+    with pytest.raises(drqi.InputError, match="'forbidden' of flags"):
+        declared.read_allowed(PAIRS | {"forbidden": [None, True]})
 
 
 @pytest.mark.parametrize("more", [{"note": ["no", "costly"]}, {"reward": [0, 1], "done": [1, 0]}])

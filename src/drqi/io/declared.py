@@ -35,18 +35,17 @@ def _refuse_other_flags(table: Table) -> None:
     suspects = [at for at in table.unused if not any(is_named(header[at], p) for p in _OTHER_PARTS)]
     for at in suspects:
         table.include(at)
+    are_flags: dict[int, set[bool]] = {at: set() for at in suspects}
     for block in table.blocks() if suspects else ():
-        suspects = [at for at in suspects if _holds_flags(block, at)]
-    if suspects:
-        raise InputError(
-            f"{table.name} has the unused column {header[suspects[0]]!r} of flags. If it says "
-            "which rows count, name it allowed, with true for those; if all rows count, remove it"
-        )
-
-
-def _holds_flags(block: Block, at: int) -> bool:
-    filled = [cell for cell in block.distinct(at).labels if cell not in (None, "")]
-    return bool(filled) and all(cells.read_flag(str(cell)) in (0, 1) for cell in filled)
+        for at, verdicts in are_flags.items():
+            filled = (cell for cell in block.distinct(at).labels if cell not in (None, ""))
+            verdicts.update(cells.read_flag(str(cell)) in (0, 1) for cell in filled)
+    for at, verdicts in are_flags.items():
+        if verdicts == {True}:
+            raise InputError(
+                f"{table.name} has the unused column {header[at]!r} of flags. If it says which "
+                "rows count, name it allowed, with true for those; if all rows count, remove it"
+            )
 
 
 def read_support(source: Any, encoding: str | None = None) -> dict[Hashable, list[Hashable]]:
