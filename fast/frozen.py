@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from drqi.core.arrays import Bools, Columns, Floats, Ints
 from drqi.core.sparse_rows import SparseRows
-from drqi.fast.compiling import add, greater, kernel, prefetch_span
+from drqi.fast.compiling import add, greater, helper, kernel, prefetch_span
 from drqi.fast.layout import read_only
 from drqi.fast.menus import solver
 from drqi.fast.menus.menu import Discount, Indices, Moves
@@ -98,12 +98,14 @@ class Chain:
         problem, table, rows = operator.problem, operator.table, choice.rows
         q, size = operator.q[rows], len(choice.mass)
         weights = problem.gamma * choice.shares * (q > problem.floor) * (q < problem.ceiling)
-        indptr = np.zeros(problem.n_states + 1, np.uint32)
+        starts = np.zeros(len(rows) + 1, np.uint32)
         columns, moved = np.empty(size, np.uint32), np.empty(size, np.float32)
         listed, ends = read_only(table.columns, np.int32), read_only(table.ends, np.bool_)
-        slots, outcome, mass, width = choice.slots, choice.outcome, choice.mass, problem.n_actions
-        _link(listed, ends, rows, weights, slots, outcome, mass, width, indptr, columns, moved)
-        self._moves = indptr, columns, moved
+        slots, outcome, mass = choice.slots, choice.outcome, choice.mass
+        _link(listed, ends, rows, weights, slots, outcome, mass, starts, columns, moved)
+        by_state = np.bincount(rows // problem.n_actions + 1, minlength=problem.n_states + 1)
+        self._moves = starts[by_state.cumsum()], columns, moved
+        self._starts, self.choice = starts, choice
         self._changes = np.zeros((2, table.width + 1), np.float32)
 
     def advance(
@@ -115,6 +117,15 @@ class Chain:
         """
         return bool(_advance(*self._moves, self._changes, values, change, enough, leaks, most))
 
+    def drifts(self, change: Floats) -> Floats:
+        """How far that change of the values moves the Q of each chosen row."""
+        scale, (_, columns, moved) = np.abs(change).max() or 1.0, self._moves
+        scaled, width = self._changes[0], self._changes.shape[1] - 1
+        scaled[: len(change)], scaled[width] = change / scale, change.sum() / scale / width
+        found = np.empty(len(self.choice.rows))
+        _multiply(self._starts, columns, moved, scaled, found)
+        return np.asarray(found * scale / self.choice.shares)
+
 
 @kernel
 def _link(
@@ -125,8 +136,7 @@ def _link(
     slots: Ints,
     outcome: Ints,
     mass: Floats,
-    n_actions: int,
-    indptr: Indices,
+    starts: Indices,
     columns: Indices,
     moved: NDArray[np.float32],
 ) -> None:
@@ -145,9 +155,33 @@ def _link(
             columns[to] = listed[entry] if is_listed else outcome[k] - len(listed)
             moved[to] = 0.0 if is_listed and len(ends) and ends[entry] else weights[at] * mass[k]
             kept += moved[to] > _FAINT
-        indptr[rows[at] // n_actions + 1] = kept
-    for state in range(1, len(indptr)):
-        indptr[state] = max(indptr[state], indptr[state - 1])
+        starts[at + 1] = kept
+
+
+@kernel
+def _multiply(
+    starts: Indices,
+    columns: Indices,
+    moved: NDArray[np.float32],
+    change: NDArray[np.float32],
+    found: Floats,
+) -> None:
+    for row in range(len(found)):
+        found[row] = _product(starts, columns, moved, change, row)
+
+
+@helper
+def _product(
+    starts: Indices,
+    columns: Indices,
+    moved: NDArray[np.float32],
+    change: NDArray[np.float32],
+    row: int,
+) -> np.float32:
+    term = np.float32(0)
+    for k in range(starts[row], starts[row + 1]):
+        term += moved[k] * change[columns[k]]
+    return term
 
 
 @kernel
@@ -172,9 +206,7 @@ def _advance(
         last, following = changes[step & 1], changes[1 - (step & 1)]
         last[width], total, low, high = total / width, 0.0, np.inf, -np.inf
         for state in range(n):
-            term = np.float32(0)
-            for k in range(indptr[state], indptr[state + 1]):
-                term += moved[k] * last[columns[k]]
+            term = _product(indptr, columns, moved, last, state)
             following[state] = term if abs(term) > _FAINT else 0
             wide = float(np.float64(term))
             values[state] += scale * wide

@@ -8,6 +8,7 @@ from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.balls import Nominal
 from drqi.core.problem import Problem, Sets
 from drqi.fast.compiling import ROUNDOFF
+from drqi.fast.frozen import Chain
 from drqi.fast.layout import Solved
 from drqi.fast.operator import Choice, Operator
 from drqi.fast.rectangular import cuts, levels, splits
@@ -22,6 +23,7 @@ class SharedOperator:
 
     After a sweep, both T V and what `policy` earns from V are within `error` of the result, and
     `radius` is nature's split, at which `by_pair` works. The next sweep starts from that split.
+    `played` is the end of the enclosure that the policy earns against that split.
     """
 
     def __init__(self, problem: Problem, policy: Floats | None) -> None:
@@ -29,6 +31,9 @@ class SharedOperator:
         shape, sets = problem.allowed.shape, problem.sets
         self._problem, self._is_given = problem, policy is not None
         self._sign = -1.0 if problem.optimistic else 1.0
+        paid = self._sign * problem.pair_rewards.reshape(shape)
+        self._paid = np.where(problem.allowed, paid, -np.inf)
+        self._most_paid = float(np.abs(paid).max(where=problem.allowed, initial=0))
         self.radius = np.zeros(shape)
         self.by_pair = Operator(replace(problem, sets=replace(sets, radius=self.radius.ravel())))
         centres = Sets(Nominal, sets.table.positive, sets.radius)
@@ -37,6 +42,8 @@ class SharedOperator:
         self._choice = self.by_pair.blank_choice(playable)
         self.policy = np.zeros(shape) if policy is None else np.array(policy)
         self.error, self.sweeps = 0.0, 0
+        self._chain: Chain | None = None
+        self._values, self.played = np.zeros((2, shape[0]))
         self._slope_rounding = (2 * int(np.diff(sets.table.indptr).max()) + 16) * ROUNDOFF
         budgets = problem.budgets
         # With no budget or an unlimited one, there is nothing to divide.
@@ -51,10 +58,13 @@ class SharedOperator:
         split, acting, n_actions = self._split, self._problem.acting, self._problem.n_actions
         self.sweeps += 1
         self._centres.apply(values, every=True)
-        split.nominal[:], split.lower[:] = self._centres.q.reshape(self.radius.shape), -np.inf
+        split.nominal[:] = self._centres.q.reshape(self.radius.shape)
         self._rounding = self._centres.row_error
-        split.slope[:] = 0
         self._start_floors(values)
+        if self._chain is not None and not self._is_given:
+            self._foresee(self._chain, values - self._values)
+        self._chain, self._values = None, values
+        split.slope[:], split.lower[:] = 0, -np.inf
         np.logical_and(acting, ~self._is_forced, out=split.pending)
         self._start()
         if self._is_forced.any():
@@ -72,11 +82,11 @@ class SharedOperator:
             else:
                 levels.level_off(split, enough, is_last, shares)
         lower, upper = np.where(acting, split.lower, 0), np.where(acting, split.upper, 0)
-        middle = self._sign * (lower + upper) / 2
+        middle = (lower + upper) / 2
         rounding = self._rounding + 2 * (n_actions + 2) * ROUNDOFF * np.abs(middle).max()
         self.error = float(np.abs(upper - lower).max() / 2 + rounding)
-        terminal = self._problem.terminal_values
-        return middle if terminal is None else np.where(acting, middle, terminal)
+        self.played = self._as_values(upper if self._is_given else lower)
+        return self._as_values(middle)
 
     def q_table(self, swept: Floats) -> Floats:
         """The Q of nature's reply, after the sweep that gave `swept`."""
@@ -85,10 +95,29 @@ class SharedOperator:
             return np.where(self.policy > 0, self._sign * split.value, split.nominal)
         return np.minimum(split.nominal, swept[:, None])
 
-    def choice(self) -> Choice:
-        """Nature's last choice, in the rows that the policy plays."""
+    def chain(self) -> Chain:
+        """Both players' last choices. The next sweep uses them to foresee its split."""
         rows = np.flatnonzero((self.policy > 0) & ((self.radius > 0) | self._is_forced[:, None]))
-        return replace(self._choice, rows=rows, shares=self.policy.ravel()[rows])
+        choice = replace(self._choice, rows=rows, shares=self.policy.ravel()[rows])
+        self._chain = Chain(self.by_pair, choice)
+        return self._chain
+
+    def _as_values(self, found: Floats) -> Floats:
+        terminal, values = self._problem.terminal_values, self._sign * found
+        return values if terminal is None else np.where(self._problem.acting, values, terminal)
+
+    def _foresee(self, chain: Chain, change: Floats) -> None:
+        """Take a turn along the last sweep's lines, moved as far as nature's choice moves them.
+
+        That spares solving every row at a split that is out of date. It proves nothing.
+        """
+        split, rows, drifts = self._split, chain.choice.rows, self._sign * chain.drifts(change)
+        split.value.ravel()[rows] += drifts
+        split.height.ravel()[rows] += drifts
+        split.pending[:] = self._problem.acting & ~self._is_forced
+        unknown = np.flatnonzero((self.radius > 0) & (self.policy * split.slope == 0))
+        split.pending[unknown // self._problem.n_actions], split.lower[:] = False, -np.inf
+        levels.level_off(split, 0.0, False, np.empty(self._problem.n_actions))
 
     def _start_floors(self, values: Floats) -> None:
         """Where all rows share their least target, no pass over them has to find it."""
@@ -98,15 +127,13 @@ class SharedOperator:
             floor[:] = -np.inf
             return
         least = problem.gamma * float((self._sign * values).min())
-        paid = self._sign * problem.pair_rewards.reshape(floor.shape)
-        floor[:] = np.where(problem.allowed, paid + least, -np.inf)
-        size = abs(least) + float(np.abs(paid).max(where=problem.allowed, initial=0))
-        self._rounding = max(self._rounding, 3 * ROUNDOFF * size)
+        np.add(self._paid, least, out=floor)
+        self._rounding = max(self._rounding, 3 * ROUNDOFF * (abs(least) + self._most_paid))
 
     def _start(self) -> None:
         """Split the budgets that have no split: by the policy, or all for the best centre."""
         split = self._split
-        new = np.flatnonzero(split.pending & ~self.radius.any(axis=1))
+        new = np.flatnonzero(split.pending & (np.einsum("sa->s", self.radius) == 0))
         if self._is_given:
             shares = (self.policy[new] > 0) / (self.policy[new] > 0).sum(axis=1, keepdims=True)
             self.radius[new] = shares * split.budget[new, None] * (1 - 4 * ROUNDOFF)
@@ -131,7 +158,7 @@ class SharedOperator:
             radii[new] = np.inf
             floors[new], radii[rows] = self._worst(values, new, None), radius
         value, floor = self._worst(values, rows, self._choice), floors[rows]
-        paid = self._sign * self._problem.pair_rewards[rows]
+        paid = self._paid.ravel()[rows]
         found = Solved(radius, self._choice.dual[rows], value - paid, floor - paid)
         assert self.by_pair.kernel.slope is not None
         slope, inherited = self.by_pair.kernel.slope(found)
@@ -142,13 +169,10 @@ class SharedOperator:
         height = np.where(has_line, value + np.maximum(slope - doubt, 0) * radius, floor)
         split.value.ravel()[rows] = value
         # A row on its floor keeps its last line, which tells how much it needs to stay there.
-        renewed = has_line | (split.slope.ravel()[rows] == 0)
-        for kept, part in (
-            (split.height, height),
-            (split.slope, slope + doubt),
-            (split.doubt, doubt),
-        ):
-            kept.ravel()[rows[renewed]] = part[renewed]
+        renewed = np.flatnonzero(has_line | (split.slope.ravel()[rows] == 0))
+        rows, doubt = rows[renewed], doubt[renewed]
+        split.height.ravel()[rows], split.doubt.ravel()[rows] = height[renewed], doubt
+        split.slope.ravel()[rows] = slope[renewed] + doubt
 
     def _worst(self, values: Floats, rows: Ints, choice: Choice | None) -> Floats:
         """The Q of these rows at their radii, with the sign that nature minimises."""

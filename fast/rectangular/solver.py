@@ -14,7 +14,7 @@ from drqi.core.errors import SolverError
 from drqi.core.problem import FixedPoint, Iterate, Problem
 from drqi.core.progress import Progress
 from drqi.fast.compiling import ROUNDOFF
-from drqi.fast.frozen import Chain, best_response
+from drqi.fast.frozen import best_response
 from drqi.fast.menus.solver import Unsolved
 from drqi.fast.rectangular.operator import SharedOperator
 
@@ -90,7 +90,7 @@ def fixed_point(
         elif plain:
             values, idle, plain = swept + shift, 0, plain - 1
         else:
-            values = _newton(operator, values, swept, enough, leaks)
+            values = _newton(operator, values, enough, leaks)
 
 
 def _point(
@@ -102,15 +102,13 @@ def _point(
     return FixedPoint(swept + shift, actions, bound, *work, np.where(acting, bound, 0), policy, q)
 
 
-def _newton(
-    operator: SharedOperator, values: Floats, swept: Floats, enough: float, leaks: bool
-) -> Floats:
+def _newton(operator: SharedOperator, values: Floats, enough: float, leaks: bool) -> Floats:
     """The values if both players kept to their choices: by linear steps, if those are quick."""
-    chain, ahead, change = Chain(operator.by_pair, operator.choice()), swept.copy(), swept - values
+    ahead, change = operator.played.copy(), operator.played - values
     change -= 0.0 if leaks else change.mean()
-    if chain.advance(ahead, change, enough, leaks, _MOST_LINEAR_STEPS):
+    if operator.chain().advance(ahead, change, enough, leaks, _MOST_LINEAR_STEPS):
         return ahead
     try:
         return best_response(operator.by_pair, values, operator.policy, enough, False)
     except Unsolved:
-        return swept
+        return operator.played
