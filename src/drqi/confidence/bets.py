@@ -141,6 +141,7 @@ class _Model:
         )
         cells = (origins, np.append(tickets.successors, diagonal))
         self._system = sparse.csc_array((entries, cells), (size, size))
+        self._system.eliminate_zeros()  # Endings point to state 0, and would fill in the factors.
         self._factors: Any = None
         # The number of all states would let later rows choose the solver.
         if is_acyclic or np.count_nonzero(np.bincount(tickets.owners)) <= _MOST_FACTORED:
