@@ -108,7 +108,7 @@ def test_a_workbook_as_people_keep_it(sheets, tmp_path):
     ("sheets", "cause"),
     [
         ({}, "is empty"),
-        ({"May": ROWS, "June": ROWS}, "the sheets 'May' and 'June' all have the columns"),
+        ({"May": ROWS, "June": ROWS}, "the sheets 'May' and 'June' all seem to have the columns"),
         ({"log": changed(0, 2, "pay")}, "no column 'reward'; its columns are 'state'"),
         ({"log": [[], *changed(2, 2, "#DIV/0!")]}, "sheet 'log', row 4: reward has no value"),
         ({"log": changed(1, 2, datetime.date(2024, 1, 3))}, "row 2: .* type a fraction as =1/3"),

@@ -103,3 +103,50 @@ def test_infinities_in_an_unused_column_are_checked_like_any_value():
     assert [c.id for c in drqi.fit(log, **BANDIT).checks if c.status == "refuted"][
         -1
     ] == "column:odds"
+
+
+@pytest.mark.parametrize("header", [False, ["state", "action", "reward (EUR)"]])
+def test_a_table_that_goes_on_in_another_sheet_is_refused(header, tmp_path):
+    rows = pd.DataFrame(PAIRS | {"reward": [0, 0.5]})
+    with pd.ExcelWriter(tmp_path / "log.xlsx", engine="openpyxl") as book:
+        rows.to_excel(book, sheet_name="log", index=False)
+        rows.to_excel(book, sheet_name="more", index=False, header=header)
+        rows.iloc[:, ::-1].to_excel(book, sheet_name="other", index=False, header=False)
+    with pytest.raises(drqi.InputError, match="the sheets 'log' and 'more' all seem"):
+        drqi.read_log(tmp_path / "log.xlsx")
+
+
+ROWS = pd.DataFrame(PAIRS | {"reward": [0, 1], "terminated": 1})
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        ROWS.assign(state=ROWS.state.map(str.encode)),
+        dict(ROWS) | {"state": np.array(PAIRS["state"], "S")},
+        ROWS.to_records(index=False),
+        list(ROWS.itertuples(index=False)),
+    ],
+    ids=["bytes", "array of bytes", "records", "named tuples"],
+)
+def test_other_containers_hold_the_same_labels(source):
+    assert drqi.read_log(source).states.tolist() == PAIRS["state"]
+
+
+@pytest.mark.parametrize("hidden", ["\u200b", "\ufeff", "\u00ad"])
+def test_a_character_that_nobody_sees_is_pointed_out(hidden):
+    log = drqi.read_log(ROWS.assign(state=["low", f"{hidden}low"]))
+    assert "two different states" in " ".join(log.notes)
+
+
+@pytest.mark.parametrize("last", [np.inf, (3, np.inf)])
+def test_the_edge_of_a_last_bin_can_be_saved(last, tmp_path):
+    fit = drqi.fit(drqi.read_log(dict(ROWS) | {"state": [last, last]}), method="evi", **BANDIT)
+    fit.save(tmp_path / "fit.json")
+    assert drqi.load(tmp_path / "fit.json").policy[last] == "treat"
+
+
+def test_a_table_of_one_column_is_told_what_separates_cells(tmp_path):
+    ROWS.to_csv(tmp_path / "log.csv", sep="~", index=False)
+    with pytest.raises(drqi.InputError, match="a comma, a semicolon"):
+        drqi.read_log(tmp_path / "log.csv")

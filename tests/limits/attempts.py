@@ -172,7 +172,7 @@ def drn(line=20, lines=0, states=1, models=1):
     names = " ".join(f"r{number}" for number in range(models))
     header = f"@type: MDP\n@reward_models\n{names}\n@nr_states\n{states}\n@model\n"
     with open("model.drn", "w") as file:
-        file.write(header + "state 0 ".ljust(line - 1, "x") + "\n\taction 0\n\t\t0 : 1\n")
+        file.write(header + "state 0 ".ljust(line, "x") + "\n\taction 0\n\t\t0 : 1\n")
         for done in range(9, lines, 1000):
             file.write("\t\t0 : 0\n" * min(1000, lines - done))
         file.writelines(f"state {state}\n" for state in range(1, states))

@@ -1,6 +1,5 @@
 """Results go to standard output, everything else to standard error. Users' text stays text."""
 
-import json
 import logging
 import sys
 import textwrap
@@ -59,7 +58,9 @@ def showing_progress() -> Iterator[None]:
 
 
 def print_json(document: Any) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
+    from drqi.io.results import as_json
+
+    print(as_json(document))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -85,7 +86,8 @@ def up(bound: float) -> str:
 
 
 def _rounded(bound: float, rounding: str) -> str:
-    return f"{float(Context(_DIGITS, rounding).create_decimal(repr(float(bound)))) + 0.0:g}"
+    """The last two digits of a float are noise, as in 1 / (1 - 0.9)."""
+    return f"{float(Context(_DIGITS, rounding).create_decimal(f'{bound:.15g}')) + 0.0:g}"
 
 
 def confidence(delta: float) -> str:

@@ -27,13 +27,12 @@ def stoppable() -> Iterator[None]:
 
     def repeat() -> None:
         while not has_ended.wait(_SECONDS_TO_REPEAT):
-            signal.raise_signal(received[0])
+            if received:
+                signal.raise_signal(received[0])
 
     def stop(number: int, _: FrameType | None) -> None:
         is_unwinding = bool(received) and sys.exception() is not None
-        if not received:
-            received.append(number)
-            repeater.start()
+        received.append(number)
         if not is_unwinding and not has_ended.is_set():
             raise KeyboardInterrupt
 
@@ -41,6 +40,7 @@ def stoppable() -> Iterator[None]:
     is_main = threading.current_thread() is threading.main_thread()
     # Under nohup, or in the background of a script, a signal is ignored on purpose.
     heard = [each for each in _SIGNALS if is_main and signal.getsignal(each) != signal.SIG_IGN]
+    repeater.start()  # Within the handler, a second signal could interrupt this.
     earlier = {each: signal.signal(each, stop) for each in heard}
     try:
         yield
@@ -49,8 +49,7 @@ def stoppable() -> Iterator[None]:
             raise
     finally:
         has_ended.set()
-        if received:
-            repeater.join()
+        repeater.join()
         for each, handler in earlier.items():
             signal.signal(each, handler)
     if received:

@@ -1,4 +1,4 @@
-"""Which column is a log's time: the one that the user maps, or else one that is named like it."""
+"""Which column is a log's time: the one that is mapped, one that is named so, or an index."""
 
 from drqi.core.arrays import Floats
 from drqi.core.errors import InputError
@@ -10,6 +10,8 @@ from drqi.io.times import Times
 
 # The finest come first.
 _USUAL = (("timestamp",), ("datetime",), ("date", "time"), ("time",), ("date",))
+# What a frame's index is called once it is saved, if it had no name.
+_INDEX = ("index", "unnamed0", "indexlevel0")
 
 
 class Clocks:
@@ -20,9 +22,16 @@ class Clocks:
         self._candidates = [Times("time")] if self._is_declared else []
         self.questions: list[Question] = []
         unused = {simplified(table.reader.header[at]): at for at in table.unused}
-        for names in _USUAL if "time" not in chosen and "count" not in table else ():
+        self._indexes: list[Times] = []
+        if "time" in chosen or "count" in table:
+            return
+        for names in _USUAL:
             if set(names) <= set(unused):
                 self._candidates.append(Times(table.include(*(unused[name] for name in names))))
+        indexes = [unused[name] for name in _INDEX if name in unused]
+        indexes += [0] if not table.reader.header[0] else []
+        self._indexes = [Times(table.include(at)) for at in indexes]
+        self._candidates += self._indexes
 
     def read(self, block: Block) -> dict[str, Floats]:
         """The first block decides among the candidates. Dates come before numbers."""
@@ -36,6 +45,7 @@ class Clocks:
                 # A column of dates alone may be of anything.
                 if (times.has_dates or times.seems_dated) and simplified(times.name) != "date":
                     errors.append(error)
+        found = {t: read for t, read in found.items() if t.has_dates or t not in self._indexes}
         if errors and not any(times.has_dates for times in found):
             self._ask(errors[0])
         self._candidates = sorted(found, key=lambda times: not times.has_dates)[:1]

@@ -54,12 +54,12 @@ class _Fault(Exception):
 
 class _Lines:
     def __init__(self, text: IO[str]) -> None:
-        self.number, self._read = 0, partial(text.readline, MAX_LINE + 1)
+        self.number, self._read = 0, partial(text.readline, MAX_LINE + 2)
 
     def __iter__(self) -> Iterator[str]:
         for line in iter(self._read, ""):
             self.number += 1
-            if len(line) > MAX_LINE:
+            if len(line) > MAX_LINE and len(line.rstrip("\r\n")) > MAX_LINE:
                 raise _Fault(f"it has more than {MAX_LINE:,} characters")
             yield line
 

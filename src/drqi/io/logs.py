@@ -91,9 +91,8 @@ class LogStream(Source):
 
         parts = frozenset([*table.parts, *rules])
         places, copies = table.reader.places, table.reader.copies
-        self.form = Form(
-            table.name, parts, self.state_space, places, endings, autoreset, copies, clock
-        )
+        options = (endings, autoreset, copies, clock, "step" in chosen)
+        self.form = Form(table.name, parts, self.state_space, places, *options)
         batches = mapped(translated, written)
         if "next_state" in table and "episode" not in table:
             _require_next_states(batches, self.form)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from drqi.core.arrays import Floats, Ints
 from drqi.core.meaning.links import mostly_linked
 from drqi.core.meaning.terms import Form, Meaning, Question, column_option, option
 from drqi.core.rows import Rows, head
+from drqi.io.dates import are_calendar_times
 from drqi.io.tables.headers import ColumnNames, simplified
 
 _COUNT = re.compile(r"n|nn|0|len|size|num|cnt|total|times|visits|occurrences|multiplicity")
@@ -46,7 +48,9 @@ def questions(
                 claim = f"there is no next_state, and the column {name!r} is not used"
                 yield _question(form, first, 0, claim, "next_state", name)
     if "next_state" not in form and meaning.order == "trajectories":
-        yield from _about_neighbours(head(meaning.batches), form, others, chosen)
+        for question in _about_neighbours(head(meaning.batches), form, others, chosen):
+            # Even if only the first reward counts, it matters which row is the first.
+            yield replace(question, unless=None) if meaning.has_episodes else question
     if "next_state" in form and meaning.order == "unlinked" and "episode" not in chosen:
         yield from _about_streams(first.take(slice(_ROWS_TO_LINK)), form, others)
     is_open, ended = "truncated" not in form and "truncated" not in chosen, first["terminated"]
@@ -88,7 +92,7 @@ def _about_neighbours(
         values, words = rows[key], _words(name)
         if _SUBJECT.search(words) and "episode" not in form and 2 < _distinct(values) < len(rows):
             part, breaks = "episode", goes_on & (values[1:] != values[:-1])
-        elif _TIME.search(words) and "step" not in form and "time" not in form:
+        elif "step" not in form and "time" not in form and _is_like_a_time(words, values):
             part, breaks = "time", goes_on & (values[1:] < values[:-1])
         else:
             continue
@@ -98,6 +102,11 @@ def _about_neighbours(
                 f"{name!r} {'goes back' if part == 'time' else 'changes'} between them"
             )
             yield _question(form, rows, int(breaks.argmax()), claim, part, name)
+
+
+def _is_like_a_time(words: str, values: Floats) -> bool:
+    """By its name, or as dates and Unix times are."""
+    return bool(_TIME.search(words)) or are_calendar_times(values.min(), values.max())
 
 
 def _about_streams(rows: Rows, form: Form, others: Mapping[str, str]) -> Iterator[Question]:

@@ -1,6 +1,7 @@
 """Result files: JSON with a format version."""
 
 import json
+import math
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
@@ -89,9 +90,27 @@ def check_result_path(path: Path, kind: str) -> None:
     outputs.check_replaceable(path, f"a {kind} that drqi saved", outputs.is_document(kind))
 
 
+def as_json(document: Any) -> str:
+    try:
+        return json.dumps(document, indent=2, allow_nan=False, default=str)
+    except ValueError:
+        return json.dumps(_without_infinities(document), indent=2, allow_nan=False, default=str)
+
+
+def _without_infinities(part: Any) -> Any:
+    """JSON has none. A label with one, as the edge of a last bin is, is kept as its text."""
+    if isinstance(part, dict):
+        return {key: _without_infinities(value) for key, value in part.items()}
+    if isinstance(part, list):
+        return list(map(_without_infinities, part))
+    if isinstance(part, tuple):
+        return part if tuple(map(_without_infinities, part)) == part else str(part)
+    return str(part) if isinstance(part, float) and math.isinf(part) else part
+
+
 def write_result(document: Mapping[str, Any], path: str | PathLike[str]) -> None:
     check_result_path(Path(path), document["kind"])
-    text = json.dumps(document, indent=2, allow_nan=False, default=str)
+    text = as_json(document)
     with outputs.atomic_path(path) as draft:
         draft.write_text(text + "\n", encoding="utf-8")
 

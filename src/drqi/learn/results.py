@@ -188,7 +188,9 @@ def _listing_mixtures(policy: Any) -> Any:
     if isinstance(policy, list):
         return [_listing_mixtures(step) for step in policy]
     return {
-        state: {"probabilities": list(choice.items())} if isinstance(choice, dict) else choice
+        state: {"probabilities": [*map(list, choice.items())]}
+        if isinstance(choice, dict)
+        else choice
         for state, choice in policy.items()
     }
 

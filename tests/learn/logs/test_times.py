@@ -73,6 +73,9 @@ SPELLINGS = {
     "months": pd.period_range("2004-09", periods=len(STEPS), freq="M").astype(str),
     "full stops": MOMENTS.dt.strftime("%d.%m.%Y %H:%M:%S"),
     "names of months": MOMENTS.dt.strftime("%d-%b-%Y %H:%M"),
+    "compact ISO": MOMENTS.dt.strftime("%Y%m%dT%H%M%SZ"),
+    "as in mail": MOMENTS.dt.strftime("%a, %d %b %Y %H:%M:%S GMT"),
+    "days as numbers": pd.date_range("2023-12-20", periods=120).strftime("%Y%m%d").astype(int),
     "Unix seconds": 1718107200 + 7 * np.arange(len(STEPS)),
     "Unix nanoseconds": 1718107200 * 10**9 + np.arange(len(STEPS)),
     "fractions": 2.5 * np.arange(len(STEPS)) - 20,
@@ -127,6 +130,8 @@ def test_a_stream_gives_the_clean_files_bound(tmp_path, cli, monkeypatch):
         (["24-06-30", "24-07-01", "24-07-02"], "if the year comes first"),
         (["24.06.30", "24.07.01", "24.07.02"], "if the year comes first"),
         (["2024-06-11 12-15", "2024-06-11 13-00", "2024-06-11 13-05"], "that drqi reads"),
+        (["2024-11-01 08:00", "2024-12-01 08:00", "13/01/2024 08:00"], "has swapped the day"),
+        ([1718107200, 0, 1718107202], "as if a time were missing"),
         (["23:58", "23:59", "00:01"], "has no date"),
         (["2024-06-11 12:00 CST"] * 3, "offset"),
         (["day 9", "day 10", "day 11"], "neither a number nor a date"),
@@ -248,12 +253,21 @@ def test_no_row_is_made_to_follow_one_that_it_did_not(seed, lacking, name, ties,
 @pytest.mark.parametrize(
     "times",
     [
-        MOMENTS.dt.strftime("%Y%m%d_%H%M%S"),
+        MOMENTS.dt.strftime("%Y年%m月%d日 %H:%M"),
+        (MOMENTS - MOMENTS[0]).astype(str),
+        [None, *SPELLINGS["Unix seconds"][1:]],
         MOMENTS.dt.strftime("%a %b %d %H:%M:%S %Y"),
         MOMENTS.dt.strftime("%Y-%m-%d %H:%M CEST"),
         ["NA", *MOMENTS[1:].astype(str)],
     ],
-    ids=["compact", "ctime", "zone by letters", "first one missing"],
+    ids=[
+        "Chinese",
+        "pandas' durations",
+        "a blank among Unix times",
+        "ctime",
+        "zone by letters",
+        "first one missing",
+    ],
 )
 def test_dates_that_cannot_be_read_are_not_passed_over(times):
     assert "--column time=" in asked(STEPS.assign(time=times))
@@ -262,6 +276,54 @@ def test_dates_that_cannot_be_read_are_not_passed_over(times):
 @pytest.mark.parametrize("times", [["morning", "evening"], ["0:12", "1:30"], ["may be", "v1.2"]])
 def test_a_time_that_is_no_date_is_an_unused_column(times):
     assert not asked(walks().assign(time=times * 60))
+
+
+@pytest.mark.parametrize("suffix", ["", "csv", "parquet"])
+def test_an_index_of_dates_is_the_time(suffix, tmp_path):
+    source = table = shuffled(STEPS.drop(columns="next_state").set_index(MOMENTS))
+    if suffix:
+        getattr(table, f"to_{suffix}")(source := tmp_path / f"log.{suffix}")
+    assert is_in_order(source)
+
+
+def test_an_index_of_numbers_is_no_time(tmp_path):
+    VISITS.set_index(-VISITS.index).to_csv(tmp_path / "log.csv")
+    assert is_in_order(tmp_path / "log.csv", **SINGLE)
+
+
+UNMARKED = VISITS.assign(episode=VISITS.index // 10)
+DATED = UNMARKED.assign(episode=7 * UNMARKED.episode % 12, date=MOMENTS[UNMARKED.episode].values)
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (UNMARKED[::-1], "the newest episode comes first"),
+        (DATED[::-1], "the newest episode comes first"),
+        (shuffled(DATED), "not in the order of time, and nothing says which row"),
+        (shuffled(UNMARKED.assign(erstellt=MOMENTS)), "'erstellt' goes back"),
+    ],
+)
+@pytest.mark.parametrize("gamma", [0, 0.5])
+def test_rows_that_only_the_file_orders_must_not_be_reversed(table, cause, gamma):
+    with pytest.raises(drqi.InputError, match=cause):
+        drqi.fit(drqi.read_log(table), gamma=gamma, reward_range=(0, 120))
+
+
+def test_the_newest_episode_may_come_first_if_its_rows_are_known_to_go_forward():
+    def newest_first(table):
+        return table.sort_values("episode", ascending=False, kind="stable")
+
+    assert is_in_order(newest_first(UNMARKED), columns={"step": []})
+    assert is_in_order(newest_first(UNMARKED.assign(terminated=UNMARKED.index % 10 == 9)))
+    assert is_in_order(newest_first(UNMARKED.assign(time=MOMENTS)))
+    assert is_in_order(newest_first(DATED))
+
+
+@pytest.mark.parametrize("spell", ["run{}-ep{}".format, lambda *parts: parts])
+def test_ids_sort_part_by_part(spell):
+    ids = [spell(*divmod(at, 12)) for at in range(120)]
+    assert is_in_order(shuffled(VISITS.assign(episode=ids)), **SINGLE)
 
 
 def test_durations_in_a_workbook(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 
 from drqi.core.arrays import Bools, Floats, Ints
 from drqi.core.meaning.terms import Form, Question, column_option, option
-from drqi.core.rows import Batches, Rows, with_following
+from drqi.core.rows import Batches, Rows, head, with_following
 
 _MOST_COPIES = 64
 _ROWS_TO_TRY = 2**14
@@ -29,8 +29,9 @@ _SIGNS = {
         "episode",
         lambda row, _: row["terminated"],
         "it is terminated, but its episode goes on at {following}",
-        "Remove rows that are padding, repeats or the fillers of an autoreset. If the ids name "
-        f"something that has many episodes, ignore them with {column_option('episode', None)}",
+        "Put the oldest row first, and remove rows that are padding, repeats or the fillers of an "
+        "autoreset. If the ids name something that has many episodes, ignore them with "
+        f"{column_option('episode', None)}",
     ),
     "step-gap": _Sign(
         "step",
@@ -107,6 +108,33 @@ def about_gaps(found: Break, form: Form) -> Question:
         f"{option('endings', 'truncated')}",
         "independent",
     )
+
+
+def about_direction(episodes: Batches, form: Form, is_timed: bool) -> list[Question]:
+    """Where only the file orders an episode's rows, it must not be reversed or shuffled."""
+    if "step" in form or "next_state" in form or form.rows_go_forward:
+        return []
+    rows = head(episodes)
+    goes_on, places = ~rows["opens"][1:], rows["row"]
+    closes_with_a_flag = (goes_on & rows.stops[1:] & np.append(~goes_on[1:], True)).any()
+    if not goes_on.any() or closes_with_a_flag:
+        return []
+    if is_timed and np.diff(rows["time"])[goes_on].any():
+        return []
+    openings = places[rows["opens"]]
+    is_scattered = np.median(np.diff(places)[goes_on]) > 1
+    if len(openings) > 3 and np.corrcoef(openings, np.arange(len(openings)))[0, 1] < -0.9:
+        disorder = "the newest episode comes first"
+    elif is_timed and is_scattered and (np.diff(rows["time"][places.argsort()]) < 0).any():
+        disorder = "the rows are not in the order of time"
+    else:
+        return []
+    message = (
+        f"{form.at(places[goes_on.argmax()])}: {disorder}, and nothing says which row of this "
+        f"episode came first. Put the oldest row first, or map {column_option('step')}. If each "
+        f"episode's rows are in order, pass {column_option('step', None)}"
+    )
+    return [Question("direction", message)]
 
 
 def mostly_linked(first: Rows, form: Form) -> bool:

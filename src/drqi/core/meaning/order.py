@@ -138,10 +138,10 @@ def positioned(batches: Batches) -> Iterator[Rows]:
 
 
 def sort_keys(ids: Labels) -> tuple[Ints, Ints]:
-    """For each id, the number that its digits spell, and 64 bits that tell it from all others.
+    """For each id, a number that sorts as its numbers do, and 64 bits that tell it from all others.
 
-    >>> sort_keys(["run-10", "run-9", 3])[0].tolist()
-    [10, 9, 3]
+    >>> sort_keys(["run-10", "run-9", 3, (1, 0), (0, 11)])[0].tolist()
+    [10, 9, 3, 1000000000, 11]
     """
     if all(type(label) is int and 0 <= label < 10**_DIGITS for label in ids):
         numbers = np.array(ids, dtype=np.int64)
@@ -152,7 +152,11 @@ def sort_keys(ids: Labels) -> tuple[Ints, Ints]:
 
 def _sort_key(label: Hashable) -> tuple[int, int]:
     text = str(label)
-    serial = int(re.sub("[^0-9]", "", text)[-_DIGITS:] or 0)
+    numbers = re.findall("[0-9]+", text)
+    # Longer numbers, as in a date with a time of day, have a fixed width of their own.
+    if numbers and max(map(len, numbers)) <= (width := _DIGITS // len(numbers)):
+        numbers = [number.zfill(width) for number in numbers]
+    serial = int("".join(numbers)[-_DIGITS:] or 0)
     if str(serial) == text:
         return serial, serial
     digest = hashlib.blake2b(text.encode(), digest_size=8).digest()

@@ -68,6 +68,8 @@ def arrange(batches: Batches, form: Form, storage: Storage) -> Arranged:
             found.notes.append(f"The rows are read as {lag:,} environments that take turns.")
     if timing:
         found.is_timed, found.questions = timing.is_used, timing.questions + found.questions
+    if "episode" in form:
+        found.questions += links.about_direction(batches, form, found.is_timed)
     if has_fillers is True:  # They were counted among the steps.
         found.form = replace(form, parts=form.parts - {"step"})
     unneeded = _WORKING_COLUMNS if "step" in found.form else (*_WORKING_COLUMNS, "step")

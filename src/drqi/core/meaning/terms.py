@@ -60,6 +60,7 @@ class Form:
     copies: how many environments take turns in the rows, if the source says so.
     places: where a person finds some rows.
     clock: what is known of the rows' column `time`, if they have one.
+    rows_go_forward: the user says that each episode's rows are written in their order.
     """
 
     name: str
@@ -70,6 +71,7 @@ class Form:
     autoreset: bool | None = None
     copies: int | None = None
     clock: Clock | None = None
+    rows_go_forward: bool = False
 
     def __post_init__(self) -> None:
         if self.endings not in (None, *ENDINGS):

@@ -167,7 +167,9 @@ class Timing:
                     f"is the same as at {other}, and the rows are not in the order of time, so "
                     f"nothing says which came first. Give finer times, or {column_option('step')}"
                 )
-                self._ask(rows["row"][found.argmax()], cause, "myopic")
+                # Even if only the first reward counts, it matters which row is the first.
+                has_starts = "episode" in self.form or self.form.has_flags
+                self._ask(rows["row"][found.argmax()], cause, None if has_starts else "myopic")
                 return
 
     def _ask_if_coarse(self, timed: Batches, what: str) -> None:

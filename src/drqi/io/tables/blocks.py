@@ -105,8 +105,8 @@ class Block:
 
     def naturals(self, part: str) -> Ints:
         values = self._finite(part, cells.read_number)
-        whole = (values >= 0) & (values <= 2**53) & (values == np.floor(values))
-        self.require(whole, part, "is not a whole number from 0 to 2**53")
+        whole = (values >= 0) & (values < 2**53) & (values == np.floor(values))
+        self.require(whole, part, "is not a whole number from 0 to 2**53 - 1")
         return values.astype(np.int64)
 
     def flags(self, part: str) -> Bools:

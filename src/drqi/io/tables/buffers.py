@@ -39,6 +39,10 @@ def unpacked(source: Any) -> Buffer | None:
         return _d3rlpy(source.episodes)
     if isinstance(source, list | tuple) and source and isinstance(source[0], Mapping):
         return _of_records(source)
+    if isinstance(source, list | tuple) and source and hasattr(source[0], "_asdict"):
+        return _of_records([row._asdict() for row in source])
+    if isinstance(source, np.ndarray) and source.dtype.names:
+        return _of_mapping({name: source[name] for name in source.dtype.names})
     return None
 
 

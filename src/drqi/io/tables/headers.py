@@ -30,6 +30,10 @@ _OTHER_NAMES = {
     "probability": ("probabilities", "prob"),
 }
 HEADER_LINES = 100  # The header is looked for among so many.
+_ONE_COLUMN = (
+    f". A text table needs a header within its first {HEADER_LINES} lines, with a comma, a "
+    "semicolon, a tab, a bar or one space between the names. JSON and DRN need their suffixes"
+)
 _MAY_BE_SEVERAL = ("state", "next_state", "action", "episode", "time")
 
 
@@ -96,6 +100,8 @@ class Layout:
                         f"the mapping of columns leaves none for {part}, which is needed"
                     )
                 advice = f". Map it with {column_option(part)}" if self.may_be_mapped else ""
+                if len(header) == 1:
+                    advice = _ONE_COLUMN
                 raise InputError(f"{source} has no column {part!r}; {_listing(header)}{advice}")
         return {part: found[part] for part in self.parts if found[part]}
 

@@ -18,7 +18,9 @@ def collected(source: Any) -> Any:
         if hasattr(type(source), method) and not hasattr(type(source), "create_view"):
             source = getattr(source, method)()
             break
-    if hasattr(source, "iloc"):  # A named level of a pandas index is a column like any other.
+    if hasattr(source, "iloc"):  # A pandas index with names or dates is a column like any other.
+        if source.index.name is None and source.index.dtype.kind == "M":
+            source = source.rename_axis("index")
         levels = [name for name in source.index.names if name is not None and name not in source]
         return source.reset_index(levels) if levels else source
     return source

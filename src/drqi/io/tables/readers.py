@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -39,7 +40,7 @@ class Reader(ABC):
         return cell
 
     def label(self, value: Any) -> Hashable:
-        label = or_missing(_without_decimals(plain(value)))
+        label = or_missing(_as_in_text(plain(value)))
         return label if isinstance(label, int | float | tuple | None) else str(label) or None
 
     def places(self, rows: Sequence[int]) -> list[str]:
@@ -47,12 +48,14 @@ class Reader(ABC):
         return [f"row {row + 1}" for row in rows]
 
 
-def _without_decimals(value: Any) -> Any:
-    """A decimal is the label that its digits are in a CSV file."""
+def _as_in_text(value: Any) -> Any:
+    """A decimal is the label that its digits are in a CSV file, and bytes are their text."""
     if isinstance(value, tuple):
-        return tuple(map(_without_decimals, value))
+        return tuple(map(_as_in_text, value))
     if isinstance(value, Decimal):
         return cells.read_label(f"{value:zf}") if value.is_finite() else float(value)
+    with suppress(UnicodeError):
+        return value.decode() if isinstance(value, bytes) else value
     return value
 
 

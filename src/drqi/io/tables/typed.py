@@ -149,6 +149,8 @@ class Json(Reader):
             )
 
     def _failure(self, cause: str) -> InputError:
+        # DuckDB counts objects and not lines, and may be one ahead.
+        cause = re.sub(r", at byte [0-9]+ in \S+ ([0-9]+)", r" in or just before object \1", cause)
         return InputError(f"cannot read {self.name}: {cause}")
 
     def _query(self, sql: str, width: int = 1, **values: Any) -> Iterator[Batch]:

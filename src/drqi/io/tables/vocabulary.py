@@ -76,6 +76,8 @@ def look(label: Hashable) -> Hashable:
     if isinstance(label, int | float) and not isinstance(label, bool):
         return label
     text = "".join(unicodedata.normalize("NFKC", str(label)).casefold().split()).rstrip(".")
+    if not text.isascii():  # Such as a space of no width, or a byte-order mark.
+        text = "".join(sign for sign in text if unicodedata.category(sign) != "Cf")
     number = read_number(text)
     # Past this size, a float cannot tell two identifiers apart.
     return number if abs(number) < 2**53 else text

@@ -1,7 +1,9 @@
 """Spreadsheets' own files. Text in a cell means what it does in CSV; others keep their type."""
 
+import logging
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import date
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,10 +24,14 @@ _DAMAGE = (CalamineError, BadZipFile, ParseError, KeyError, NotImplementedError,
 
 
 class _Sheet(NamedTuple):
-    """`top` are the first rows as text, the last of which is the likeliest header."""
+    """`top` are the first rows as text, the last of which is the likeliest header.
+
+    `kinds` has the types of the cells in the row below that, with None for a blank.
+    """
 
     cells: Any
     top: list[list[str]]
+    kinds: list[type | None]
 
 
 class Workbook(Reader):
@@ -45,14 +51,7 @@ class Workbook(Reader):
             sheets = [_headed(sheet, layout) for sheet in shown if sheet.start is not None]
         if not sheets:
             raise InputError(f"{path} is empty")
-        fitting = [sheet for sheet in sheets if layout.fits(sheet.top[-1])]
-        if len(fitting) > 1:
-            names = " and ".join(repr(sheet.cells.name) for sheet in fitting[:5])
-            raise InputError(
-                f"{path}: the sheets {names} all have the columns {', '.join(layout.required)}. "
-                "Put the rows on one sheet, or hide the sheets that are not to be read"
-            )
-        self._sheet, top = max(fitting or sheets, key=lambda sheet: layout.score(sheet.top[-1]))
+        self._sheet, top, _ = _only_one(sheets, layout, self.name)
         *self._above, self.header = top
         with self._refusing():
             uncomputed = formulas.first_placeholder(path, self._sheet.name)
@@ -96,14 +95,45 @@ class Workbook(Reader):
 
 
 def _headed(sheet: Any, layout: Layout) -> _Sheet:
-    top = [
-        [str(plain(cell)).strip() for cell in row]
-        for row in islice(sheet.iter_rows(), HEADER_LINES)
-    ]
+    rows = list(islice(sheet.iter_rows(), HEADER_LINES))
+    top = [[str(plain(cell)).strip() for cell in row] for row in rows]
     scores = [layout.score(row) for row in top]
     if not any(scores):
         scores = [sum(map(bool, row)) for row in top]
-    return _Sheet(sheet, top[: scores.index(max(scores)) + 1])
+    header = scores.index(max(scores))
+    below = rows[min(header + 1, len(rows) - 1)]
+    return _Sheet(sheet, top[: header + 1], [_kind(cell) for cell in below])
+
+
+def _only_one(sheets: list[_Sheet], layout: Layout, name: str) -> _Sheet:
+    """The sheet with the table, unless another may hold more of its rows."""
+    fitting = [sheet for sheet in sheets if layout.fits(sheet.top[-1])]
+    best = max(fitting or sheets, key=lambda sheet: layout.score(sheet.top[-1]))
+    alike = [sheet for sheet in sheets if sheet in fitting or (fitting and _continues(sheet, best))]
+    if len(alike) > 1:
+        names = " and ".join(repr(sheet.cells.name) for sheet in alike[:5])
+        raise InputError(
+            f"{name}: the sheets {names} all seem to have the columns "
+            f"{', '.join(layout.required)}. Put the rows on one sheet, or hide the sheets that are "
+            "not to be read"
+        )
+    if len(sheets) > 1:
+        logging.getLogger("drqi").info("%s: only the sheet %r is read", name, best.cells.name)
+    return best
+
+
+def _continues(sheet: _Sheet, table: _Sheet) -> bool:
+    """Whether it has the table's numbers and texts, although with another header or none."""
+    if len(sheet.kinds) != len(table.kinds):
+        return False
+    filled = [pair for pair in zip(sheet.kinds, table.kinds, strict=True) if None not in pair]
+    return (float, float) in filled and all(one is other for one, other in filled)
+
+
+def _kind(cell: Any) -> type | None:
+    if not _has_value(cell):
+        return None
+    return float if type(cell) is int else date if isinstance(cell, date) else type(cell)
 
 
 def _has_value(cell: Any) -> bool:
