@@ -24,18 +24,24 @@ _AHEAD = 4
 
 
 def best_response(
-    operator: Operator, values: Floats, policy: Floats | None, enough: float, is_first: bool
+    operator: Operator,
+    values: Floats,
+    policy: Floats | None,
+    enough: float,
+    is_first: bool,
+    fee: float = 0,
 ) -> Floats:
     """The best values, or the policy's, if nature keeps to what it chooses against `values`.
 
-    They may leave residuals of `enough`. The operator takes over the best actions.
+    They may leave residuals of `enough`. The operator takes over the best actions. A `fee` is taken
+    off every reward, where a large common part of the values would drown their differences.
     """
     problem = operator.problem
     size, given = problem.n_states, np.append(values, problem.fixed_values)
     if operator.is_exact and problem.is_model:
-        moves = Moves.of(operator.table, problem.pair_rewards, problem.allowed, policy)
+        moves = Moves.of(operator.table, problem.pair_rewards - fee, problem.allowed, policy)
     else:
-        moves = _replies(operator, values, policy)
+        moves = _replies(operator, values, policy, fee)
         given = np.append(given, given.mean())[: moves.table.width]
     start = None
     if policy is not None or not is_first:
@@ -52,7 +58,7 @@ def best_response(
     return found.upper[:size, 0].copy()
 
 
-def _replies(operator: Operator, values: Floats, policy: Floats | None) -> Moves:
+def _replies(operator: Operator, values: Floats, policy: Floats | None, fee: float) -> Moves:
     """Nature's choice in each row. A row that is clipped pays its Q, and ends."""
     problem, table = operator.problem, operator.table
     _, choice = operator.choose(values, problem.allowed.astype(float) if policy is None else policy)
@@ -73,7 +79,7 @@ def _replies(operator: Operator, values: Floats, policy: Floats | None) -> Moves
         ends = stopped if ends is None else ends | stopped
         rewards = None if rewards is None else rewards * ~stopped
     chosen = SparseRows(choice.slots, columns, choice.mass, table.width, rewards, ends)
-    moves = Moves.of(chosen, paid, problem.allowed, policy)
+    moves = Moves.of(chosen, paid - fee, problem.allowed, policy)
     return _with_mean(moves) if (columns == table.width)[choice.mass > 0].any() else moves
 
 

@@ -51,7 +51,7 @@ def fixed_point(
         if point.error_bound > max(widest * accuracy.largest(point.values), _floor(problem)):
             raise SolverError(
                 f"with gamma = 1 only an error of {point.error_bound:.2g} can be proved: pass a "
-                "tol that allows it, a discount or a horizon"
+                "horizon, a discount or, if that error will do, a tol that allows it"
             )
     return point
 

@@ -58,7 +58,7 @@ def fixed_point(
     operator, gamma, acting = SharedOperator(problem, policy), problem.gamma, problem.acting
     leaks, progress = operator.by_pair.leaks or not acting.all(), Progress()
     values, slack, best = np.zeros(problem.n_states), 0.0, None
-    idle, plain, stretch = 0, 0, _PATIENCE
+    idle, plain, stretch, restart, before = 0, 0, _PATIENCE, values, np.inf
     while True:
         if not leaks:  # Only the differences matter, and the common part would add its rounding.
             values = values - (values.max() + values.min()) / 2
@@ -74,7 +74,7 @@ def fixed_point(
         progress.report("sweep %d: error bound %.2g", operator.sweeps, bound)
         idle = 0 if best is None or bound < gamma * best.error_bound else idle + 1
         if best is None or bound < best.error_bound:
-            best = _point(operator, acting, swept, shift, bound)
+            best, restart = _point(operator, acting, swept, shift, bound), swept
         goal = np.min(accuracy.aim(best.values[acting], tol, rtol)) if acting.any() else np.inf
         is_rounding = not slack and gamma * residual <= 2 * operator.error
         if best.error_bound <= goal or is_rounding:
@@ -84,11 +84,15 @@ def fixed_point(
         # Newton's method leaves the square of the residual, so its steps need be no more exact.
         expected = residual * min(residual / (np.ptp(swept) or 1), 0.1)
         enough = float(max(0.1 * expected, 0.25 * (1 - gamma) * goal))
-        slack = 0.0 if residual <= 2 * operator.error else enough
+        slack = 0.0 if plain or residual <= 2 * operator.error else enough
         if idle >= _PATIENCE:
-            values, idle, plain, stretch = best.values, 0, stretch, 2 * stretch
+            # In exact arithmetic the last stretch would have divided the bound by 7.
+            if stretch * (1 - gamma) > 4 and best.error_bound > 0.9 * before:
+                return best
+            values, idle, plain, before = restart, 0, stretch, best.error_bound
+            stretch *= 2
         elif plain:
-            values, idle, plain = swept + shift, 0, plain - 1
+            values, idle, plain = swept, 0, plain - 1
         else:
             values = _newton(operator, values, enough, leaks)
 
@@ -105,10 +109,10 @@ def _point(
 def _newton(operator: SharedOperator, values: Floats, enough: float, leaks: bool) -> Floats:
     """The values if both players kept to their choices: by linear steps, if those are quick."""
     ahead, change = operator.played.copy(), operator.played - values
-    change -= 0.0 if leaks else change.mean()
-    if operator.chain().advance(ahead, change, enough, leaks, _MOST_LINEAR_STEPS):
+    gain = 0.0 if leaks else float(change.mean())
+    if operator.chain().advance(ahead, change - gain, enough, leaks, _MOST_LINEAR_STEPS):
         return ahead
     try:
-        return best_response(operator.by_pair, values, operator.policy, enough, False)
+        return best_response(operator.by_pair, values, operator.policy, enough, False, gain)
     except Unsolved:
         return operator.played

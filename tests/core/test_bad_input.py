@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -120,3 +121,45 @@ def test_one_empty_interval_among_many_is_refused():
     box = drqi.Interval([[0, 0], [0.7, 0.7]], np.ones((2, 2)))
     with pytest.raises(drqi.InputError, match="row 1"):
         drqi.worst_case([[0.5, 0.5]] * 2, [0, 1], box)
+
+
+NAMES = {"state_space": ["down", "up"], "action_space": ["go", "stay"]}
+COINS = drqi.MDP(np.full((2, 2, 2), 0.5), [[0, 0], [1, 1]], 0.5, **NAMES)
+WARD = drqi.Log(["down", "up"], ["go", "stay"], [0, 1], ["up", "down"], **NAMES)
+
+
+def by_state(states):
+    return pd.Series([0.25, 0.75], states)
+
+
+def by_pair(states):
+    return pd.DataFrame([[0.0, 1.0], [1.0, 0.0]], states, COINS.action_space)
+
+
+def squared(states):
+    return pd.DataFrame(1 - np.eye(2), states, states)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda s: drqi.solve(COINS, drqi.SRectangular(drqi.TV(by_state(s)))),
+        lambda s: drqi.solve(COINS, drqi.TV(0.1, weights=by_state(s))),
+        lambda s: drqi.solve(COINS, drqi.TV(by_pair(s))),
+        lambda s: drqi.solve(COINS, drqi.TV(by_pair(s).stack())),
+        lambda s: drqi.solve(COINS, drqi.Wasserstein(0.1, squared(s))),
+        lambda s: drqi.solve(COINS, drqi.Interval(by_state(s) / 2, [1, 1])),
+        lambda s: drqi.solve(COINS, horizon=1, final_values=by_state(s)),
+        lambda s: drqi.bellman(COINS, by_state(s)),
+        lambda s: drqi.best_case(by_state(COINS.state_space), by_state(s), drqi.TV(0.1)),
+        lambda s: drqi.MDP(COINS.transitions, by_pair(s), 0.5, **NAMES),
+        lambda s: drqi.MDP(COINS.transitions, COINS.rewards, 0.5, start=by_state(s), **NAMES),
+        lambda s: drqi.fit(WARD, gamma=0.5, rewards=by_pair(s), method="evi"),
+    ],
+)
+def test_labels_must_agree_with_positions(call):
+    call(["down", "up"])
+    call(None)
+    for states in (["up", "down"], ["up", "dawn"]):
+        with pytest.raises(drqi.InputError, match=r"is read by position, but has \(?'?up"):
+            call(states)

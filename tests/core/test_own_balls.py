@@ -65,7 +65,7 @@ def test_weights_by_row_are_those_of_each_row_alone(side):
     ("make", "cause"),
     [
         (lambda: drqi.TV(0.1, weights=[1, -1, 1]), "must lie between"),
-        (lambda: drqi.TV(0.1, weights=[1, 1]), "must fit 1 rows of 3"),
+        (lambda: drqi.TV(0.1, weights=[1, 1]), "for 2 states, but there are 3"),
         (lambda: drqi.TV(0.1, weights=[1, 1, 0]), "each needs a positive weight"),
         (lambda: drqi.TV(0.1, weights=[0, 1, 1], support="nominal"), "without a positive weight"),
         (lambda: drqi.CVaR(95), "a share from 0 to 1"),

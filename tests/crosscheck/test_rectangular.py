@@ -242,7 +242,7 @@ def test_a_long_chain_with_a_discount_near_one():
         (lambda mdp: drqi.solve(mdp, drqi.SRectangular(drqi.TV(np.ones((4, 3))))), "each state"),
         (
             lambda mdp: drqi.solve(mdp, drqi.SRectangular(drqi.TV(1)), objective=drqi.Reach(0)),
-            "a discount below 1, or a horizon",
+            "needs a horizon",
         ),
         (lambda mdp: drqi.worst_case([1], [1], drqi.SRectangular(drqi.TV(1))), "use bellman"),
     ],
@@ -266,3 +266,12 @@ def test_every_search_ends_where_actions_can_reach_one_floor(name):
     earned = drqi.evaluate(mdp, found.policy, ball, horizon=2, final_values=final)
     assert earned.error_bound < 1e-10
     properties.assert_same(found, earned)
+
+
+def test_a_large_common_reward_does_not_stall_the_solver():
+    moves, pay = [[[0.5, 0.5], [0.2, 0.8]], [[0.8, 0.2], [1, 0]]], np.array([[0, 2], [0, 0]])
+    shared = drqi.SRectangular(drqi.KL(0.5))
+    plain, raised = (drqi.solve(drqi.MDP(moves, pay + c, 0.9999), shared) for c in (0, 1e4))
+    assert raised.sweeps < 100
+    gap = np.abs(raised.values - 1e4 / (1 - 0.9999) - plain.values).max()
+    assert gap <= raised.error_bound + plain.error_bound < 1e-5

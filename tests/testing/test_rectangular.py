@@ -14,6 +14,7 @@ from drqi.testing import CheckFailed, check_bellman, check_solver
 from drqi.testing.exact import planning, rectangular
 from drqi.testing.exact.balls import EXACT_BALLS, SHAREABLE
 from drqi.testing.exact.case import Case
+from drqi.testing.levels.operators import BellmanLevel
 
 SHARED = {"rectangular": "s", "effort": "quick", "max_states": 3}
 
@@ -59,12 +60,49 @@ def test_summed_norms_pass_and_summed_squares_do_not():
         check_bellman(partial(by_cones, power=2), "l2", domain="ordinary", **SHARED)
 
 
+def cause_for(operator, name, **options):
+    with pytest.raises(CheckFailed) as failure:
+        check_bellman(operator, name, domain="ordinary", **SHARED | options)
+    return failure.value.report.finding.cause
+
+
+def library(ball):
+    def step(transitions, rewards, gamma, v, radius, *_):
+        mdp = drqi.MDP(transitions, rewards, gamma)
+        return drqi.bellman(mdp, v, drqi.SRectangular(ball(radius))).max(axis=1)
+
+    return step
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("tv", {"rectangular": "sa"}, "pass rectangular='s'"),
+        pytest.param("weighted-tv", {}, "ignores the weights", marks=pytest.mark.deep),
+    ],
+)
+def test_a_plain_shared_operator_is_told_what_it_solves(name, options, cause):
+    assert cause in cause_for(library(drqi.TV), name, **options)
+
+
 @pytest.mark.deep
-def test_weights_that_are_ignored_are_named():
-    with pytest.raises(CheckFailed, match="weights"):
-        check_bellman(
-            lambda *a: by_linear_programme(*a[:-1]), "weighted-tv", domain="ordinary", **SHARED
-        )
+def test_reversed_arguments_are_named():
+    assert "KL arguments reversed" in cause_for(library(drqi.Likelihood), "kl")
+
+
+def of_three_actions(transitions, rewards, gamma, v, radius):
+    best = np.argsort(rewards + gamma * transitions @ v)[:, -3:]
+    kept = np.arange(len(v))[:, None], best
+    return library(drqi.TV)(transitions[kept], rewards[kept], gamma, v, radius)
+
+
+@pytest.mark.parametrize("wrong", [of_three_actions, library(lambda r: drqi.TV(min(r, 1)))])
+def test_many_actions_and_a_radius_above_1_are_always_tried(wrong):
+    level = BellmanLevel("tv", {"rectangular": "s", "domain": "ordinary"})
+    inputs = list(map(level.written, level.inputs("many_actions", 1, 0)))
+    assert check_bellman(library(drqi.TV), "tv", rectangular="s", inputs=inputs).verdict == "pass"
+    with pytest.raises(CheckFailed):
+        check_bellman(wrong, "tv", rectangular="s", inputs=inputs)
 
 
 def solver(ball_of, read=lambda found: found.values):
@@ -127,7 +165,7 @@ def test_a_random_policy_passes_where_a_deterministic_one_is_rejected():
     inputs = [coins | {"gamma": 0.5, "radius": 0.2}]
     report = check_solver(right, "tv", returns="both", rectangular="s", inputs=inputs)
     assert report.verdict == "pass"
-    with pytest.raises(CheckFailed, match="may have to be random"):
+    with pytest.raises(CheckFailed, match="does not earn them; the policy is deterministic"):
         check_solver(pure, "tv", returns="both", rectangular="s", inputs=inputs)
     with pytest.raises(CheckFailed, match="only a random one"):
         check_solver(lambda *a: pure(*a)[1], "tv", returns="policy", rectangular="s", inputs=inputs)

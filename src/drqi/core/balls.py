@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drqi.core.arrays import Csr, Floats, Matrix, csr, floats, frozen
+from drqi.core.axes import axes_of
 from drqi.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class Ball:
             raise InputError(f"support must be 'simplex', 'nominal' or a mask, not {support!r}")
         self.support: str | Csr = support if isinstance(support, str) else csr(support, "support")
         self.radius = frozen(floats(radius, "radius", allow_inf=True))
+        self._axes = axes_of(radius=radius, support=support)
         if (self.radius < 0).any():
             raise InputError(f"a radius cannot be negative, and one is {self.radius.min():g}")
         if (self.radius > self.largest_radius).any():
@@ -86,6 +88,7 @@ class WeightedBall(Ball):
     ) -> None:
         super().__init__(radius, support=support)
         self.weights = None if weights is None else csr(weights, "weights")
+        self._axes |= axes_of(weights=weights)
         stated = np.zeros(0) if self.weights is None else self.weights.data
         if len(odd := stated[(stated != 0) & ((stated < _WEIGHTS[0]) | (stated > _WEIGHTS[1]))]):
             raise InputError(
@@ -123,6 +126,7 @@ class Wasserstein(Ball):
     ) -> None:
         super().__init__(radius, support=support)
         self.metric = None if metric is None else ground_metric(metric, allow_inf=True)
+        self._axes |= axes_of(metric=metric)
 
 
 class KL(Ball):
@@ -190,6 +194,7 @@ class Interval(Ball):
         super().__init__(0, support=support)
         self.lower = csr(lower, "lower")
         self.upper = csr(upper, "upper")
+        self._axes |= axes_of(lower=lower, upper=upper)
         if self.lower.shape != self.upper.shape:
             raise InputError(f"lower has shape {self.lower.shape}, upper {self.upper.shape}")
         if (self.lower.data < 0).any() or ((self.upper - self.lower).data < 0).any():

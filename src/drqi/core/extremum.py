@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from drqi.core import arrays, lowering
 from drqi.core.arrays import Csr, Floats, Matrix
+from drqi.core.axes import axes_of, check_order
 from drqi.core.balls import Ball
 from drqi.core.errors import InputError
 from drqi.core.problem import Inner, Sets
@@ -41,6 +42,9 @@ def extremum(
     table, values = SparseRows.of(arrays.csr(p, "p")), arrays.check_size(arrays.floats(v, "v"), "v")
     if values.shape != (table.width,):
         raise InputError(f"v must have shape ({table.width},) to fit p, not {values.shape}")
+    if hasattr(p, "iloc") or hasattr(v, "iloc"):
+        labelled: Any = p if hasattr(p, "iloc") else v
+        check_order(axes_of(v=v) | getattr(ball, "_axes", {}), list(labelled.axes[-1]))
     name_row = "row {} of p".format
     table = replace(table, weights=arrays.normalised(table.indptr, table.weights, name_row))
     shape = arrays.shape_of(p, "p")

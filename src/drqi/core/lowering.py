@@ -11,6 +11,7 @@ from scipy import sparse
 
 from drqi.core import limits
 from drqi.core.arrays import Bools, Csr, Floats, entry_rows, reduce_rows
+from drqi.core.axes import check_order
 from drqi.core.balls import Ball, Interval, Nominal, Wasserstein, WeightedBall, solved_as
 from drqi.core.errors import InputError
 from drqi.core.mdp import MDP
@@ -40,6 +41,7 @@ CENTRE_RULE = (
 
 
 def problem_of(mdp: MDP, ball: Ball | None) -> Problem:
+    check_order(getattr(ball, "_axes", {}), mdp.state_space, mdp.action_space)
     least = mdp.unlisted_rewards
     sets = sets_of(mdp.table, ball, mdp.name_row, mdp.allowed, least)
     return Problem(sets, mdp.allowed, mdp.gamma, mdp.paid(), least if sets.open else None)
@@ -170,6 +172,8 @@ def _per_row(matrix: Csr, table: SparseRows, name: str) -> Csr:
         return matrix
     if matrix.shape == (1, table.width):
         return sparse.csr_array(matrix[np.zeros(table.n_rows, dtype=np.int64)])
+    if matrix.shape[1] != table.width:
+        raise InputError(f"{name} is for {matrix.shape[1]} states, but there are {table.width}")
     raise InputError(f"{name} must fit {table.n_rows} rows of {table.width}, not {matrix.shape}")
 
 

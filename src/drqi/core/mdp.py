@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from drqi.core import arrays, labels, layouts
 from drqi.core.arrays import Bools, Csr, Floats, Ints, Matrix, frozen
+from drqi.core.axes import axes_of, check_order
 from drqi.core.balls import Interval
 from drqi.core.errors import InputError
 from drqi.core.sparse_rows import SparseRows
@@ -48,6 +49,7 @@ class MDP:
         state_space: Iterable[Any] | None = None,
         action_space: Iterable[Any] | None = None,
     ) -> None:
+        axes = axes_of(transitions=transitions, rewards=rewards, terminated=terminated)
         transitions, rewards, terminated = map(layouts.by_pair, (transitions, rewards, terminated))
         n_states, n_actions = layouts.sizes(arrays.shape_of(transitions, "transitions"))
         self._name(
@@ -56,6 +58,8 @@ class MDP:
         )
         if (self.n_states, self.n_actions) != (n_states, n_actions):
             raise InputError(f"the labels do not fit {n_states} states and {n_actions} actions")
+        axes |= axes_of(allowed=allowed, start=start)
+        check_order(axes, self.state_space, self.action_space)
         table = SparseRows.of(arrays.csr(transitions, "transitions"))
         table, pair_rewards = layouts.attach(table, rewards, terminated, n_actions)
         mask = np.ones((n_states, n_actions)) if allowed is None else allowed

@@ -108,7 +108,8 @@ def lowered(
         by_pair, budgets = ball._by_pair(mdp.n_states, mdp.n_actions)
         found = lowered(mdp, by_pair, objective, nature, is_bounded)
         if found.problem.gamma == 1 and not is_bounded:
-            raise InputError("an s-rectangular set needs a discount below 1, or a horizon")
+            needed = "a horizon" if objective else "a discount below 1, or a horizon"
+            raise InputError(f"here an s-rectangular set needs {needed}")
         return found._replace(problem=replace(found.problem, budgets=budgets))
     if ball is None and not mdp._has_centre:
         ball = mdp.intervals

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from drqi.core import accuracy, arrays, lowering, policy as policies
 from drqi.core.arrays import Floats, Ints, Matrix
+from drqi.core.axes import axes_of, check_order
 from drqi.core.balls import Ball
 from drqi.core.errors import InputError, NotFiniteError
 from drqi.core.extremum import Extremum, extremum
@@ -40,7 +41,8 @@ class Planner:
 
     def best_case(self, p: Matrix, v: ArrayLike, ball: Ball) -> Extremum:
         """The greatest expectation of `v` over the ball around `p`. See `worst_case`."""
-        mirror = self.worst_case(p, -arrays.floats(v, "v"), ball)
+        negated: Any = -v if hasattr(v, "iloc") else -arrays.floats(v, "v")  # type: ignore[operator]
+        mirror = self.worst_case(p, negated, ball)
         return replace(mirror, value=0.0 - mirror.value)
 
     def bellman(
@@ -53,6 +55,7 @@ class Planner:
         """
         if not isinstance(mdp, MDP):
             raise InputError(f"mdp must be a drqi.MDP, not {type(mdp).__name__}")
+        check_order(axes_of(values=values), mdp.state_space)
         v = arrays.check_size(arrays.floats(values, "values"), "values")
         if v.shape != (mdp.n_states,):
             raise InputError(f"values must have shape ({mdp.n_states},), not {v.shape}")
@@ -134,6 +137,7 @@ class Planner:
         accuracy.check_options(tol, rtol)
         models, horizon = _stages(mdp, horizon)
         first, is_bounded = models[0], horizon is not None
+        check_order(axes_of(final_values=final_values), first.state_space)
         by_model = {
             m: lowered(m, ball, objective, nature, is_bounded) for m in dict.fromkeys(models)
         }

@@ -9,6 +9,7 @@ import numpy as np
 
 from drqi.core import arrays, labels, limits
 from drqi.core.arrays import Csr, Floats
+from drqi.core.axes import axes_of, check_order
 from drqi.core.balls import ground_metric
 from drqi.core.errors import InputError, choose
 from drqi.core.labels import ByPairs, ByStates, Labels, Space, with_its_index
@@ -83,6 +84,8 @@ def dataset_of(log: Source, given: Declarations) -> Dataset:
     if not isinstance(log, Source):
         raise InputError(f"log must come from drqi.read_log or drqi.Log, not be a {type(log)}")
     states, actions, declared = _spaces(log, given)
+    tables = axes_of(allowed=given.allowed, rewards=given.rewards, support=given.support)
+    check_order(tables, states, actions)
     if given.horizon is not None:
         horizon = arrays.whole_number(given.horizon, "horizon")
         limits.check_horizon(horizon, len(states) * len(actions))
@@ -238,6 +241,7 @@ def metric(given: Any, states: Labels) -> Floats:
             raise InputError("each key of the metric must be a (state, state) pair")
         named, ends = labels.coded([state for pair in given for state in pair])
         given = Distances(named, ends[::2], ends[1::2], arrays.floats([*given.values()], "metric"))
+    check_order(axes_of(metric=given), states)
     if isinstance(given, Distances):
         given = _square(given, states)
     return ground_metric(pair_tables.shaped(given, (len(states), len(states)), "metric"))

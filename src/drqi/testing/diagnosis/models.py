@@ -1,5 +1,6 @@
 """Other readings of a model: its rewards, its discount, the choice of action, and the sweeps."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,9 +10,12 @@ from drqi.testing.diagnosis import rows, traits
 from drqi.testing.diagnosis.explainer import Change, Changes, Dial, Explainer
 from drqi.testing.diagnosis.rows import Reading, editing, setting
 from drqi.testing.exact import planning
+from drqi.testing.exact.balls import SHAREABLE
 from drqi.testing.exact.case import Case
+from drqi.testing.outcomes import Outcome, Probe
 
 _MOST_SWEEPS = 2000
+_N_COMPARED = 10
 
 IN_PLACE = setting(
     "sweep", "updates the values in place, so later states see new ones", in_place=True
@@ -135,6 +139,24 @@ class ModelExplainer(Explainer[Case]):
         # The answer is at most this far from the fixed point of the changed step.
         residual = reading.choose(sweep(reading, got), axis=1) - got
         return got + planning.duration(given) * residual
+
+    def remark(self, failing: Sequence[Probe[Case]], ask: Callable[[Case], Outcome]) -> str | None:
+        few = sorted(failing, key=lambda probe: self.size(probe.given))[:_N_COMPARED]
+        if len(few) < 2 or not all(map(self._may_share, few)):
+            return None
+        return (
+            "the answers lie between those for the radius and for its A-th part, as when a state's "
+            "actions share it (if that is meant, pass rectangular='s')"
+        )
+
+    def _may_share(self, probe: Probe[Case]) -> bool:
+        given, outcome, n_actions = probe.given, probe.outcome, probe.given.pairs[1]
+        if outcome.got is None or outcome.fault is None or outcome.fault.kind != "unsafe":
+            return False
+        if n_actions == 1 or given.maximise or given.ball.name not in SHAREABLE:
+            return False
+        parted = self.predict((), given.but(radius=given.radius / n_actions), outcome.got)
+        return bool((outcome.got <= parted + outcome.allowance * outcome.scale).all())
 
     def size(self, given: Case) -> int:
         return given.n_rows * (given.horizon or 1)

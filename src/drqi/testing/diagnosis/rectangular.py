@@ -1,11 +1,13 @@
 """Other readings of a model whose actions share a radius."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from drqi.testing.diagnosis.explainer import Change, Dial
 from drqi.testing.diagnosis.models import ModelExplainer
 from drqi.testing.diagnosis.rows import editing
 from drqi.testing.exact.case import Case
+from drqi.testing.outcomes import Outcome, Probe
 
 
 def _divided(case: Case) -> dict[str, Any]:
@@ -29,13 +31,16 @@ _CHANGES = [
 ]
 # The others change single rows or the choice of an action, which a shared radius does not have.
 _SLOTS = ("discount", "rewards", "steps")
-_NAMES = ("leaves-support", "kept-on-support", "no-weights")
+_NAMES = ("leaves-support", "kept-on-support", "no-weights", "reversed")
 
 
 class SharedExplainer(ModelExplainer):
     def changes(self, given: Case) -> list[Change]:
         general = super().changes(given)
         return [*_CHANGES, *(c for c in general if c.slot in _SLOTS or c.name in _NAMES)]
+
+    def remark(self, failing: Sequence[Probe[Case]], ask: Callable[[Case], Outcome]) -> None:
+        return None
 
     def dials(self, given: Case) -> list[Dial]:
         general = super().dials(given)

@@ -164,7 +164,7 @@ def row_changes(case: Case) -> list[Change]:
 
 
 def _with_ball(name: str, case: Case) -> dict[str, Any]:
-    return {"ball": EXACT_BALLS[name]}
+    return {"ball": EXACT_BALLS[name], "weights": None}
 
 
 # What may stand in for the radius r of a row with n states, up to a factor.

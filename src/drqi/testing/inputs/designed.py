@@ -158,6 +158,9 @@ _MIXING = [[(0.5, 0.5), (0.9, 0.1)], [(0.2, 0.8), (0.6, 0.4)]]
 # Playing on is better than cashing in only while the ball is small.
 _RISKY = [[(0, 0.9, 0.1), (0, 0, 1)], [(0.1, 0.8, 0.1)] * 2, [(0, 0, 1)] * 2]
 _RISKY_PAY = [[1, 20], [6, 6], [0, 0]]
+# Nearly equal actions, so that a shared radius goes to all of them. The last is the best.
+_SEVEN = [(low / 20, 1 - low / 20) for low in (2, 1, 3, 2, 1, 3, 2)]
+_SEVEN_PAY = np.round(np.array([[0], [2]]) + np.arange(7) / 50, 2)
 
 MODELS: dict[str, list[tuple[Any, ...]]] = {
     "ordinary": [
@@ -172,6 +175,7 @@ MODELS: dict[str, list[tuple[Any, ...]]] = {
         _model(_MIXING, [[0, 0], [0, 0]], 0.9, 0.2),
     ],
     "ties": [_model([[(0.5, 0.5)] * 2, [(0.2, 0.8)] * 2], [[1, 1], [2, 2]], 0.8, 0.1)],
+    "many_actions": [_model([_SEVEN] * 2, _SEVEN_PAY, 0.8, radius) for radius in (0.7, 2.5)],
     "zeros": [_model(_RISKY, _RISKY_PAY, 0.9, radius) for radius in (0.01, 0.3)],
     "radii": [_model(_MIXING, [[1, 0], [2, 3]], 0.8, radius) for radius in (0, 1e-5, 1, 50)],
     "negative_values": [_model(_MIXING, [[-1, -4], [-2, -3]], 0.8, 0.2)],

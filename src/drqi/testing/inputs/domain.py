@@ -23,7 +23,8 @@ def is_ordinary(case: Case, options: Options) -> bool:
     """
     rows = case.p[: len(case.live_radius)]
     probabilities = rows[rows > 0] if case.ball.leaves_support else rows
-    least, most = np.clip(ORDINARY_RADII, *_radius_range(case, options))
+    parts = case.pairs[1] if case.shared else 1
+    least, most = np.clip(np.multiply(ORDINARY_RADII, (1, parts)), *_radius_range(case, options))
     radii = case.live_radius
     numbers = [case.v] if case.rewards is None else [case.v, case.rewards]
     fewest, longest = np.clip((2, ORDINARY_STATES), options.min_states, options.max_states)

@@ -70,13 +70,15 @@ class BellmanLevel(Enclosed):
     def drawn(self, source: Random, is_ordinary: bool) -> Case:
         sizes = self.options.few_states(4)
         n_states = self.ordinary_size(source, 4) if is_ordinary else source.randint(*sizes)
-        n_actions = source.randint(2 if self._is_shared else 1, 3)
+        n_actions = source.choice([2, 2, 3, 3, 5]) if self._is_shared else source.randint(1, 3)
         p, rewards, gamma = draws.model(source, n_states, n_actions, is_ordinary)
         if self._is_shared and source.random() < 0.7:
             # Sharing matters only where several actions are nearly the best.
             rewards = (rewards[:, :1] + np.round((rewards - rewards[:, :1]) / 20, 2)).round(12)
         v = draws.row(source, n_states, is_ordinary)[1]
         radii = np.full(len(p), draws.radius(source, is_ordinary))
+        if self._is_shared and source.random() < 0.3:
+            radii = (radii * n_actions).round(12)
         case = draws.around(source, self.ball, p, v, radii, bool(self.options.metric))
         return self._shaped(case.but(rewards=rewards, gamma=gamma), source)
 
@@ -180,8 +182,9 @@ class SolverLevel(BellmanLevel):
             return outcome
         second = _judge_policy(given, policy, allowance, scale)
         if second.fault:
-            lack = "may have to be random to earn" if given.shared else "is not greedy for"
-            second.fault.cause = f"the values are right, but the policy {lack} them"
+            lack = "does not earn" if given.shared else "is not greedy for"
+            causes = (f"the values are right, but the policy {lack} them", second.fault.cause)
+            second.fault.cause = "; ".join(filter(None, causes))
         return second if second.fault or not second.is_decided else outcome
 
 
