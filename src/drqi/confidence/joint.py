@@ -34,7 +34,11 @@ _ROUNDING = 1e-9
 
 def joint_lower_bound(bets: Bets, nodes: Nodes, ln_inverse: float, guess: Floats) -> float:
     """A lower bound on `nodes.weights @ x`. The positive guess at x only saves time."""
-    live = bets.paying(nodes)
+    # The tilt would drag down a node with next to no stake, and the search would chase it.
+    tickets = bets.tickets
+    staked = summed(tickets.owners, bets.counts[tickets.outcomes] * bets.stakes, len(nodes))
+    is_backed = staked > _TILT / len(nodes)
+    live = bets.paying(nodes, is_backed)
     if not nodes.weights[live].any():
         return 0.0
     # The other nodes could be worth 0, and can at worst have lost every stake.

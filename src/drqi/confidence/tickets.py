@@ -122,9 +122,9 @@ class Bets:
         own = summed(tickets.owners, slopes * tickets.targets(v), len(x)) / x
         return nodes.by_node(riding) - own
 
-    def paying(self, nodes: Nodes) -> Bools:
-        """The nodes from which the tickets lead to a positive constant."""
-        tickets, size = self.tickets, len(nodes)
+    def paying(self, nodes: Nodes, counted: Bools) -> Bools:
+        """The nodes from which the tickets of `counted` ones lead to a positive constant."""
+        tickets, size = self.tickets.take(counted[self.tickets.owners]), len(nodes)
         goes_on, root = tickets.discounts > 0, size + nodes.n_states
         paid = tickets.owners[tickets.constants > 0]
         origins = (np.full(len(paid), root), np.arange(size), size + tickets.successors[goes_on])
