@@ -1,5 +1,6 @@
 import gc
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -14,9 +15,14 @@ settings.load_profile(PROFILE)
 gc.set_threshold(50_000, 20, 100)
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("deep") and not IS_DEEP:
-        pytest.skip("make test-deep runs this")
+def pytest_collection_modifyitems(items):
+    cases = Counter()
+    for item in () if IS_DEEP else items:
+        if mark := item.get_closest_marker("deep"):
+            stride, test = mark.kwargs.get("but_one_in"), (item.path, item.originalname)
+            if stride is None or cases[test] % stride:
+                item.add_marker(pytest.mark.skip("make test-deep runs this"))
+            cases[test] += 1
 
 
 @pytest.fixture

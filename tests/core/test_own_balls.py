@@ -97,6 +97,7 @@ def test_hellinger_turns_the_root_of_a_coin_by_an_angle(side, radius):
     ],
 )
 @pytest.mark.parametrize(("gamma", "horizon"), [(0.9, None), (1, 3), (1, None)])
+@pytest.mark.deep(but_one_in=5)
 def test_a_copy_of_a_built_in_ball_gives_its_values(side, own, built_in, gamma, horizon):
     mdp, mixed = with_endings(gamma), [[0.3, 0.7], [1, 0], [0.5, 0.5], [0, 0]]
     for policy in ((), (mixed,)):

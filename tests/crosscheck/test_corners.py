@@ -100,6 +100,7 @@ def test_the_chain_of_the_logged_behaviour_may_use_the_support_of_any_action():
 
 
 @pytest.mark.parametrize("method", ["likelihood", "tv"])
+@pytest.mark.deep(but_one_in=2)
 def test_a_loose_tolerance_only_loosens(method):
     log = drqi.sample(random_mdp(200, 2, 3, 0.95, seed=0), 100_000, max_steps=50)
     arguments = {"gamma": 0.95, "reward_range": (0, 1), "learned_here": False}

@@ -61,6 +61,7 @@ def comparing(variant, kind, rows=None, S=None, published=False, **more):
 
 
 @pairs(VARIANTS)
+@pytest.mark.deep(but_one_in=2)
 def test_each_method_with_each_declaration(variant, name):
     check_on_drawn_logs(comparing(variant, KINDS[name]))
 

@@ -27,6 +27,7 @@ def measured(name, kind, size, **changes):
     return {(point.panel, point.method, point.x): point.y for point in points}
 
 
+@pytest.mark.deep
 def test_the_command_writes_a_figure_the_runs_and_the_settings(cli, tmp_path):
     command = ("reproduce", "gambler", "--quick", "--workers", 1, "-o", tmp_path / "new")
     status, table, _ = cli(*command)

@@ -169,6 +169,7 @@ def test_a_damaged_gzip_file_is_refused(suffix, damage, tmp_path):
 
 @pytest.mark.parametrize("suffix", ["csv", "csv.gz", "CSV.GZ", "jsonl", "jsonl.gz", "parquet"])
 @pytest.mark.parametrize("name", ["a\\b[1]", "o?", "x=1/*", "{a,b}#%20", "it's"])
+@pytest.mark.deep(but_one_in=7)
 def test_any_name_is_one_file(name, suffix, tmp_path):
     for other in ("a/b1", "a/b[1]", "o1", "x=1/y"):
         write_policy({8: 0}, tmp_path / f"{other}.{suffix}")

@@ -61,6 +61,7 @@ def test_sample_keeps_a_users_file(cli, tmp_path, name, content):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "jsonl.zst", "json", "parquet"])
+@pytest.mark.deep(but_one_in=3)
 def test_sample_replaces_any_sample(cli, tmp_path, suffix):
     (tmp_path / "model.csv").write_text(MODEL)
     path, seen = tmp_path / f"log.{suffix}", set()

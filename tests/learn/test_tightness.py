@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.sparse.linalg import splu
 from tests.learn import traps
 
 import drqi
+from drqi.confidence import bets
 from drqi.simulate.sound import SoundLog
 from drqi.simulate.worlds import paper_behaviour
 
@@ -115,3 +117,23 @@ def test_other_causes_of_an_empty_bound_are_named():
 def test_a_useful_bound_draws_no_advice(lake):
     assert drqi.fit(lake[2](10_000), gamma=0.99, reward_range=(0, 1)).warnings == ()
     assert drqi.fit(toll_road(), gamma=0.9, reward_range=(-1, 2)).warnings == ()
+
+
+@pytest.mark.parametrize(("ending", "gamma", "horizon"), [(0.2, 0.9, 400), (0, 1, 150)])
+def test_a_long_horizon_keeps_most_of_the_value(ending, gamma, horizon):
+    """Late steps that hardly matter, and a task in which one unseen ending would cost much."""
+    rng, size = np.random.default_rng(0), 20_000
+    states, ends = rng.integers(3, size=size + 1), rng.random(size) < ending
+    log = drqi.Log(states[:-1], np.zeros(size), states[:-1] / 2, states[1:], terminated=ends)
+    fit = drqi.fit(log, gamma=gamma, reward_range=(0, 1), horizon=horizon, start=1)
+    truth = 0.5 * np.sum((gamma * (1 - ending)) ** np.arange(horizon))
+    assert 0.9 * truth < fit.lower_bound < truth
+
+
+def test_the_planners_memory_is_linear_in_the_horizon(monkeypatch):
+    factors = []
+    monkeypatch.setattr(bets, "splu", lambda *a, **k: factors.append(splu(*a, **k)) or factors[-1])
+    states, ends = np.random.default_rng(0).integers(3, size=(2, 201))
+    log = drqi.Log(states[:-1], np.zeros(200), np.ones(200), states[1:], terminated=ends[1:] == 0)
+    drqi.fit(log, gamma=0.9, reward_range=(0, 1), horizon=200)
+    assert 0 < max(each.nnz for each in factors) < 50 * 200

@@ -34,6 +34,7 @@ def within_delta(failures):
 
 
 @pytest.mark.parametrize("trap", LOGS)
+@pytest.mark.deep(but_one_in=2)
 def test_the_default_bound_holds_and_an_inflated_one_does_not(trap):
     margins = []
     for world in worlds(trap, LOGS[trap] if IS_DEEP else max(LOGS[trap] // 8, 30)):
@@ -66,6 +67,7 @@ def test_the_other_balls_hold_and_fail_with_a_much_smaller_radius(method, chance
     assert exact_failure_rate(partial(bound_after, scale=0.01), chance) > DELTA
 
 
+@pytest.mark.deep
 def test_learning_and_certifying_on_the_same_rows_fails_unless_it_is_declared():
     failures = {False: [], True: []}
     for seed in range(20):
@@ -86,6 +88,7 @@ def test_learning_and_certifying_on_the_same_rows_fails_unless_it_is_declared():
 @pytest.mark.parametrize(
     "trap", [traps.noisy_costs, traps.finite_horizon, traps.undiscounted, traps.declared_counts]
 )
+@pytest.mark.deep(but_one_in=2)
 def test_every_statement_of_a_certificate_holds_and_none_would_if_tightened(trap):
     policy, uniform = np.array([[0.2, 0.8], [1, 0], [0.5, 0.5]]), np.full((3, 2), 0.5)
     rules = np.eye(2)[np.indices((2, 2, 2)).reshape(3, -1).T]

@@ -110,6 +110,7 @@ def ball_of(name, parameters, **options):
 
 
 @pytest.mark.parametrize(("name", "options"), FAMILIES)
+@pytest.mark.deep(but_one_in=3)
 def test_fast_passes_at_the_precision_of_mpmath(name, options, verdict, deep):
     def function(p, v, *parameters):
         found = drqi.worst_case(p, v, ball_of(name, parameters))
@@ -191,6 +192,7 @@ def outside(is_excluded):
     ],
     ids=lambda value: next(iter(value), "") if isinstance(value, dict) else "",
 )
+@pytest.mark.deep(but_one_in=3)
 def test_an_option_turns_a_failure_into_a_pass(function, ball, base, option, effort):
     plain = level_of("worst_case", ball, base | {"max_states": 3})
     plain.explainer, plain.simpler = None, lambda given: ()  # Only the verdict is of interest.

@@ -96,6 +96,7 @@ class Planner:
         nodes, tickets, kinds = self._nodes, past.tickets, self._seating.kinds
         won = self._pulls[tickets.owners] * tickets.targets(nodes.by_state(self.values))
         slopes = summed(tickets.outcomes, won, len(past.counts))
+        slopes = _affordable(past, slopes, self._budget * seen, _UNSEEN * seen)
         kept = _normalising(past, slopes, _UNSEEN * seen)
         factors = kept[past.groups] + slopes
         law = (past.counts / factors)[tickets.outcomes] / (n + _TYPICAL)[tickets.owners]
@@ -113,6 +114,18 @@ class Planner:
         moved = summed(tickets.outcomes, each[tickets.owners] * errors, len(past.counts))
         variance = past.counts @ moved**2 / seen + 2 * self._budget * (each * x).max() ** 2
         return float(np.sqrt(2 * self._budget / variance))
+
+
+def _affordable(past: Draws, slopes: Floats, nats: float, unseen: float) -> Floats:
+    """Scaled down for each pair in which the unseen rows alone would take more than all the nats.
+
+    Those rows end the episode. Over a long task a small chance of that takes the whole value, and
+    the plans would swing between all and nothing.
+    """
+    size = int(past.groups.max(initial=-1)) + 1
+    rows, pulled = (summed(past.groups, past.counts * part, size) for part in (1, slopes))
+    most = nats + rows * nats / (nats + unseen)
+    return np.asarray(slopes * (most / np.maximum(pulled, most))[past.groups])
 
 
 def _normalising(past: Draws, slopes: Floats, unseen: float) -> Floats:

@@ -96,6 +96,7 @@ def test_the_optimum_is_not_the_best_immediate_reward():
 
 @BOTH_FORMS
 @pytest.mark.parametrize("mode", ["independent", "trajectories"])
+@pytest.mark.deep(but_one_in=3)
 def test_the_bound_holds_at_its_rate_and_fails_with_shrunk_radii(form, mode, monkeypatch):
     model = random_linear_mdp(4, 2, 2, 0.5, seed=3)
     mdp, delta, runs = ending_mdp(model, -1, 2, 0.3), 0.1, 25

@@ -79,6 +79,7 @@ def coins(seed, rows=40_000):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.deep(but_one_in=2)
 def test_a_policy_of_unknown_origin_is_paid_for(seed):
     steps = coins(seed, 40_001)
     log, longer = drqi.read_log(steps[:-1]), drqi.read_log(steps)

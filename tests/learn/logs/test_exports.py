@@ -103,6 +103,7 @@ SHAPES = "user propensity income record features stamp local episode index pair"
 
 
 @pytest.mark.parametrize("kind", SHAPES.split())
+@pytest.mark.deep(but_one_in=3)
 def test_a_confounder_is_found_in_any_shape(kind):
     confounded, sound = (hidden_in(kind, np.random.default_rng(0), on) for on in (True, False))
     assert f"column:{kind}" in refuted(fit(confounded, SINGLE, **BANDIT))

@@ -255,6 +255,7 @@ def test_the_last_step_before_a_time_limit_is_left_out_of_every_episode():
 
 
 @pytest.mark.parametrize("method", ["likelihood", "tv", "kl", "interval", "vi-lcb"])
+@pytest.mark.deep(but_one_in=2)
 def test_unknown_next_states_count_at_the_floor(method):
     steps = without(leaving(0.2, -1, limits=range(1, 6), episodes=20_000), "next_state")
     bound = fit(steps, gamma=0.99, method=method, **COSTS).lower_bound

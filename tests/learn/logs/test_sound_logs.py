@@ -56,6 +56,7 @@ def outcome(log, **arguments):
     "kind",
     [trajectories, one_long_trajectory, a_collector_that_learns, harmless_columns, a_shuffled_file],
 )
+@pytest.mark.deep(but_one_in=2)
 def test_of_many_sound_logs_at_most_one_is_stopped(kind):
     logs = (kind(np.random.default_rng(seed)) for seed in range(200 if IS_DEEP else 25))
     stopped = [outcome(log, gamma=0.9, reward_range=(-1, 1), **QUICK) is None for log in logs]

@@ -42,11 +42,13 @@ def overestimates(options, draws=10**10):
 
 
 @pytest.mark.parametrize("name", PROVED)
+@pytest.mark.deep(but_one_in=3)
 def test_the_bound_stays_below_the_truth(name):
     assert overestimates(PROVED[name][1]) < TOO_OFTEN
 
 
 @pytest.mark.parametrize("name", PROVED)
+@pytest.mark.deep(but_one_in=3)
 def test_a_penalty_that_is_too_small_fails_the_same_check(monkeypatch, name):
     function, options = PROVED[name]
     published = getattr(penalties, function)
