@@ -299,6 +299,7 @@ DATED = UNMARKED.assign(episode=7 * UNMARKED.episode % 12, date=MOMENTS[UNMARKED
     ("table", "cause"),
     [
         (UNMARKED[::-1], "the newest episode comes first"),
+        (UNMARKED[19::-1], "the newest episode comes first"),
         (DATED[::-1], "the newest episode comes first"),
         (shuffled(DATED), "not in the order of time, and nothing says which row"),
         (shuffled(UNMARKED.assign(erstellt=MOMENTS)), "'erstellt' goes back"),

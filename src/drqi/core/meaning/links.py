@@ -123,7 +123,7 @@ def about_direction(episodes: Batches, form: Form, is_timed: bool) -> list[Quest
         return []
     openings = places[rows["opens"]]
     is_scattered = np.median(np.diff(places)[goes_on]) > 1
-    if len(openings) > 3 and np.corrcoef(openings, np.arange(len(openings)))[0, 1] < -0.9:
+    if len(openings) > 1 and np.corrcoef(openings, np.arange(len(openings)))[0, 1] < -0.9:
         disorder = "the newest episode comes first"
     elif is_timed and is_scattered and (np.diff(rows["time"][places.argsort()]) < 0).any():
         disorder = "the rows are not in the order of time"
