@@ -28,12 +28,12 @@ class RewardSample:
 
 def check_outcomes(batches: Iterable[Sequence[NDArray[Any]]]) -> None:
     """Each batch is some columns. A row's hash takes a tenth of the memory that counting does."""
-    parts: list[NDArray[np.uint64]] = []
+    held = bytearray()  # It grows in place, where joining arrays would hold them twice.
     for columns in batches:
-        parts.append(_hashes(columns))
-        if sum(map(len, parts)) > 1.25 * limits.MAX_OUTCOMES:
-            parts.append(_distinct(parts))
-    _distinct(parts)
+        held += _hashes(columns).tobytes()
+        if len(held) / 8 > 1.25 * limits.MAX_OUTCOMES:
+            held = _distinct(held)
+    _distinct(held)
 
 
 def _hashes(columns: Sequence[NDArray[Any]]) -> NDArray[np.uint64]:
@@ -43,11 +43,10 @@ def _hashes(columns: Sequence[NDArray[Any]]) -> NDArray[np.uint64]:
     return hashes
 
 
-def _distinct(parts: list[NDArray[np.uint64]]) -> NDArray[np.uint64]:
-    """The distinct hashes, if they are within the limit. It empties the list."""
-    hashes = np.concatenate(parts)
-    parts.clear()
+def _distinct(held: bytearray) -> bytearray:
+    """The distinct hashes, if they are within the limit."""
+    hashes = np.frombuffer(held, np.uint64)
     hashes.sort()
     is_first = np.append(True, hashes[1:] != hashes[:-1])
     limits.check_outcomes(int(is_first.sum()))
-    return np.asarray(hashes[is_first])
+    return bytearray(hashes[is_first].data)
