@@ -34,9 +34,9 @@ class Extremum:
 
 
 def extremum(
-    inner: Callable[[Sets, Floats], Inner], p: Matrix, v: ArrayLike, ball: Ball
+    inner: Callable[[Sets, Floats], Inner], p: Matrix, v: ArrayLike, ball: Ball, sign: int = 1
 ) -> Extremum:
-    """A worst case, from a solver of inner problems, in the shape that `p` has."""
+    """A worst case, or with the `sign` -1 a best one, in the shape that `p` has."""
     if isinstance(ball, SRectangular):
         raise InputError("an s-rectangular set joins the rows of a state: use bellman with a model")
     table, values = SparseRows.of(arrays.csr(p, "p")), arrays.check_size(arrays.floats(v, "v"), "v")
@@ -48,9 +48,11 @@ def extremum(
     name_row = "row {} of p".format
     table = replace(table, weights=arrays.normalised(table.indptr, table.weights, name_row))
     shape = arrays.shape_of(p, "p")
-    found = inner(lowering.sets_of(table, ball, name_row, np.ones(shape[:-1], np.bool_)), values)
+    sets = lowering.sets_of(table, ball, name_row, np.ones(shape[:-1], np.bool_))
+    found = inner(sets, sign * values)
+    means = 0.0 + sign * found.value
     rows: Any = found.distribution if arrays.is_sparse(p) else found.distribution.toarray()
     if len(shape) == 1:
-        return Extremum(float(found.value[0]), rows.reshape(shape), float(found.dual[0]))
+        return Extremum(float(means[0]), rows.reshape(shape), float(found.dual[0]))
     batch = shape[:-1]
-    return Extremum(found.value.reshape(batch), rows.reshape(shape), found.dual.reshape(batch))
+    return Extremum(means.reshape(batch), rows.reshape(shape), found.dual.reshape(batch))

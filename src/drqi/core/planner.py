@@ -41,9 +41,7 @@ class Planner:
 
     def best_case(self, p: Matrix, v: ArrayLike, ball: Ball) -> Extremum:
         """The greatest expectation of `v` over the ball around `p`. See `worst_case`."""
-        negated: Any = -v if hasattr(v, "iloc") else -arrays.floats(v, "v")  # type: ignore[operator]
-        mirror = self.worst_case(p, negated, ball)
-        return replace(mirror, value=0.0 - mirror.value)
+        return extremum(self._backend.inner, p, v, ball, sign=-1)
 
     def bellman(
         self, mdp: MDP, values: ArrayLike, ball: Ball | SRectangular | None = None
