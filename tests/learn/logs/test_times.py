@@ -10,7 +10,7 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import example, given, settings, strategies as st
 
 import drqi
 from drqi.core import rows as row_batches
@@ -230,6 +230,10 @@ def test_a_duration_orders_nothing():
     st.sampled_from(["shuffled", "reversed", "state", "terminated", "episode", "halves"]),
     st.sampled_from([7, 1000]),
 )
+@example(299, {"episode", "next_state"}, "time", 0.1, "terminated", 7)
+@example(711330, {"episode", "next_state"}, "time", 0.9, "terminated", 1000)
+@example(236075, {"episode"}, "time", 0, "terminated", 1000)
+@example(100886, {"episode", "step"}, "time", 0.9, "terminated", 1000)
 def test_no_row_is_made_to_follow_one_that_it_did_not(seed, lacking, name, ties, disorder, batch):
     rng, steps = np.random.default_rng(seed), walks(seed=seed)
     times = 1718107200 + np.cumsum(rng.random(len(steps)) >= ties)

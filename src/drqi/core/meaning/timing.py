@@ -54,7 +54,9 @@ class Timing:
             self.is_used = self._moves_episodes = self.clock.is_time
             return written
         if gain < 0 or order.copies(head(written), self.form) > 1:
-            if self.clock.is_declared:
+            flaws = self._breaks(before) + self._late_starts(before)
+            is_torn = gain < 0 and flaws >= _enough(course.rows)
+            if self.clock.is_declared or (self.clock.is_calendar and is_torn):
                 self._ask_about_overlap(stream.first_back)
             return written
         if not self.clock.is_time and not gain:
@@ -137,12 +139,21 @@ class Timing:
         """1 if the rows link up only in the order of time, -1 if far better as written, else 0."""
         if "next_state" not in self.form and "step" not in self.form:
             return 0
-        before, after = (
-            sum(found.rows for found in links.breaks(each, self.form)) for each in (written, timed)
-        )
+        before, after = self._breaks(written), self._breaks(timed)
+        before += max(self._late_starts(written) - self._late_starts(timed), 0)
         if 2 * before < after:
             return -1
         return int(not after and before >= _enough(sum(map(len, written))))
+
+    def _breaks(self, episodes: Batches) -> int:
+        return sum(found.rows for found in links.breaks(episodes, self.form))
+
+    def _late_starts(self, episodes: Batches) -> int:
+        """A file that is sorted by its flags shows no other trace of the episodes that it tore."""
+        if "step" not in self.form:
+            return 0
+        first = order.first_step(episodes, self.form)
+        return sum(int((rows["step"][rows["opens"]] != first).sum()) for rows in episodes)
 
     def _leads_on(self, written: Batches, timed: Batches) -> bool:
         """Whether rows are steps of trajectories, and not drawn singly."""
