@@ -111,7 +111,7 @@ class Chain:
         _link(listed, ends, rows, weights, slots, outcome, mass, starts, columns, moved)
         by_state = np.bincount(rows // problem.n_actions + 1, minlength=problem.n_states + 1)
         self._moves = starts[by_state.cumsum()], columns, moved
-        self._starts, self.choice = starts, choice
+        self._starts, self.rows, self._shares = starts, rows, choice.shares
         self._changes = np.zeros((2, table.width + 1), np.float32)
 
     def advance(
@@ -128,9 +128,9 @@ class Chain:
         scale, (_, columns, moved) = np.abs(change).max() or 1.0, self._moves
         scaled, width = self._changes[0], self._changes.shape[1] - 1
         scaled[: len(change)], scaled[width] = change / scale, change.sum() / scale / width
-        found = np.empty(len(self.choice.rows))
+        found = np.empty(len(self.rows))
         _multiply(self._starts, columns, moved, scaled, found)
-        return np.asarray(found * scale / self.choice.shares)
+        return np.asarray(found * scale / self._shares)
 
 
 @kernel

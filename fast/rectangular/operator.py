@@ -111,7 +111,7 @@ class SharedOperator:
 
         That spares solving every row at a split that is out of date. It proves nothing.
         """
-        split, rows, drifts = self._split, chain.choice.rows, self._sign * chain.drifts(change)
+        split, rows, drifts = self._split, chain.rows, self._sign * chain.drifts(change)
         split.value.ravel()[rows] += drifts
         split.height.ravel()[rows] += drifts
         split.pending[:] = self._problem.acting & ~self._is_forced

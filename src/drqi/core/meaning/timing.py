@@ -54,9 +54,11 @@ class Timing:
             self.is_used = self._moves_episodes = self.clock.is_time
             return written
         if gain < 0 or order.copies(head(written), self.form) > 1:
-            flaws = self._breaks(before) + self._late_starts(before)
-            is_torn = gain < 0 and flaws >= _enough(course.rows)
-            if self.clock.is_declared or (self.clock.is_calendar and is_torn):
+            if self.clock.is_declared or (
+                self.clock.is_calendar
+                and gain < 0
+                and self._breaks(before) + self._late_starts(before) >= _enough(course.rows)
+            ):
                 self._ask_about_overlap(stream.first_back)
             return written
         if not self.clock.is_time and not gain:

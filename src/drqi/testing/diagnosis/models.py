@@ -153,7 +153,7 @@ class ModelExplainer(Explainer[Case]):
         given, outcome, n_actions = probe.given, probe.outcome, probe.given.pairs[1]
         if outcome.got is None or outcome.fault is None or outcome.fault.kind != "unsafe":
             return False
-        if n_actions == 1 or given.maximise or given.ball.name not in SHAREABLE:
+        if given.shared or n_actions == 1 or given.maximise or given.ball.name not in SHAREABLE:
             return False
         parted = self.predict((), given.but(radius=given.radius / n_actions), outcome.got)
         return bool((outcome.got <= parted + outcome.allowance * outcome.scale).all())

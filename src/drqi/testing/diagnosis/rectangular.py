@@ -1,13 +1,11 @@
 """Other readings of a model whose actions share a radius."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from drqi.testing.diagnosis.explainer import Change, Dial
 from drqi.testing.diagnosis.models import ModelExplainer
 from drqi.testing.diagnosis.rows import editing
 from drqi.testing.exact.case import Case
-from drqi.testing.outcomes import Outcome, Probe
 
 
 def _divided(case: Case) -> dict[str, Any]:
@@ -38,9 +36,6 @@ class SharedExplainer(ModelExplainer):
     def changes(self, given: Case) -> list[Change]:
         general = super().changes(given)
         return [*_CHANGES, *(c for c in general if c.slot in _SLOTS or c.name in _NAMES)]
-
-    def remark(self, failing: Sequence[Probe[Case]], ask: Callable[[Case], Outcome]) -> None:
-        return None
 
     def dials(self, given: Case) -> list[Dial]:
         general = super().dials(given)
