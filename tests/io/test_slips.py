@@ -150,3 +150,8 @@ def test_a_table_of_one_column_is_told_what_separates_cells(tmp_path):
     ROWS.to_csv(tmp_path / "log.csv", sep="~", index=False)
     with pytest.raises(drqi.InputError, match="a comma, a semicolon"):
         drqi.read_log(tmp_path / "log.csv")
+
+
+def test_a_count_that_a_float_would_round_is_refused():
+    with pytest.raises(drqi.InputError, match="is not a whole number from 0 to"):
+        drqi.read_log(ROWS[:1].assign(next_state="low", count=str(2**53 + 1)))

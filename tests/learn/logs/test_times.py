@@ -306,6 +306,7 @@ DATED = UNMARKED.assign(episode=7 * UNMARKED.episode % 12, date=MOMENTS[UNMARKED
         (UNMARKED[19::-1], "the newest episode comes first"),
         (DATED[::-1], "the newest episode comes first"),
         (shuffled(DATED), "not in the order of time, and nothing says which row"),
+        (UNMARKED.assign(time=1718107200 + UNMARKED.index // 2)[::-1], "is the same as at"),
         (shuffled(UNMARKED.assign(erstellt=MOMENTS)), "'erstellt' goes back"),
     ],
 )
